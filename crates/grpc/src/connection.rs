@@ -4,7 +4,7 @@ use std::{convert::Infallible, future, pin::pin, sync::Arc, time::Duration};
 
 use flotilla_broker::Unread;
 use flotilla_model::{Error, Transport};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt, future::BoxFuture};
 use http::{Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::{
@@ -29,13 +29,13 @@ const FRAME_BYTES: u32 = 64 << 10;
 /// How many calls at a time a client that is refused may have open.
 const REFUSED_CALLS: u32 = 100;
 
+/// A client's connection, with or without TLS.
+pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
 /// After `closing` it takes no new calls, and returns when the last has ended.
-pub async fn serve(
-    socket: impl AsyncRead + AsyncWrite + Unpin,
-    routes: Routes,
-    intake: Intake,
-    closing: CancellationToken,
-) {
+pub async fn serve(socket: Box<dyn Socket>, routes: Routes, intake: Intake, closing: CancellationToken) {
     let (calls, hang_up) = (Calls::default(), CancellationToken::new());
     let unread = Unread::new(intake.outflow(), hang_up.clone());
     let service = service_fn(|request| {
@@ -61,7 +61,11 @@ pub async fn serve(
 
 /// Answers the client's first calls with an error, unread. Then it ends the connection, so that the next call gets a new
 /// handshake: by then the client may have another certificate, or the node may have started.
-pub async fn refuse(socket: impl AsyncRead + AsyncWrite + Unpin, error: Error) {
+pub fn refuse(socket: Box<dyn Socket>, error: Error) -> BoxFuture<'static, ()> {
+    answer_with(socket, error).boxed()
+}
+
+async fn answer_with(socket: Box<dyn Socket>, error: Error) {
     let called = Notify::new();
     let service = service_fn(|_| {
         called.notify_one();

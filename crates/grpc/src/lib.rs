@@ -21,6 +21,6 @@ mod status;
 mod subscribe;
 mod tenants;
 
-pub use connection::refuse;
+pub use connection::{Socket, refuse};
 pub use intake::Intake;
 pub use server::Server;

@@ -7,12 +7,12 @@ use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
     tenants_server,
 };
-use tokio::io::{AsyncRead, AsyncWrite};
+use futures::{FutureExt, future::BoxFuture};
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Intake, connection, status::IntoStatus};
+use crate::{Intake, Socket, connection, status::IntoStatus};
 
 /// Implements the services for one connection.
 #[derive(Clone)]
@@ -56,7 +56,10 @@ impl Server {
     }
 
     /// Serves one connection to its end.
-    pub async fn serve(self, socket: impl AsyncRead + AsyncWrite + Unpin, visitor: Visitor) {
+    ///
+    /// The socket and the future are boxed so that HTTP/2 and the services are compiled once, in this crate. An `async fn`
+    /// is compiled in each crate that awaits it, and a generic one for each kind of socket.
+    pub fn serve(self, socket: Box<dyn Socket>, visitor: Visitor) -> BoxFuture<'static, ()> {
         let service = Service { gate: self.gate, visitor };
         let routes = (self.routes)
             .add_service(access_server::AccessServer::new(service.clone()))
@@ -67,7 +70,7 @@ impl Server {
             .add_service(schemas_server::SchemasServer::new(service.clone()))
             .add_service(tenants_server::TenantsServer::new(service.clone()))
             .add_service(records_server::RecordsServer::new(service));
-        connection::serve(socket, routes.prepare(), self.intake, self.closing).await;
+        connection::serve(socket, routes.prepare(), self.intake, self.closing).boxed()
     }
 }
 

@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use flotilla_broker::{Gate, Outflow, Routing, Visitor};
 use flotilla_model::Transport;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time,
@@ -44,21 +45,19 @@ impl Server {
         Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), closing }
     }
 
-    /// Serves one connection to its end.
-    pub async fn serve(
+    /// Serves one connection to its end. The boxes have it compiled once, in this crate, for all kinds of socket.
+    pub fn serve(
         self,
-        input: impl AsyncRead + Unpin,
-        output: impl AsyncWrite + Unpin,
+        input: Box<dyn AsyncRead + Send + Unpin>,
+        output: Box<dyn AsyncWrite + Send + Unpin>,
         peer: SocketAddr,
-        visitor: &Visitor,
-    ) {
-        let serving = async {
-            let client = self.admit(peer, visitor).await?;
+        visitor: Visitor,
+    ) -> BoxFuture<'static, ()> {
+        let serving = async move {
+            let client = self.admit(peer, &visitor).await?;
             connection::serve(input, output, client, &self.frames, &self.closing).await
         };
-        if let Err(cause) = serving.await {
-            tracing::info!(%peer, "closed a Kafka connection: {cause:#}");
-        }
+        serving.unwrap_or_else(move |cause| tracing::info!(%peer, "closed a Kafka connection: {cause:#}")).boxed()
     }
 
     async fn admit(&self, peer: SocketAddr, visitor: &Visitor) -> Result<Arc<Client>> {

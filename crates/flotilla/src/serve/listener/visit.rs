@@ -3,6 +3,7 @@
 use std::{io::Cursor, net::SocketAddr, sync::Arc, time::Duration};
 
 use flotilla_broker::{Identity, Visitor};
+use flotilla_grpc::Socket;
 use flotilla_model::{Error, ErrorKind, access::Principal};
 use flotilla_tls::{Arrival, Bearer, Details, NodeTls, Role};
 use futures::FutureExt;
@@ -78,13 +79,14 @@ impl Visit {
 
     async fn dispatch(
         &self,
-        mut input: impl AsyncRead + Unpin,
-        output: impl AsyncWrite + Unpin,
+        mut input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
         visitor: &Visitor,
     ) -> Option<()> {
         let mut opening = vec![self.in_time(async { input.read_u8().await.ok() }).await?];
         if opening[0] != HTTP2_FIRST_BYTE {
-            self.front.kafka.clone().serve(Cursor::new(opening).chain(input), output, self.from, visitor).await;
+            let input = Box::new(Cursor::new(opening).chain(input));
+            self.front.kafka.clone().serve(input, Box::new(output), self.from, visitor.clone()).await;
             return Some(());
         }
         // HTTP/2's own pings begin only when all of its preface has come.
@@ -92,13 +94,13 @@ impl Visit {
         self.in_time(async { input.read_exact(&mut opening[1..]).await.ok() }).await?;
         // This also keeps out a stranger who came while the node was starting, and did not announce HTTP/2.
         self.front.gate.vet(visitor).ok()?;
-        self.grpc.clone().serve(io::join(Cursor::new(opening).chain(input), output), visitor.clone()).await;
+        self.grpc.clone().serve(Box::new(io::join(Cursor::new(opening).chain(input), output)), visitor.clone()).await;
         Some(())
     }
 
     /// Tells a gRPC client why it cannot come in.
-    async fn refuse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, refusal: Error) -> Option<()> {
-        self.in_time(flotilla_grpc::refuse(stream, refusal).map(|()| None)).await
+    async fn refuse(&self, stream: impl Socket + 'static, refusal: Error) -> Option<()> {
+        self.in_time(flotilla_grpc::refuse(Box::new(stream), refusal).map(|()| None)).await
     }
 
     async fn in_time<T>(&self, step: impl Future<Output = Option<T>>) -> Option<T> {

@@ -99,6 +99,14 @@ groups:
           summary: Over 90% of a storage quota is reserved {{ with $labels.tenant }}in {{ . }}{{ end }}
           description: New topics will soon be refused.
 
+      - alert: FlotillaUpgradeWaiting
+        expr: min by (job) (flotilla_upgrade_waiting) == 1
+        for: 7d
+        labels: {severity: info}
+        annotations:
+          summary: Every node has run a new release for a week, and the feature level is still the old one
+          description: Run flotilla cluster upgrade, unless you may still go back.
+
       - alert: FlotillaLagGrowing
         expr: sum by (job, group) (flotilla_group_lag_records) > 10000 and deriv(sum by (job, group) (flotilla_group_lag_records)[15m:1m]) > 0
         for: 15m

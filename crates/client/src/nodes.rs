@@ -1,8 +1,11 @@
-//! Taking nodes out of the cluster. [`Client::describe_cluster`] shows how that is going.
+//! Removing and upgrading nodes. [`Client::describe_cluster`] shows how that is going.
 
 use std::sync::Arc;
 
-use flotilla_proto::v1::{CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, Recovery};
+use flotilla_proto::v1::{
+    CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, Recovery, UpgradeClusterRequest,
+    UpgradeClusterResponse,
+};
 
 use crate::{Client, Result, node::Node};
 
@@ -22,6 +25,20 @@ impl Client {
     pub async fn declare_lost(&self, nodes: &[u32]) -> Result<u64> {
         let declare = |node: Arc<Node>, request| async move { node.nodes().declare_lost(request).await };
         Ok(self.call(DeclareLostRequest { nodes: nodes.to_vec() }, declare).await?.last_serial)
+    }
+
+    /// Raises the cluster's feature level, once every node supports that. No node can go back to an earlier release then.
+    pub async fn upgrade_cluster(&self) -> Result<UpgradeClusterResponse> {
+        self.upgrade(UpgradeClusterRequest { validate_only: false }).await
+    }
+
+    /// What [`Self::upgrade_cluster`] would answer. It changes nothing.
+    pub async fn preview_upgrade(&self) -> Result<UpgradeClusterResponse> {
+        self.upgrade(UpgradeClusterRequest { validate_only: true }).await
+    }
+
+    async fn upgrade(&self, request: UpgradeClusterRequest) -> Result<UpgradeClusterResponse> {
+        self.call(request, |node: Arc<Node>, request| async move { node.nodes().upgrade_cluster(request).await }).await
     }
 
     pub async fn list_recoveries(&self) -> Result<Vec<Recovery>> {

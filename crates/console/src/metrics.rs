@@ -61,6 +61,9 @@ fn cluster(out: &mut Exposition, session: &Session, health: &Health) {
         "1 while this node reaches the controller's leader.",
         session.controller().is_some().into(),
     );
+    out.gauge("feature_level", "The cluster's feature level.", session.feature_level().0.into());
+    let help = "1 while every node supports a higher feature level than the cluster's.";
+    out.gauge("upgrade_waiting", help, session.is_upgrade_waiting().into());
     let spare = [("writes", margins.writes as u64), ("data", margins.data as u64)];
     out.gauges("spare_nodes", "How many nodes can be lost while writes go on, or with no data lost.", "keeping", spare);
     let conditions = [

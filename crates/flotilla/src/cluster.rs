@@ -2,6 +2,7 @@
 
 mod nodes;
 mod status;
+mod upgrade;
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use clap::{Args, Subcommand};
 use flotilla_model::units::{format_duration, parse_duration};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use self::upgrade::Upgrade;
 pub use self::{nodes::Nodes, status::Status};
 use crate::{connection::Connection, output::Output, progress::Progress};
 
@@ -37,16 +39,22 @@ enum Action {
         #[command(flatten)]
         output: Output,
     },
+    /// Raise the feature level, once every node runs the new release
+    Upgrade(Upgrade),
 }
 
 impl Cluster {
     pub async fn run(self) -> Result<()> {
-        let Action::Status { wait, output } = self.action;
-        let Some(limit) = wait else { return output.print(&look(&self.connection).await?) };
-        let status = watch(&self.connection, limit).await?;
-        // A closed pipe must not turn a verdict of ill health into success.
-        let printed = output.print(&status);
-        require_health(&status, limit).and(printed)
+        match self.action {
+            Action::Status { wait: None, output } => output.print(&look(&self.connection).await?),
+            Action::Status { wait: Some(limit), output } => {
+                let status = watch(&self.connection, limit).await?;
+                // A closed pipe must not turn a verdict of ill health into success.
+                let printed = output.print(&status);
+                require_health(&status, limit).and(printed)
+            }
+            Action::Upgrade(upgrade) => upgrade.run(&self.connection.connect().await?).await,
+        }
     }
 }
 

@@ -50,7 +50,7 @@ enum Command {
     Serve(serve::Serve),
     /// Run a cluster of three nodes on this machine, until Ctrl-C
     Dev(dev::Dev),
-    /// Look at the cluster
+    /// Look at the cluster, and finish an upgrade
     Cluster(cluster::Cluster),
     /// Print a link that opens the web console, logged in as you
     Console(console::Console),

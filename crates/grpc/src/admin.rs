@@ -76,6 +76,7 @@ fn describe_cluster(session: &Session) -> v1::DescribeClusterResponse {
         replicas: status.replicas_by_node.get(&node.id).map_or(0, |count| *count as u32),
         leaders: status.leaders_by_node.get(&node.id).map_or(0, |count| *count as u32),
         version: node.version,
+        newest_feature_level: node.newest_level.map(|level| level.0),
         voter: node.voter,
         draining: node.draining,
         disk: status.disks.get(&node.id).map(|it| v1::Disk {
@@ -97,6 +98,8 @@ fn describe_cluster(session: &Session) -> v1::DescribeClusterResponse {
         healthy: status.healthy,
         moving_logs: status.moving as u32,
         stranded_logs: status.stranded as u32,
+        feature_level: Some(session.feature_level().0),
+        upgrade_waiting: session.is_upgrade_waiting(),
     }
 }
 

@@ -26,6 +26,11 @@ impl Nodes for Service {
         respond(outcome.map(|last_serial| v1::DeclareLostResponse { last_serial }))
     }
 
+    async fn upgrade_cluster(&self, request: Request<v1::UpgradeClusterRequest>) -> Answer<v1::UpgradeClusterResponse> {
+        let levels = self.session()?.upgrade_cluster(request.get_ref().validate_only).await;
+        respond(levels.map(|(from, to)| v1::UpgradeClusterResponse { previous_level: from.0, feature_level: to.0 }))
+    }
+
     async fn list_recoveries(&self, _: Request<v1::ListRecoveriesRequest>) -> Answer<v1::ListRecoveriesResponse> {
         let session = self.session()?;
         let describe = |(topic, partition, recovery): (Option<TopicName>, u32, Recovery)| v1::Recovery {

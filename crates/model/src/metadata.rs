@@ -8,8 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, ClusterId, ErrorKind, Incarnation, Listener, LogId, NodeId, Offset, Placement, ReplicaId, Result,
-    Settings, Shape, TopicId, TopicName,
+    Address, ClusterId, ErrorKind, FeatureLevel, Incarnation, Listener, LogId, NodeId, Offset, Placement, ReplicaId,
+    Result, Settings, Shape, TopicId, TopicName,
     access::Access,
     data_model::Models,
     limits::COORDINATORS,
@@ -22,6 +22,9 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
     pub cluster: ClusterId,
+    /// The level whose rules apply to the next command. The controller's log raises it, and no command does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub level: FeatureLevel,
     pub default_replication_factor: usize,
     pub nodes: BTreeMap<NodeId, Node>,
     /// Data folders that were replaced, lost or drained. A node that comes back with one is refused.
@@ -113,6 +116,7 @@ impl Metadata {
         let (voters, learners) = founders.split_at(founders.len().min(CONTROLLER_VOTERS));
         let mut metadata = Self {
             cluster,
+            level: FeatureLevel::default(),
             default_replication_factor: founders.len().min(3),
             nodes: founders.iter().map(node).collect(),
             former: BTreeMap::new(),

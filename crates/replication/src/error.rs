@@ -1,4 +1,4 @@
-use flotilla_model::{LogId, NodeId};
+use flotilla_model::{FeatureLevel, LogId, NodeId};
 
 use crate::{Expulsion, Undecodable};
 
@@ -21,6 +21,8 @@ pub enum Error {
     NeedsPeers,
     #[error("this data folder no longer belongs to its cluster")]
     Expelled(Expulsion),
+    #[error("this release does not support feature level {0}")]
+    UnsupportedLevel(FeatureLevel),
 }
 
 /// Why a proposal was not acknowledged.

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{Address, ClusterId, Incarnation, NodeId, ReplicaId};
+use flotilla_model::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 use futures::future::join_all;
 use tokio::time;
@@ -48,7 +48,7 @@ pub async fn find_cluster(
     server: &Server,
     listed: &BTreeMap<NodeId, Address>,
     tls: Option<&NodeTls>,
-) -> Founding {
+) -> crate::Result<Founding> {
     let (mut reported, callers_are_in) =
         (String::new(), time::Instant::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
     loop {
@@ -59,7 +59,8 @@ pub async fn find_cluster(
         let answers = join_all(others.map(|(&node, address)| async move { (node, greet(address, tls).await) })).await;
         let fresh = ClusterId::from_random(rand::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
-            Ok(founding) if may_found || founding.cluster != fresh => return founding,
+            Ok(founding) if founding.cluster != fresh => return Ok(founding),
+            Ok(founding) if may_found => return server.lineage.level.raise(common_level(&answers)).map(|()| founding),
             Err(obstacle) if obstacle != reported => {
                 tracing::info!("waiting to found or join a cluster: {obstacle}");
                 reported = obstacle;
@@ -118,6 +119,12 @@ async fn greet(address: &Address, tls: Option<&NodeTls>) -> Result<Greeting, Unr
         async { peers::connect(address, tls).await?.greet(GreetRequest {}).await.map_err(Unreachable::because) };
     let answer = time::timeout(timing::CONNECT_TIMEOUT, greeting).await;
     answer.unwrap_or_else(|_| Err(Unreachable("no answer".into()))).map(tonic::Response::into_inner)
+}
+
+/// The level at which a new cluster starts: the newest that this node and all the other founders support.
+fn common_level(answers: &[(NodeId, Result<Greeting, Unreachable>)]) -> FeatureLevel {
+    let hellos = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()?.hello.as_ref());
+    hellos.map(|hello| FeatureLevel(hello.newest_level)).fold(FeatureLevel::NEWEST, Ord::min)
 }
 
 /// The founding rule. An error says what there is to wait for.
@@ -182,6 +189,16 @@ mod tests {
         let founders = [1, 2, 3].map(ReplicaId::from).to_vec();
         assert_eq!(decision(1, &[empty(2), empty(3)]), Ok(Founding { cluster: ClusterId(7), founders }));
         assert!(decision(2, &[empty(1), empty(3)]).unwrap_err().contains("node 1 has yet to found"));
+    }
+
+    #[test]
+    fn a_cluster_starts_at_the_newest_level_that_all_founders_support() {
+        let old = (
+            NodeId(3),
+            Ok(Greeting { hello: Some(Hello { newest_level: 1, ..Hello::default() }), ..Greeting::default() }),
+        );
+        assert_eq!(common_level(&[empty(2), empty(3)]), FeatureLevel::NEWEST);
+        assert_eq!(common_level(&[empty(2), old]), FeatureLevel::V1);
     }
 
     #[test]

@@ -6,6 +6,8 @@
 //!   election only when no reachable node claims it.
 //! - **A replica id is never reused**, so a node that lost its disk cannot vote on what it forgot.
 //! - **Proposals to one group take effect in the order in which they were made.**
+//! - **A node stores nothing of a feature level that its data folder does not name**, and each log records where a
+//!   level's rules begin.
 //!
 //! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries opaque calls to its peers.
 
@@ -13,6 +15,7 @@ mod elections;
 mod error;
 mod founding;
 mod group;
+mod level;
 mod lineage;
 mod machine;
 mod node;

@@ -15,7 +15,7 @@ use std::{
     },
 };
 
-use flotilla_model::{Address, Incarnation, LogId, Metadata, NodeId, nodes::Departure};
+use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, Metadata, NodeId, nodes::Departure};
 use flotilla_storage::{Flush, Slot, Storage};
 use parking_lot::Mutex;
 use prost::Message;
@@ -23,6 +23,7 @@ use tokio::sync::{SetOnce, watch};
 
 use crate::{
     Error, Result,
+    level::FolderLevel,
     peers::{self, handshake},
     wire::{self, Hello, Identity, Mark, Roll},
 };
@@ -46,6 +47,7 @@ pub struct Generation {
 
 pub struct Lineage {
     pub storage: Arc<Storage>,
+    pub level: FolderLevel,
     /// What stays the same while the node runs.
     constant: Hello,
     identity: Mutex<Identity>,
@@ -70,7 +72,8 @@ impl Lineage {
             ..peers::hello(node, Incarnation(identity.incarnation), None, address)
         };
         let (has_new_marks, changed, expulsion) = Default::default();
-        let lineage = Self { storage, constant, identity: identity.into(), has_new_marks, changed, expulsion };
+        let level = FolderLevel::new(storage.clone());
+        let lineage = Self { storage, level, constant, identity: identity.into(), has_new_marks, changed, expulsion };
         if is_new {
             lineage.amend(|_| {}).await?;
         }
@@ -106,7 +109,7 @@ impl Lineage {
     pub fn hello(&self) -> Hello {
         let Identity { founding, roll, marks, .. } = &*self.identity.lock();
         let cluster = founding.as_ref().map(|founding| founding.cluster.clone()).unwrap_or_default();
-        Hello { cluster, roll: roll.clone(), marks: marks.clone(), ..self.constant.clone() }
+        Hello { cluster, roll: roll.clone(), marks: marks.clone(), level: self.level.get().0, ..self.constant.clone() }
     }
 
     /// Learns what a peer knows of this node, and says why the two cannot work together, if they cannot.
@@ -121,17 +124,22 @@ impl Lineage {
         if let Some(expulsion) = verdict(theirs, &ours) {
             let _ = self.expulsion.set(expulsion);
         }
-        self.admit(&ours, theirs)
+        self.admit(&ours, theirs)?;
+        self.level.raise(FeatureLevel(theirs.level)).map_err(|error| error.to_string())
     }
 
     /// Ready, with the reason, when a peer that was met no longer belongs.
     pub async fn estranged(&self, theirs: &Hello) -> String {
-        let mut changed = self.changed.subscribe();
+        let (mut changed, mut level) = (self.changed.subscribe(), self.level.subscribe());
         loop {
-            if let Err(why) = self.admit(&self.hello(), theirs) {
+            let ours = self.hello();
+            if let Err(why) = self.admit(&ours, theirs).and(handshake::check_level(&ours, theirs)) {
                 return why;
             }
-            let _ = changed.changed().await;
+            tokio::select! {
+                _ = changed.changed() => {}
+                _ = level.changed() => {}
+            }
         }
     }
 

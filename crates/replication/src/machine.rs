@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::LogIndex;
+use flotilla_model::{FeatureLevel, LogIndex};
 use flotilla_storage::Row;
 
 /// Stored or replicated bytes that this release cannot read.
@@ -44,6 +44,10 @@ pub trait StateMachine: Sized + Send + Sync + 'static {
     /// May add a row to the log's index. Row keys must rise.
     fn apply(&mut self, entry: Committed<'_>) -> Result<(Self::Outcome, Option<Row>), Undecodable>;
 
+    /// The commands from here on follow the rules of this level. Every log begins at level 1. A machine whose rules differ
+    /// between levels keeps the level in its state, and makes here any change that the new rules need.
+    fn raise_level(&mut self, _: FeatureLevel) {}
+
     fn view(&self) -> Self::View;
 
     /// The first entry whose payload is still wanted; those before it are purged, and so are those that the log's
@@ -69,6 +73,7 @@ pub(crate) type Loader = fn(&[u8]) -> Result<Box<dyn AnyMachine>, Undecodable>;
 /// A [`StateMachine`] without its types, so that openraft is compiled once, here, and not for each machine.
 pub(crate) trait AnyMachine: Any + Send + Sync {
     fn apply(&mut self, entry: Committed<'_>) -> Result<(AnyOutcome, Option<Row>), Undecodable>;
+    fn raise_level(&mut self, level: FeatureLevel);
     fn view(&self) -> AnyView;
     fn first_needed(&self) -> Option<LogIndex>;
     fn next_row(&self) -> u64;
@@ -79,6 +84,10 @@ impl<M: StateMachine> AnyMachine for M {
     fn apply(&mut self, entry: Committed<'_>) -> Result<(AnyOutcome, Option<Row>), Undecodable> {
         let (outcome, row) = M::apply(self, entry)?;
         Ok((Box::new(outcome), row))
+    }
+
+    fn raise_level(&mut self, level: FeatureLevel) {
+        M::raise_level(self, level);
     }
 
     fn view(&self) -> AnyView {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{Address, Incarnation, LogId, Metadata, NodeId, Placement, ReplicaId, TopicId};
+use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, Metadata, NodeId, Placement, ReplicaId, TopicId};
 use flotilla_storage::{Log, NewLog, Space, Storage};
 use flotilla_tls::NodeTls;
 use futures::{
@@ -107,7 +107,7 @@ impl Node {
             None => {}
         }
         if lineage.founding().is_none() {
-            let founding = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await.to_wire();
+            let founding = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await?.to_wire();
             lineage.amend(|identity| identity.founding = Some(founding)).await?;
         }
         founding::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
@@ -202,6 +202,17 @@ impl Node {
     /// The nodes that can be reached, this one included.
     pub fn reachable(&self) -> BTreeMap<NodeId, Incarnation> {
         self.peers.reachable.borrow().0.iter().map(|(node, presence)| (*node, presence.incarnation)).collect()
+    }
+
+    /// The newest feature level that each of those nodes supports.
+    pub fn supported_levels(&self) -> BTreeMap<NodeId, FeatureLevel> {
+        self.peers.reachable.borrow().0.iter().map(|(node, presence)| (*node, presence.newest_level)).collect()
+    }
+
+    /// Raises this node's feature level for good, and with it that of every node and log of the cluster. A node that
+    /// does not support the level is cut off. This blocks.
+    pub fn raise_level(&self, level: FeatureLevel) -> Result<()> {
+        self.peers.lineage.level.raise(level)
     }
 
     /// The reachable node that claims a group, whether or not this node has a replica of it.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{Placement, ReplicaId};
+use flotilla_model::{FeatureLevel, Placement, ReplicaId};
 use openraft::{SnapshotPolicy, type_config::alias, vote::leader_id_std::CommittedLeaderId};
 
 use crate::{
@@ -37,8 +37,13 @@ pub type Snapshot = alias::SnapshotOf<Types, flotilla_proto::peer::Checkpoint>;
 /// An entry that is not Raft's own.
 #[derive(Debug, Clone)]
 pub enum Data {
-    Command { command: Bytes, payload: Bytes },
+    Command {
+        command: Bytes,
+        payload: Bytes,
+    },
     Roster(Roster),
+    /// The later entries follow the rules of this level.
+    Level(FeatureLevel),
 }
 
 impl fmt::Display for Data {
@@ -46,6 +51,7 @@ impl fmt::Display for Data {
         match self {
             Self::Command { payload, .. } => write!(f, "command with {} bytes", payload.len()),
             Self::Roster(roster) => write!(f, "{roster:?}"),
+            Self::Level(level) => write!(f, "feature level {level}"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Translation between this crate's types and the protobuf messages in which they travel and are stored.
 
 use bytes::Bytes;
-use flotilla_model::{Incarnation, NodeId, Placement, ReplicaId};
+use flotilla_model::{FeatureLevel, Incarnation, NodeId, Placement, ReplicaId};
 pub use flotilla_proto::peer::*;
 use flotilla_storage as storage;
 use openraft::{EntryPayload, impls::leader_id_std::LeaderId};
@@ -118,6 +118,7 @@ pub fn pack(entry: raft::Entry) -> storage::Entry {
         EntryPayload::Normal(Data::Roster(roster)) => {
             (Some(entry_header::Kind::Roster(roster.to_wire())), Bytes::new())
         }
+        EntryPayload::Normal(Data::Level(level)) => (Some(entry_header::Kind::Level(level.0)), Bytes::new()),
         EntryPayload::Membership(members) => (Some(entry_header::Kind::Membership(members.to_wire())), Bytes::new()),
     };
     storage::Entry { header: EntryHeader { term: raft::term_of(&entry.log_id), kind }.encode_to_vec().into(), payload }
@@ -129,6 +130,7 @@ pub fn unpack(index: u64, storage::Entry { header, payload }: storage::Entry) ->
         None => EntryPayload::Blank,
         Some(entry_header::Kind::Command(command)) => EntryPayload::Normal(Data::Command { command, payload }),
         Some(entry_header::Kind::Roster(roster)) => EntryPayload::Normal(Data::Roster(Wired::from_wire(roster))),
+        Some(entry_header::Kind::Level(level)) => EntryPayload::Normal(Data::Level(FeatureLevel(level))),
         Some(entry_header::Kind::Membership(members)) => EntryPayload::Membership(Wired::from_wire(members)),
     };
     Ok(raft::Entry { log_id: raft::entry_id(header.term, index), payload })

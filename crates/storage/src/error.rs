@@ -10,7 +10,7 @@ pub enum Error {
     Folder { folder: PathBuf, cause: String },
     #[error(
         "the data folder {folder} has format {found}, and this Flotilla reads up to {}; run the release that wrote it",
-        crate::folder::FORMAT
+        flotilla_model::FeatureLevel::NEWEST
     )]
     NewerFormat { folder: PathBuf, found: u32 },
     #[error(

@@ -6,11 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use flotilla_model::FeatureLevel;
+use parking_lot::Mutex;
+
 use crate::{Error, Result};
 
-/// The version of everything in the folder: the keys here, and the values that other crates store.
-pub const FORMAT: u32 = 1;
-
+/// A file that holds the folder's feature level, which is also the number of its format. It covers the keys here and the
+/// values that other crates store. It is a plain file, so that a later release's folder is refused before RocksDB touches it.
+const FORMAT: &str = "FORMAT";
 /// A file that says why the folder no longer belongs to its cluster.
 const FENCED: &str = "FENCED";
 /// A file that says that the data is an older copy of what the node once had.
@@ -19,16 +22,33 @@ const OUTDATED: &str = "OUTDATED";
 /// A data folder that this process has to itself. The lock goes with the process, however that ends.
 pub struct Folder {
     path: PathBuf,
+    /// Held while the `FORMAT` file is replaced.
+    level: Mutex<FeatureLevel>,
     _lock: File,
 }
 
 impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
-        let folder = Self { path: path.to_owned(), _lock: lock(path)? };
-        match folder.format()? {
-            found if found > FORMAT => Err(Error::NewerFormat { folder: folder.path, found }),
-            _ => folder.heed_marks().map(|()| folder),
+        let folder = Self { path: path.to_owned(), level: Mutex::default(), _lock: lock(path)? };
+        let found = folder.read_level()?;
+        if found > FeatureLevel::NEWEST {
+            return Err(Error::NewerFormat { folder: folder.path, found: found.0 });
         }
+        *folder.level.lock() = found;
+        folder.heed_marks().map(|()| folder)
+    }
+
+    pub fn level(&self) -> FeatureLevel {
+        *self.level.lock()
+    }
+
+    pub fn raise_level(&self, level: FeatureLevel) -> Result<()> {
+        let mut current = self.level.lock();
+        if level > *current {
+            self.write_level(level)?;
+            *current = level;
+        }
+        Ok(())
     }
 
     pub fn fence(&self, reason: &str) -> Error {
@@ -94,12 +114,17 @@ impl Folder {
         sync()
     }
 
-    /// The format is a plain file, so that a folder from a later release is refused before RocksDB touches it.
-    fn format(&self) -> Result<u32> {
-        let Some(text) = self.read("FORMAT")? else {
-            return self.replace("FORMAT", &format!("{FORMAT}\n")).map(|()| FORMAT);
+    /// A new folder starts at the first level, because it may join a cluster that has not been upgraded.
+    fn read_level(&self) -> Result<FeatureLevel> {
+        let Some(text) = self.read(FORMAT)? else {
+            return self.write_level(FeatureLevel::V1).map(|()| FeatureLevel::V1);
         };
-        text.trim().parse().map_err(|_| unusable(&self.path, io::Error::other("its FORMAT file holds no number")))
+        let no_number = |_| self.unusable(io::Error::other("its FORMAT file holds no number"));
+        text.trim().parse().map(FeatureLevel).map_err(no_number)
+    }
+
+    fn write_level(&self, level: FeatureLevel) -> Result<()> {
+        self.replace(FORMAT, &format!("{level}\n"))
     }
 }
 

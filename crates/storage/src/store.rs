@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use flotilla_model::{LogId, Settings, TopicId};
+use flotilla_model::{FeatureLevel, LogId, Settings, TopicId};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -95,6 +95,16 @@ impl Storage {
         let storage = Self { database, shared, logs, threads };
         storage.drop_empty_families(&storage.logs.lock())?;
         Ok(storage)
+    }
+
+    /// Nothing in the folder follows the rules of a higher level.
+    pub fn level(&self) -> FeatureLevel {
+        self.database.folder.level()
+    }
+
+    /// Durably closes the folder to releases that lack this level. A lower level changes nothing. This blocks.
+    pub fn raise_level(&self, level: FeatureLevel) -> Result<()> {
+        self.database.folder.raise_level(level)
     }
 
     pub fn identity(&self) -> Result<Option<Bytes>> {

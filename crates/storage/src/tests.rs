@@ -195,6 +195,20 @@ fn a_newer_format_is_refused_by_name() {
 }
 
 #[test]
+fn the_format_follows_the_feature_level_and_never_falls() {
+    use flotilla_model::FeatureLevel;
+    let folder = TempDir::new().unwrap();
+    let format = || fs::read_to_string(folder.path().join("FORMAT")).unwrap();
+    let storage = Storage::open(folder.path()).unwrap();
+    assert_eq!(format(), "1\n");
+    storage.raise_level(FeatureLevel::V2).unwrap();
+    storage.raise_level(FeatureLevel::V1).unwrap();
+    drop(storage);
+    assert_eq!(format(), "2\n");
+    assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V2);
+}
+
+#[test]
 fn a_deleted_log_leaves_nothing_behind() {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();

@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{LogId, Metadata, ReplicaId, Result, Topic, TopicId};
+use flotilla_model::{FeatureLevel, LogId, Metadata, ReplicaId, Result, Topic, TopicId};
 use flotilla_replication::{self as replication, Committed, Group, NewGroup, Node, StateMachine, Undecodable};
 use flotilla_storage::Row;
 
@@ -45,6 +45,10 @@ impl StateMachine for Controller {
         self.topics_by_id.take();
         let result = Arc::make_mut(&mut self.metadata).apply(codec::decode(entry.command)?);
         Ok((result.map(|()| entry.index.0 + 1), None))
+    }
+
+    fn raise_level(&mut self, level: FeatureLevel) {
+        Arc::make_mut(&mut self.metadata).level = level;
     }
 
     fn view(&self) {}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_model::{
-    Address, ClusterId, Log, LogId, NodeId,
+    Address, ClusterId, FeatureLevel, Log, LogId, NodeId,
     access::{Resource, Right},
 };
 
@@ -18,6 +18,8 @@ pub struct NodeStatus {
     pub up: bool,
     pub rack: Option<String>,
     pub version: String,
+    /// The newest feature level that it supports. Only a running node can say.
+    pub newest_level: Option<FeatureLevel>,
     /// It has a vote in the controller.
     pub voter: bool,
     pub draining: bool,
@@ -72,6 +74,7 @@ impl Session {
 
     pub fn nodes(&self) -> Vec<NodeStatus> {
         let (metadata, reachable) = (self.broker.metadata(), self.broker.node.reachable());
+        let levels = self.broker.node.supported_levels();
         let status = |(&id, node): (&NodeId, &flotilla_model::Node)| {
             // What this node says of itself is newer than the controller's record until it has registered.
             let node = if id == self.node_id() { &self.broker.registration } else { node };
@@ -81,6 +84,7 @@ impl Session {
                 up: reachable.get(&id) == Some(&node.incarnation) && !node.listeners.is_empty(),
                 rack: node.rack.clone(),
                 version: node.version.clone(),
+                newest_level: levels.get(&id).copied(),
                 voter: metadata.controller.voters.iter().any(|voter| voter.node == id),
                 draining: metadata.draining.contains(&id),
             }

@@ -17,6 +17,7 @@ pub mod telemetry;
 pub mod tenants;
 mod topics;
 pub mod translation;
+mod upgrade;
 mod users;
 
 use std::sync::Arc;

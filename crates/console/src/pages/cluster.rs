@@ -55,7 +55,14 @@ pub async fn show(viewer: Viewer, params: Params) -> Page {
             }
         }
         section #nodes.card data-live {
-            header { h2 { "Nodes" } }
+            header { h2 { "Nodes" } span #level.muted { "Feature level " (viewer.feature_level()) } }
+            @if viewer.is_upgrade_waiting() {
+                p #upgrade {
+                    (badge(Tone::Warn, "Upgrade waiting"))
+                    " Every node supports a higher feature level. " code { "flotilla cluster upgrade" }
+                    " raises it, and then no node can go back to the earlier release."
+                }
+            }
             (table(&["Node", "State", "Address", "#Leaders", "#Replicas", "Disk", "Version"], html! {
                 @for node in &nodes { (node_row(&viewer, node, &status, &health, reports.as_ref())) }
             }))

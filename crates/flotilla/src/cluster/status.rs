@@ -19,6 +19,8 @@ pub struct Status {
     under_replicated_partitions: u32,
     moving_logs: u32,
     stranded_logs: u32,
+    feature_level: u32,
+    upgrade_waiting: bool,
     nodes: Nodes,
 }
 
@@ -55,6 +57,11 @@ impl fmt::Display for Status {
         summary.row([&"Cluster", &or_dash(&self.cluster_id)]);
         summary.row([&"Health", &health]);
         summary.row([&"Controller", &self.controller.map_or("none".to_owned(), |id| format!("node {id}"))]);
+        summary.row([&"Feature level", &self.feature_level]);
+        if self.upgrade_waiting {
+            summary
+                .row([&"Upgrade", &"waiting: every node supports a higher level, so run `flotilla cluster upgrade`"]);
+        }
         summary.row([&"Topics", &self.topics]);
         summary.row([&"Partitions", &self.partitions]);
         if let Some(storage) = self.nodes.storage() {
@@ -79,6 +86,8 @@ impl From<DescribeClusterResponse> for Status {
             under_replicated_partitions: cluster.under_replicated_partitions,
             moving_logs: cluster.moving_logs,
             stranded_logs: cluster.stranded_logs,
+            feature_level: cluster.feature_level.unwrap_or(1),
+            upgrade_waiting: cluster.upgrade_waiting,
             nodes: cluster.nodes.into(),
         }
     }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{LogId, LogIndex, ReplicaId};
+use flotilla_model::{FeatureLevel, LogId, LogIndex, ReplicaId};
 use futures::{FutureExt, future::BoxFuture};
 use openraft::{
     LogIdOptionExt, ReadPolicy, ServerState, async_runtime::WatchReceiver, metrics, type_config::alias::WatchReceiverOf,
@@ -59,6 +59,8 @@ struct Leadership<'a> {
     /// As last committed.
     roster: Roster,
     in_sync: InSync,
+    /// The highest that the log has reached, or that is on its way there.
+    level: FeatureLevel,
     /// `None` until the first entry of this spell has been acknowledged.
     standing: Option<Standing>,
     /// Set once the group is being given away, with the time by which what is in flight must be done.
@@ -82,6 +84,7 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         pipeline: Pipeline::default(),
         roster: Roster::default(),
         in_sync: InSync::new([].into()),
+        level: FeatureLevel::default(),
         standing: None,
         successor: None,
         homecoming: None,
@@ -98,6 +101,7 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
 impl Leadership<'_> {
     /// Returns when it is time to transfer the group, and to whom.
     async fn lead(&mut self, inbox: &mut Inbox) -> Result<ReplicaId, End> {
+        let mut folder_level = self.core.peers.lineage.level.subscribe();
         self.take_over(inbox).await?;
         let (mut placement, mut requests) = (self.core.placement.subscribe(), Vec::new());
         loop {
@@ -121,10 +125,12 @@ impl Leadership<'_> {
                 changed = self.data.changed() => changed.map_err(|_| End::Stuck)?,
                 _ = self.server.changed() => {}
                 _ = placement.changed() => {}
+                _ = folder_level.changed() => {}
                 () = or_never(self.membership_change.as_mut()) => self.membership_change = None,
                 () = or_never(deadline.map(time::sleep_until)) => {}
                 () = tokio::task::yield_now(), if must_resubmit => {}
             }
+            self.record_level();
             for request in requests.drain(..) {
                 if self.is_ready() { self.pipeline.push(Item::Request(request)) } else { request.refuse() }
             }
@@ -151,7 +157,18 @@ impl Leadership<'_> {
         self.roster = self.core.replica.state.read().roster.clone();
         self.in_sync = InSync::new(self.roster.in_sync.clone());
         self.propose(self.wanted_roster(Instant::now()));
+        self.level = self.core.replica.state.read().level;
+        self.record_level();
         Ok(())
+    }
+
+    /// Brings the log up to the data folder's level. It goes ahead of the requests, which may rely on that level's rules.
+    fn record_level(&mut self) {
+        let level = self.core.peers.lineage.level.get();
+        if level > self.level {
+            self.level = level;
+            self.pipeline.push(Item::Level(level));
+        }
     }
 
     fn check_mandate(&mut self) -> Result<(), End> {

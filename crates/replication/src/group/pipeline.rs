@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, pin::Pin};
 
+use flotilla_model::FeatureLevel;
 use futures::{
     FutureExt, StreamExt,
     stream::{BoxStream, Peekable},
@@ -37,6 +38,7 @@ impl Request {
 pub enum Item {
     Request(Request),
     Roster(Roster),
+    Level(FeatureLevel),
 }
 
 impl Item {
@@ -46,6 +48,7 @@ impl Item {
                 Data::Command { command: proposal.command.clone(), payload: proposal.payload.clone() }
             }
             Self::Roster(roster) => Data::Roster(roster.clone()),
+            Self::Level(level) => Data::Level(*level),
         }
     }
 }
@@ -136,6 +139,7 @@ impl Pipeline {
             match item {
                 Item::Request(request) => replies.extend(outcome.map(|outcome| (request, outcome))),
                 Item::Roster(acknowledged) => roster = Some(acknowledged),
+                Item::Level(_) => {}
             }
         }
         last.map(|(index, view)| Acknowledged { index, view, roster, replies })

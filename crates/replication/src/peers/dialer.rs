@@ -2,14 +2,14 @@
 
 use std::{convert::Infallible, pin::pin, sync::Arc};
 
-use flotilla_model::{Address, Incarnation, NodeId};
+use flotilla_model::{Address, FeatureLevel, Incarnation, NodeId};
 use tokio::{sync::watch, time};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{Lane, Peers, Presence, Session, Unreachable};
 use crate::{
     timing,
-    wire::{Ping, Pong, request, response},
+    wire::{Hello, Ping, Pong, request, response},
 };
 
 pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver<Address>) {
@@ -46,19 +46,20 @@ async fn hold_session(peers: &Peers, node: NodeId, address: &Address) -> Result<
         cause = control_reader => Err(cause),
         cause = log_reader => Err(cause.unwrap_or_else(Unreachable::because)),
         cause = calls_reader => Err(cause.unwrap_or_else(Unreachable::because)),
-        result = keep_pinging(peers, node, Incarnation(hello.incarnation), &session) => result,
+        result = keep_pinging(peers, node, &hello, &session) => result,
     }
 }
 
 async fn keep_pinging(
     peers: &Peers,
     node: NodeId,
-    incarnation: Incarnation,
+    hello: &Hello,
     session: &Arc<Session>,
 ) -> Result<Infallible, Unreachable> {
     // Claims first: a peer that counted as alive without them would make its groups look leaderless.
     let first = ping(&session.control).await?;
-    let presence = Presence { incarnation, leaving: first.leaving, session: Some(session.clone()) };
+    let (incarnation, newest_level) = (Incarnation(hello.incarnation), FeatureLevel(hello.newest_level));
+    let presence = Presence { incarnation, newest_level, leaving: first.leaving, session: Some(session.clone()) };
     peers.disks.hear(node, first.space);
     peers.claims.merge(node, first);
     peers.reachable.send_modify(|reachable| drop(reachable.0.insert(node, presence)));

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, error::Error, sync::Arc};
 
-use flotilla_model::Address;
+use flotilla_model::{Address, FeatureLevel};
 use flotilla_tls::NodeTls;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -51,6 +51,9 @@ struct Pending {
 pub struct Lane {
     pending: Arc<Mutex<Pending>>,
     window: Arc<Semaphore>,
+    lineage: Arc<Lineage>,
+    /// The newest level that the peer supports.
+    supported: FeatureLevel,
 }
 
 /// Hands out a lane's answers for as long as it is polled. Dropping it closes the lane.
@@ -63,7 +66,8 @@ impl Lane {
         tls: Option<&NodeTls>,
     ) -> Result<(Self, Reader, Hello), Unreachable> {
         let (requests, outgoing) = mpsc::unbounded_channel();
-        let _ = requests.send(Request { id: 0, body: Some(request::Body::Hello(lineage.hello())) });
+        let _ =
+            requests.send(Request { id: 0, body: Some(request::Body::Hello(lineage.hello())), ..Request::default() });
         let link = handshake::connect(address, tls).await?.link(UnboundedReceiverStream::new(outgoing)).await;
         let mut responses = link.map_err(Unreachable::because)?.into_inner();
         let Some(Response { body: Some(response::Body::Hello(theirs)), .. }) = next(&mut responses).await.ok() else {
@@ -71,8 +75,13 @@ impl Lane {
         };
         lineage.meet(&theirs).map_err(Unreachable)?;
         let pending = Pending { next_id: 1, answers: HashMap::new(), requests: Some(requests) };
-        let lane = Self { pending: Arc::new(Mutex::new(pending)), window: Arc::new(Semaphore::new(WINDOW_BYTES)) };
-        Ok((lane.clone(), Box::pin(Closer(lane).read(responses, lineage.clone(), theirs.clone())), theirs))
+        let lane = Self {
+            pending: Arc::new(Mutex::new(pending)),
+            window: Arc::new(Semaphore::new(WINDOW_BYTES)),
+            lineage: lineage.clone(),
+            supported: FeatureLevel(theirs.newest_level),
+        };
+        Ok((lane.clone(), Box::pin(Closer(lane).read(responses, theirs.clone())), theirs))
     }
 
     /// Waits for room in the window.
@@ -88,8 +97,10 @@ impl Lane {
     ) -> impl Future<Output = Result<response::Body, Unreachable>> + use<> {
         let (answer, answered) = oneshot::channel();
         let pending = &mut *self.pending.lock();
-        let id = pending.next_id;
-        if pending.requests.as_ref().is_some_and(|requests| requests.send(Request { id, body: Some(body) }).is_ok()) {
+        let (id, level) = (pending.next_id, self.lineage.level.get());
+        // The lane is about to close if the level has risen past the peer's, which would misread what it was sent.
+        let requests = pending.requests.as_ref().filter(|_| level <= self.supported);
+        if requests.is_some_and(|requests| requests.send(Request { id, body: Some(body), level: level.0 }).is_ok()) {
             pending.next_id += 1;
             pending.answers.insert(id, (answer, room));
         }
@@ -105,13 +116,13 @@ impl Lane {
 struct Closer(Lane);
 
 impl Closer {
-    async fn read(self, mut responses: Streaming<Response>, lineage: Arc<Lineage>, theirs: Hello) -> Unreachable {
+    async fn read(self, mut responses: Streaming<Response>, theirs: Hello) -> Unreachable {
         loop {
             let Response { id, body, writes } = match next(&mut responses).await {
                 Ok(response) => response,
                 Err(error) => return error,
             };
-            lineage.witness(&theirs, writes);
+            self.0.lineage.witness(&theirs, writes);
             if let (Some((answer, _room)), Some(body)) = (self.0.pending.lock().answers.remove(&id), body) {
                 let _ = answer.send(body);
             }

@@ -15,7 +15,7 @@ mod throttle;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use claims::{Claims, Leader};
-use flotilla_model::{Address, Incarnation, NodeId, ReplicaId};
+use flotilla_model::{Address, FeatureLevel, Incarnation, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 pub use handshake::{connect, hello};
 pub use lane::{Lane, Unreachable};
@@ -38,6 +38,8 @@ pub struct Session {
 #[derive(Clone)]
 pub struct Presence {
     pub incarnation: Incarnation,
+    /// The newest level that its release supports.
+    pub newest_level: FeatureLevel,
     /// The node is stopping, and should be given nothing to lead.
     pub leaving: bool,
     /// `None` for this node itself.
@@ -90,7 +92,12 @@ impl Peers {
         stop: CancellationToken,
     ) -> Arc<Self> {
         let me = lineage.node();
-        let myself = Presence { incarnation: lineage.incarnation(), leaving: false, session: None };
+        let myself = Presence {
+            incarnation: lineage.incarnation(),
+            newest_level: FeatureLevel::NEWEST,
+            leaving: false,
+            session: None,
+        };
         let reachable = watch::Sender::new(Reachable([(me, myself)].into()));
         let (claims, disks, throttle) = (Claims::new(me), Disks::default(), Throttle::new(move_rate));
         let peers = Arc::new(Self {

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use flotilla_model::{Address, NodeId};
+use flotilla_model::{Address, FeatureLevel, NodeId};
 use flotilla_tls::NodeTls;
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -102,7 +102,9 @@ impl Peer for Server {
         let ended = async move { stop.run_until_cancelled(lineage.estranged(&theirs)).await };
         let (mut link, storage) = (Link { node, feed: None }, self.lineage.storage.clone());
         let responses = requests
-            .map_ok(move |Request { id, body }| link.answer(body).map(move |body| Ok((id, body))))
+            .map_ok(move |Request { id, body, level }| {
+                link.answer(FeatureLevel(level), body).map(move |body| Ok((id, body)))
+            })
             .try_buffer_unordered(MAX_OPEN_REQUESTS)
             .map_ok(move |(id, body)| Response { id, body: Some(body), writes: storage.awaited_writes() });
         Ok(hello.chain(responses).take_until(ended).boxed().into())
@@ -116,7 +118,10 @@ struct Link {
 
 impl Link {
     /// Requests take effect here, in the order of the stream. Only the waiting is left to the future.
-    fn answer(&mut self, request: Option<request::Body>) -> BoxFuture<'static, response::Body> {
+    fn answer(&mut self, level: FeatureLevel, request: Option<request::Body>) -> BoxFuture<'static, response::Body> {
+        if let Err(error) = self.node.raise_level(level) {
+            return future::ready(response::Body::Refusal(error.to_string())).boxed();
+        }
         match request {
             Some(request::Body::Ping(_)) => self.pong().map(response::Body::Pong).boxed(),
             Some(request::Body::Raft(request)) => self.node.answer_raft(request),

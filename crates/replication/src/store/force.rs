@@ -23,7 +23,7 @@ pub struct Inspection<M> {
 
 impl Replica {
     pub async fn inspect<M: StateMachine>(&self) -> io::Result<Inspection<M>> {
-        let State { applied, membership, roster, machine } = self.foresee().await?;
+        let State { applied, membership, roster, machine, .. } = self.foresee().await?;
         let last = applied.map(|last| (raft::term_of(&last), last.index));
         let voted = self.log.load(Slot::Vote)?.map(Vote::decode).transpose()?.map_or(0, |vote| vote.leader_id.term);
         let survivor = Survivor {

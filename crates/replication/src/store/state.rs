@@ -1,6 +1,6 @@
 //! Everything that a group's log adds up to.
 
-use flotilla_model::LogIndex;
+use flotilla_model::{FeatureLevel, LogIndex};
 use flotilla_storage::Row;
 use openraft::EntryPayload;
 
@@ -15,6 +15,7 @@ pub struct State {
     pub applied: Option<EntryId>,
     pub membership: StoredMembership,
     pub roster: Roster,
+    pub level: FeatureLevel,
     pub machine: Box<dyn AnyMachine>,
 }
 
@@ -24,6 +25,7 @@ impl State {
             applied: checkpoint.applied.map(Wired::from_wire),
             membership: wire::stored_membership(checkpoint),
             roster: Wired::from_field(checkpoint.roster.clone()),
+            level: checkpoint.level.map(FeatureLevel).unwrap_or_default(),
             machine: load_machine(&checkpoint.machine)?,
         })
     }
@@ -36,6 +38,7 @@ impl State {
             roster: Some(self.roster.to_wire()),
             machine: self.machine.save(),
             archive: None,
+            level: (self.level > FeatureLevel::V1).then_some(self.level.0),
         }
     }
 
@@ -50,6 +53,10 @@ impl State {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => self.membership = StoredMembership::new(Some(entry.log_id), members),
             EntryPayload::Normal(Data::Roster(roster)) => self.roster = roster,
+            EntryPayload::Normal(Data::Level(level)) => {
+                self.level = level;
+                self.machine.raise_level(level);
+            }
             EntryPayload::Normal(Data::Command { command, .. }) => {
                 let (index, term) = (LogIndex(entry.log_id.index), raft::term_of(&entry.log_id));
                 let (result, row) = self.machine.apply(Committed { index, term, command: &command })?;

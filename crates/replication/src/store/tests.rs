@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flotilla_model::{LogId, LogIndex, ReplicaId, TopicId};
+use flotilla_model::{FeatureLevel, LogId, LogIndex, ReplicaId, TopicId};
 use flotilla_storage::{Row, Storage};
 use futures::stream;
 use openraft::{
@@ -19,10 +19,12 @@ use crate::{
     raft::{self, Data, Entry, Types},
 };
 
-/// Counts its commands, and adds a row for each. A command that is not empty names the first entry to keep.
+/// Counts its commands, and adds a row for each. A command that is not empty names the first entry to keep. From level 2
+/// on, a command counts ten times.
 #[derive(Default)]
 struct Counter {
     count: u8,
+    is_raised: bool,
     keep_from: Option<u8>,
 }
 
@@ -33,8 +35,12 @@ impl StateMachine for Counter {
 
     fn apply(&mut self, entry: Committed<'_>) -> Result<((), Option<Row>), Undecodable> {
         self.keep_from = entry.command.first().copied().or(self.keep_from);
-        self.count += 1;
+        self.count += if self.is_raised { 10 } else { 1 };
         Ok(((), Some(Row { key: u64::from(self.count) - 1, value: Bytes::new() })))
+    }
+
+    fn raise_level(&mut self, _: FeatureLevel) {
+        self.is_raised = true;
     }
 
     fn view(&self) {}
@@ -48,11 +54,11 @@ impl StateMachine for Counter {
     }
 
     fn save(&self) -> Bytes {
-        [self.count].into_iter().chain(self.keep_from).collect()
+        [self.count, self.is_raised.into()].into_iter().chain(self.keep_from).collect()
     }
 
     fn load(saved: &[u8]) -> Result<Self, Undecodable> {
-        Ok(Self { count: saved[0], keep_from: saved.get(1).copied() })
+        Ok(Self { count: saved[0], is_raised: saved[1] == 1, keep_from: saved.get(2).copied() })
     }
 }
 
@@ -82,11 +88,36 @@ async fn the_store_passes_openrafts_suite() {
 
 async fn commit(store: &mut LogStore, applier: &mut Applier, commands: &[&'static [u8]]) {
     for &command in commands {
-        let payload = EntryPayload::Normal(Data::Command { command: command.into(), payload: "payload".into() });
-        let entry = Entry { log_id: raft::entry_id(1, store.0.log.indexes().end.0), payload };
-        store.append([entry.clone()], IOFlushed::noop()).await.unwrap();
-        applier.apply(stream::iter([Ok((entry, None))])).await.unwrap();
+        commit_data(store, applier, Data::Command { command: command.into(), payload: "payload".into() }).await;
     }
+}
+
+async fn commit_data(store: &mut LogStore, applier: &mut Applier, data: Data) {
+    let entry = Entry { log_id: raft::entry_id(1, store.0.log.indexes().end.0), payload: EntryPayload::Normal(data) };
+    store.append([entry.clone()], IOFlushed::noop()).await.unwrap();
+    applier.apply(stream::iter([Ok((entry, None))])).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replay_changes_rules_at_the_same_entry_and_a_checkpoint_keeps_the_level() {
+    let folder = TempDir::new().unwrap();
+    let (storage, mut store, mut applier) = open(&folder).await;
+    commit(&mut store, &mut applier, &[&[], &[]]).await;
+    commit_data(&mut store, &mut applier, Data::Level(FeatureLevel::V2)).await;
+    commit(&mut store, &mut applier, &[&[], &[2]]).await;
+    assert_eq!(store.0.inspect::<Counter>().await.unwrap().machine.count, 22);
+
+    // Each snapshot is replayed from the one before. The first ends before the level's entry, and the second after it.
+    let snapshot = store.0.build_snapshot().await.unwrap();
+    assert_eq!((snapshot.level, Counter::load(&snapshot.machine).unwrap().count), (None, 2));
+    commit(&mut store, &mut applier, &[&[4]]).await;
+    let snapshot = store.0.build_snapshot().await.unwrap();
+    assert_eq!((snapshot.level, Counter::load(&snapshot.machine).unwrap().count), (Some(2), 12));
+    drop((store, applier, storage));
+
+    let (_storage, store, _) = open(&folder).await;
+    assert_eq!(store.0.state.read().level, FeatureLevel::V2);
+    assert_eq!(store.0.inspect::<Counter>().await.unwrap().machine.count, 32);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -94,6 +94,7 @@ const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Tenants/DescribeEnvironment", TenantAdmin, Shows("\"acme\""), "{}"),
 
     ("Admin/DescribeCluster", ClusterAdmin, Shows("\"disk\""), "{}"),
+    ("Nodes/UpgradeCluster", ClusterAdmin, Works, "{}"),
     ("Nodes/DrainNodes", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/CancelDrain", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/DeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use flotilla_proto::v1::{
-    CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, Recovery, UpgradeClusterRequest,
-    UpgradeClusterResponse,
+    CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, Reason, Recovery,
+    UpgradeClusterRequest, UpgradeClusterResponse,
 };
 
-use crate::{Client, Result, node::Node};
+use crate::{
+    Client, Error, Result,
+    node::{Answer, Node},
+};
 
 impl Client {
     /// Starts to move everything off these nodes. Each leaves the cluster once it holds nothing.
@@ -29,20 +32,29 @@ impl Client {
 
     /// Raises the cluster's feature level, once every node supports that. No node can go back to an earlier release then.
     pub async fn upgrade_cluster(&self) -> Result<UpgradeClusterResponse> {
-        self.upgrade(UpgradeClusterRequest { validate_only: false }).await
+        match self.call_noting_doubt(UpgradeClusterRequest { validate_only: false }, upgrade).await {
+            // The node whose answer was lost may have raised its own level, and would spread that when it returns.
+            (Err(error), true) => Err(Error::refused(
+                Reason::OutcomeUnknown,
+                format!(
+                    "the upgrade may have begun, so repeat it before any node goes back; the last attempt failed: {error}"
+                ),
+            )),
+            (outcome, _) => outcome,
+        }
     }
 
     /// What [`Self::upgrade_cluster`] would answer. It changes nothing.
     pub async fn preview_upgrade(&self) -> Result<UpgradeClusterResponse> {
-        self.upgrade(UpgradeClusterRequest { validate_only: true }).await
-    }
-
-    async fn upgrade(&self, request: UpgradeClusterRequest) -> Result<UpgradeClusterResponse> {
-        self.call(request, |node: Arc<Node>, request| async move { node.nodes().upgrade_cluster(request).await }).await
+        self.call(UpgradeClusterRequest { validate_only: true }, upgrade).await
     }
 
     pub async fn list_recoveries(&self) -> Result<Vec<Recovery>> {
         let list = |node: Arc<Node>, request| async move { node.nodes().list_recoveries(request).await };
         Ok(self.call(ListRecoveriesRequest {}, list).await?.recoveries)
     }
+}
+
+async fn upgrade(node: Arc<Node>, request: UpgradeClusterRequest) -> Answer<UpgradeClusterResponse> {
+    node.nodes().upgrade_cluster(request).await
 }

@@ -28,17 +28,27 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct Founding {
     pub cluster: ClusterId,
     pub founders: Vec<ReplicaId>,
+    /// The newest that all the founders supported, at which the cluster began.
+    pub level: FeatureLevel,
 }
 
 impl Wired for Founding {
     type Wire = wire::Founding;
 
     fn to_wire(&self) -> wire::Founding {
-        wire::Founding { cluster: self.cluster.into(), founders: wire::list(&self.founders) }
+        wire::Founding {
+            cluster: self.cluster.into(),
+            founders: wire::list(&self.founders),
+            level: wire::level_field(self.level),
+        }
     }
 
     fn from_wire(wire: wire::Founding) -> Self {
-        Self { cluster: wire.cluster.parse().unwrap_or_default(), founders: wire::collect(wire.founders) }
+        Self {
+            cluster: wire.cluster.parse().unwrap_or_default(),
+            founders: wire::collect(wire.founders),
+            level: wire::level(wire.level),
+        }
     }
 }
 
@@ -48,7 +58,7 @@ pub async fn find_cluster(
     server: &Server,
     listed: &BTreeMap<NodeId, Address>,
     tls: Option<&NodeTls>,
-) -> crate::Result<Founding> {
+) -> Founding {
     let (mut reported, callers_are_in) =
         (String::new(), time::Instant::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
     loop {
@@ -59,8 +69,7 @@ pub async fn find_cluster(
         let answers = join_all(others.map(|(&node, address)| async move { (node, greet(address, tls).await) })).await;
         let fresh = ClusterId::from_random(rand::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
-            Ok(founding) if founding.cluster != fresh => return Ok(founding),
-            Ok(founding) if may_found => return server.lineage.level.raise(common_level(&answers)).map(|()| founding),
+            Ok(founding) if may_found || founding.cluster != fresh => return founding,
             Err(obstacle) if obstacle != reported => {
                 tracing::info!("waiting to found or join a cluster: {obstacle}");
                 reported = obstacle;
@@ -121,12 +130,6 @@ async fn greet(address: &Address, tls: Option<&NodeTls>) -> Result<Greeting, Unr
     answer.unwrap_or_else(|_| Err(Unreachable("no answer".into()))).map(tonic::Response::into_inner)
 }
 
-/// The level at which a new cluster starts: the newest that this node and all the other founders support.
-fn common_level(answers: &[(NodeId, Result<Greeting, Unreachable>)]) -> FeatureLevel {
-    let hellos = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()?.hello.as_ref());
-    hellos.map(|hello| FeatureLevel(hello.newest_level)).fold(FeatureLevel::NEWEST, Ord::min)
-}
-
 /// The founding rule. An error says what there is to wait for.
 fn decide(
     me: ReplicaId,
@@ -141,7 +144,7 @@ fn decide(
             false => Err("the nodes in --peers belong to different clusters".into()),
         };
     }
-    let mut founders = vec![me];
+    let (mut founders, mut level) = (vec![me], FeatureLevel::NEWEST);
     for (node, answer) in answers {
         let greeting = answer.as_ref().map_err(|cause| format!("node {node} cannot be reached: {cause}"))?;
         let hello = greeting.hello.clone().unwrap_or_default();
@@ -152,11 +155,12 @@ fn decide(
             return Err(format!("node {node} lists other ids in --peers: {:?}", greeting.listed));
         }
         founders.push(ReplicaId { node: *node, incarnation: Incarnation(hello.incarnation), placement: 0 });
+        level = level.min(FeatureLevel(hello.newest_level));
     }
     founders.sort();
     match listed.first() {
         Some(first) if *first != me.node => Err(format!("node {first} has yet to found it")),
-        _ => Ok(Founding { cluster: fresh, founders }),
+        _ => Ok(Founding { cluster: fresh, founders, level }),
     }
 }
 
@@ -168,7 +172,7 @@ mod tests {
 
     fn answer(node: u32, listed: &[u32], cluster: Option<u128>) -> Answer {
         let hello = Some(peers::hello(NodeId(node), Incarnation(0), None, None));
-        let founding = cluster.map(|id| Founding { cluster: ClusterId(id), founders: Vec::new() }.to_wire());
+        let founding = cluster.map(|id| wire::Founding { cluster: ClusterId(id).into(), ..Default::default() });
         (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding }))
     }
 
@@ -187,18 +191,18 @@ mod tests {
     #[test]
     fn the_lowest_id_founds_when_all_are_empty() {
         let founders = [1, 2, 3].map(ReplicaId::from).to_vec();
-        assert_eq!(decision(1, &[empty(2), empty(3)]), Ok(Founding { cluster: ClusterId(7), founders }));
+        assert_eq!(
+            decision(1, &[empty(2), empty(3)]),
+            Ok(Founding { cluster: ClusterId(7), founders, level: FeatureLevel::NEWEST })
+        );
         assert!(decision(2, &[empty(1), empty(3)]).unwrap_err().contains("node 1 has yet to found"));
     }
 
     #[test]
     fn a_cluster_starts_at_the_newest_level_that_all_founders_support() {
-        let old = (
-            NodeId(3),
-            Ok(Greeting { hello: Some(Hello { newest_level: 1, ..Hello::default() }), ..Greeting::default() }),
-        );
-        assert_eq!(common_level(&[empty(2), empty(3)]), FeatureLevel::NEWEST);
-        assert_eq!(common_level(&[empty(2), old]), FeatureLevel::V1);
+        let mut old = empty(3);
+        old.1.as_mut().unwrap().hello.as_mut().unwrap().newest_level = 1;
+        assert_eq!(decision(1, &[empty(2), old]).unwrap().level, FeatureLevel::V1);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use flotilla_model::FeatureLevel;
 use flotilla_storage::Storage;
 use tokio::sync::watch;
 
-use crate::{Error, Result};
+use crate::{Error, Result, store::on_disk};
 
 pub struct FolderLevel {
     storage: Arc<Storage>,
@@ -36,15 +36,15 @@ impl FolderLevel {
         self.current.subscribe()
     }
 
-    /// Does nothing unless the level is higher, and then blocks for a write to the disk. That is once in a release's life.
-    pub fn raise(&self, level: FeatureLevel) -> Result<()> {
+    /// Does nothing unless the level is higher.
+    pub async fn raise(&self, level: FeatureLevel) -> Result<()> {
         if level <= self.get() {
             return Ok(());
         }
         if level > FeatureLevel::NEWEST {
             return Err(Error::UnsupportedLevel(level));
         }
-        self.storage.raise_level(level)?;
+        on_disk(&self.storage, move |storage| storage.raise_level(level)).await?;
         if self.current.send_if_modified(|current| std::mem::replace(current, level.max(*current)) < level) {
             tracing::info!(feature_level = level.0, "raised the data folder's feature level");
         }

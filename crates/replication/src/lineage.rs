@@ -15,7 +15,7 @@ use std::{
     },
 };
 
-use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, Metadata, NodeId, nodes::Departure};
+use flotilla_model::{Address, Incarnation, LogId, Metadata, NodeId, nodes::Departure};
 use flotilla_storage::{Flush, Slot, Storage};
 use parking_lot::Mutex;
 use prost::Message;
@@ -124,16 +124,14 @@ impl Lineage {
         if let Some(expulsion) = verdict(theirs, &ours) {
             let _ = self.expulsion.set(expulsion);
         }
-        self.admit(&ours, theirs)?;
-        self.level.raise(FeatureLevel(theirs.level)).map_err(|error| error.to_string())
+        self.admit(&ours, theirs)
     }
 
     /// Ready, with the reason, when a peer that was met no longer belongs.
     pub async fn estranged(&self, theirs: &Hello) -> String {
         let (mut changed, mut level) = (self.changed.subscribe(), self.level.subscribe());
         loop {
-            let ours = self.hello();
-            if let Err(why) = self.admit(&ours, theirs).and(handshake::check_level(&ours, theirs)) {
+            if let Err(why) = self.admit(&self.hello(), theirs) {
                 return why;
             }
             tokio::select! {
@@ -212,7 +210,7 @@ impl Lineage {
                 "nodes {us} and {them} were recovered apart, with different nodes named as lost; stop one of them, \
                  and run `flotilla recover` on it again"
             )),
-            None => Ok(()),
+            None => handshake::check_levels(ours, theirs),
         }
     }
 }

@@ -33,7 +33,7 @@ use crate::{
     machine,
     peers::{Peers, Presence, Server},
     raft::Roster,
-    store::Replica,
+    store::{Replica, on_disk},
     timing,
     wire::{Checkpoint, Creation, RaftRequest, Wired, request, response},
 };
@@ -107,9 +107,11 @@ impl Node {
             None => {}
         }
         if lineage.founding().is_none() {
-            let founding = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await?.to_wire();
+            let founding = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await.to_wire();
             lineage.amend(|identity| identity.founding = Some(founding)).await?;
         }
+        let founding = Founding::from_field(lineage.founding());
+        lineage.level.raise(founding.level).await?;
         founding::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
         if let Some(expulsion) = lineage.expulsion.get() {
             return Err(Error::Expelled(*expulsion));
@@ -117,7 +119,6 @@ impl Node {
         if let Some(restoration) = lineage.restoration() {
             founding::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
-        let founding = Founding::from_field(lineage.founding());
         let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls, stop.clone());
         let (groups, calls, opened, elections) = Default::default();
         Ok(Arc::new(Self { founding, storage, groups, server, calls, peers, opened, elections, stop }))
@@ -183,14 +184,14 @@ impl Node {
     /// Makes replicas, durably, and starts them.
     pub async fn create<M: StateMachine>(&self, groups: Vec<NewGroup<M>>) -> Result<Vec<Group<M>>> {
         let logs = groups.into_iter().map(NewGroup::into_log).collect();
-        self.open(self.on_disk(|storage| storage.create_logs(logs)).await?).await
+        self.open(on_disk(&self.storage, |storage| storage.create_logs(logs)).await?).await
     }
 
     /// Stops replicas and deletes their data.
     pub async fn delete(&self, logs: BTreeSet<LogId>) -> Result<()> {
         let groups: Vec<_> = logs.iter().filter_map(|log| self.groups.write().remove(log)).collect();
         join_all(groups.iter().map(|group| group.stop())).await;
-        self.on_disk(move |storage| storage.delete_logs(&logs)).await
+        on_disk(&self.storage, move |storage| storage.delete_logs(&logs)).await
     }
 
     /// How many replicas are open, and how many of their entries have yet to be applied.
@@ -210,9 +211,9 @@ impl Node {
     }
 
     /// Raises this node's feature level for good, and with it that of every node and log of the cluster. A node that
-    /// does not support the level is cut off. This blocks.
-    pub fn raise_level(&self, level: FeatureLevel) -> Result<()> {
-        self.peers.lineage.level.raise(level)
+    /// does not support the level is cut off.
+    pub async fn raise_level(&self, level: FeatureLevel) -> Result<()> {
+        self.peers.lineage.level.raise(level).await
     }
 
     /// The reachable node that claims a group, whether or not this node has a replica of it.
@@ -302,14 +303,6 @@ impl Node {
         }
         self.opened.notify_one();
         Ok(groups)
-    }
-
-    async fn on_disk<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Storage) -> flotilla_storage::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let storage = self.storage.clone();
-        Ok(tokio::task::spawn_blocking(move || work(&storage)).await.unwrap_or(Err(flotilla_storage::Error::Closed))?)
     }
 
     async fn keep_tidy(self: Arc<Self>) {

@@ -41,6 +41,15 @@ pub fn collect<C: FromIterator<ReplicaId>>(replicas: Vec<flotilla_proto::peer::R
     replicas.into_iter().map(Wired::from_wire).collect()
 }
 
+/// Level 1 is left out, as release 0.1.0 leaves it.
+pub fn level_field(level: FeatureLevel) -> Option<u32> {
+    (level > FeatureLevel::V1).then_some(level.0)
+}
+
+pub fn level(field: Option<u32>) -> FeatureLevel {
+    field.map(FeatureLevel).unwrap_or_default()
+}
+
 impl Wired for ReplicaId {
     type Wire = flotilla_proto::peer::ReplicaId;
 

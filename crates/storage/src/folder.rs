@@ -31,11 +31,16 @@ impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
         let folder = Self { path: path.to_owned(), level: Mutex::default(), _lock: lock(path)? };
         let found = folder.read_level()?;
-        if found > FeatureLevel::NEWEST {
+        if let Some(found) = found.filter(|found| *found > FeatureLevel::NEWEST) {
             return Err(Error::NewerFormat { folder: folder.path, found: found.0 });
         }
-        *folder.level.lock() = found;
-        folder.heed_marks().map(|()| folder)
+        folder.heed_marks()?;
+        // A folder with no data may join a cluster that has not been upgraded, whatever it held before.
+        match found.filter(|_| folder.database().exists()) {
+            Some(found) => *folder.level.lock() = found,
+            None => folder.write_level(FeatureLevel::V1)?,
+        }
+        Ok(folder)
     }
 
     pub fn level(&self) -> FeatureLevel {
@@ -114,13 +119,9 @@ impl Folder {
         sync()
     }
 
-    /// A new folder starts at the first level, because it may join a cluster that has not been upgraded.
-    fn read_level(&self) -> Result<FeatureLevel> {
-        let Some(text) = self.read(FORMAT)? else {
-            return self.write_level(FeatureLevel::V1).map(|()| FeatureLevel::V1);
-        };
+    fn read_level(&self) -> Result<Option<FeatureLevel>> {
         let no_number = |_| self.unusable(io::Error::other("its FORMAT file holds no number"));
-        text.trim().parse().map(FeatureLevel).map_err(no_number)
+        self.read(FORMAT)?.map(|text| text.trim().parse().map(FeatureLevel).map_err(no_number)).transpose()
     }
 
     fn write_level(&self, level: FeatureLevel) -> Result<()> {

@@ -195,7 +195,7 @@ fn a_newer_format_is_refused_by_name() {
 }
 
 #[test]
-fn the_format_follows_the_feature_level_and_never_falls() {
+fn the_format_follows_the_feature_level_and_falls_only_when_the_data_is_gone() {
     use flotilla_model::FeatureLevel;
     let folder = TempDir::new().unwrap();
     let format = || fs::read_to_string(folder.path().join("FORMAT")).unwrap();
@@ -206,6 +206,10 @@ fn the_format_follows_the_feature_level_and_never_falls() {
     drop(storage);
     assert_eq!(format(), "2\n");
     assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V2);
+
+    fs::remove_dir_all(folder.path().join("rocksdb")).unwrap();
+    assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V1);
+    assert_eq!(format(), "1\n");
 }
 
 #[test]

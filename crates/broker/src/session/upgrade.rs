@@ -7,7 +7,7 @@ use flotilla_model::{
 use tokio::time;
 
 use super::Session;
-use crate::{Broker, blocking::off_thread, controller::ELECTION_PATIENCE};
+use crate::{Broker, controller::ELECTION_PATIENCE};
 
 impl Session {
     pub fn feature_level(&self) -> FeatureLevel {
@@ -41,8 +41,7 @@ impl Broker {
 
     async fn upgrade(&self) -> Result<()> {
         self.check_upgrade()?;
-        let node = self.node.clone();
-        let raised = off_thread(move || node.raise_level(FeatureLevel::NEWEST)).await;
+        let raised = self.node.raise_level(FeatureLevel::NEWEST).await;
         raised.map_err(|cause| ErrorKind::Internal.with(cause.to_string()))?;
 
         let recorded = self.once_metadata(|metadata| metadata.level >= FeatureLevel::NEWEST);

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use flotilla_client::Client;
+use flotilla_proto::v1::DescribeClusterResponse;
 
 use crate::output::{self, ask, can_ask};
 
@@ -15,11 +16,7 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub async fn run(self, client: &Client) -> Result<()> {
-        // Were the next call to reach a node of release 0.1, that node could say only that it does not know the call.
-        let nodes = client.describe_cluster().await?.nodes;
-        if let Some(old) = nodes.iter().find(|node| node.version.starts_with("0.1.")) {
-            bail!("the feature level cannot be raised: node {} runs release {}, so upgrade it", old.id, old.version);
-        }
+        refuse_first_release(&client.describe_cluster().await?)?;
         let preview = client.preview_upgrade().await?;
         let (from, to) = (preview.previous_level, preview.feature_level);
         if from == to {
@@ -34,4 +31,14 @@ impl Upgrade {
         }
         output::print(format_args!("Raised the feature level to {}", client.upgrade_cluster().await?.feature_level))
     }
+}
+
+/// A node of release 0.1 does not know the call that upgrades, and so cannot say what is wrong if that call reaches it.
+fn refuse_first_release(cluster: &DescribeClusterResponse) -> Result<()> {
+    let old = cluster.nodes.iter().filter(|node| node.version.starts_with("0.1."));
+    let old: Vec<_> =
+        old.map(|node| format!("node {} runs release {}, so upgrade it", node.id, node.version)).collect();
+    let is_raised = cluster.feature_level.is_some_and(|level| level > 1);
+    ensure!(is_raised || old.is_empty(), "the feature level cannot be raised: {}", old.join("; "));
+    Ok(())
 }

@@ -100,15 +100,21 @@ impl Peer for Server {
 
         let (lineage, stop) = (self.lineage.clone(), node.stop.clone());
         let ended = async move { stop.run_until_cancelled(lineage.estranged(&theirs)).await };
-        let (mut link, storage) = (Link { node, feed: None }, self.lineage.storage.clone());
+        let (raised, storage) = (self.lineage.clone(), self.lineage.storage.clone());
+        let mut link = Link { node, feed: None };
         let responses = requests
-            .map_ok(move |Request { id, body, level }| {
-                link.answer(FeatureLevel(level), body).map(move |body| Ok((id, body)))
-            })
+            .and_then(move |request| adopt_level(raised.clone(), request))
+            .map_ok(move |Request { id, body, .. }| link.answer(body).map(move |body| Ok((id, body))))
             .try_buffer_unordered(MAX_OPEN_REQUESTS)
             .map_ok(move |(id, body)| Response { id, body: Some(body), writes: storage.awaited_writes() });
         Ok(hello.chain(responses).take_until(ended).boxed().into())
     }
+}
+
+/// Holds a request back until the data folder is at the level of its sender.
+async fn adopt_level(lineage: Arc<Lineage>, request: Request) -> Result<Request, Status> {
+    let raised = lineage.level.raise(FeatureLevel(request.level)).await;
+    raised.map(|()| request).map_err(|error| Status::internal(error.to_string()))
 }
 
 struct Link {
@@ -118,10 +124,7 @@ struct Link {
 
 impl Link {
     /// Requests take effect here, in the order of the stream. Only the waiting is left to the future.
-    fn answer(&mut self, level: FeatureLevel, request: Option<request::Body>) -> BoxFuture<'static, response::Body> {
-        if let Err(error) = self.node.raise_level(level) {
-            return future::ready(response::Body::Refusal(error.to_string())).boxed();
-        }
+    fn answer(&mut self, request: Option<request::Body>) -> BoxFuture<'static, response::Body> {
         match request {
             Some(request::Body::Ping(_)) => self.pong().map(response::Body::Pong).boxed(),
             Some(request::Body::Raft(request)) => self.node.answer_raft(request),

@@ -12,6 +12,10 @@ mod replica;
 mod state;
 mod transfer;
 
+use std::sync::Arc;
+
+use flotilla_storage::Storage;
+
 pub use applier::Applier;
 pub use force::Inspection;
 pub use log_store::LogStore;
@@ -20,3 +24,12 @@ pub use transfer::Sending;
 
 #[cfg(test)]
 mod tests;
+
+/// Runs work that blocks on the disk, off the async threads.
+pub async fn on_disk<T: Send + 'static>(
+    storage: &Arc<Storage>,
+    work: impl FnOnce(&Storage) -> flotilla_storage::Result<T> + Send + 'static,
+) -> crate::Result<T> {
+    let storage = storage.clone();
+    Ok(tokio::task::spawn_blocking(move || work(&storage)).await.unwrap_or(Err(flotilla_storage::Error::Closed))?)
+}

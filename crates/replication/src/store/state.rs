@@ -25,7 +25,7 @@ impl State {
             applied: checkpoint.applied.map(Wired::from_wire),
             membership: wire::stored_membership(checkpoint),
             roster: Wired::from_field(checkpoint.roster.clone()),
-            level: checkpoint.level.map(FeatureLevel).unwrap_or_default(),
+            level: wire::level(checkpoint.level),
             machine: load_machine(&checkpoint.machine)?,
         })
     }
@@ -38,7 +38,7 @@ impl State {
             roster: Some(self.roster.to_wire()),
             machine: self.machine.save(),
             archive: None,
-            level: (self.level > FeatureLevel::V1).then_some(self.level.0),
+            level: wire::level_field(self.level),
         }
     }
 

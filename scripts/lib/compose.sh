@@ -41,6 +41,29 @@ up() {
     on_host cluster status --wait 60s
 }
 
+down() { compose down; }
+stop_broker() { compose stop "$1"; }
+kill_broker() { docker kill "$(compose ps --quiet "$1")"; }
+user_of() { compose exec -T "$1" stat --format %u /proc/1; }
+published_on() { inspect "$1" '{{range .NetworkSettings.Ports}}{{range .}}{{println .HostIp}}{{end}}{{end}}'; }
+show_logs() { compose logs --tail 30; }
+
+# Runs the image with the settings and the volume of broker $1. The other arguments are the command.
+run_as_broker() {
+    compose run --rm --no-deps -T "$@"
+}
+
+# Runs a container on the compose network. The arguments are those of `docker run`.
+run_on_network() {
+    timeout 120 docker run --rm --network "${PROJECT}_default" "$@"
+}
+
+# Removes the container of broker $1, and the volume $2.
+destroy_broker() {
+    compose rm --stop --force "$1"
+    docker volume rm "${PROJECT}_$2"
+}
+
 remove_cluster() {
     compose down --volumes --timeout 1 || true
     docker image rm "$IMAGE" >/dev/null

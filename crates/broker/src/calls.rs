@@ -14,10 +14,11 @@ use futures::{
     FutureExt,
     future::{self, BoxFuture},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Broker, Visitor, codec,
+    Broker, Visitor,
+    codec::{self, Pinned},
     groups::{Request, Survey},
     partition::{Latch, Position, Prepared},
     telemetry::Question,
@@ -108,7 +109,7 @@ impl Call {
 
 impl Broker {
     /// Sends a call, and returns what waits for its answer. A peer takes calls in the order in which they were sent.
-    pub(crate) async fn send<T: DeserializeOwned>(
+    pub(crate) async fn send<T: Pinned>(
         &self,
         node: NodeId,
         call: Call,
@@ -123,7 +124,7 @@ impl Broker {
         }))
     }
 
-    pub(crate) async fn call<T: DeserializeOwned>(&self, node: NodeId, call: Call) -> Result<T> {
+    pub(crate) async fn call<T: Pinned>(&self, node: NodeId, call: Call) -> Result<T> {
         self.send(node, call).await?.await
     }
 }
@@ -174,6 +175,6 @@ fn answer(broker: Arc<Broker>, call: Call) -> BoxFuture<'static, Bytes> {
     }
 }
 
-fn reply<T: Serialize>(answer: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<'static, Bytes> {
+fn reply<T: Pinned>(answer: impl Future<Output = Result<T>> + Send + 'static) -> BoxFuture<'static, Bytes> {
     answer.map(|answer| codec::encode(&answer)).boxed()
 }

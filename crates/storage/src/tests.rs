@@ -14,6 +14,7 @@ use super::*;
 
 mod bulk;
 mod damage;
+mod pins;
 
 fn only_log(storage: &Storage) -> Arc<Log> {
     let log = NewLog { id: LogId(7), topic: TopicId(1), creation: "made".into() };

@@ -7,7 +7,6 @@ use flotilla_model::{
     ErrorKind, GroupFault, GroupName, LogId, Result,
     limits::{MAX_COORDINATOR_BYTES, MAX_FETCH_WAIT_MS},
 };
-use serde::Serialize;
 use tokio::{sync::oneshot, time};
 
 use super::{
@@ -17,7 +16,10 @@ use super::{
     coordinator::{Turn, not_coordinator, summarize},
     member,
 };
-use crate::{Broker, codec};
+use crate::{
+    Broker,
+    codec::{self, Pinned},
+};
 
 /// Members that are in may go on where newcomers are refused, so that a full coordinator does not break its groups.
 const MEMBERS_HEADROOM_BYTES: usize = MAX_COORDINATOR_BYTES;
@@ -39,7 +41,7 @@ impl Broker {
     }
 }
 
-fn encoded<T: Serialize>(result: Result<T>) -> Bytes {
+fn encoded<T: Pinned>(result: Result<T>) -> Bytes {
     codec::encode(&result)
 }
 

@@ -18,7 +18,7 @@ use super::{
 use crate::codec;
 
 #[derive(Default, Serialize, Deserialize)]
-enum Members {
+pub(crate) enum Members {
     #[default]
     None,
     Classic(Classic),

@@ -10,6 +10,8 @@ mod reading;
 mod replica;
 mod reservation;
 mod retention;
+#[cfg(test)]
+pub(crate) mod samples;
 mod state;
 #[cfg(test)]
 mod tests;

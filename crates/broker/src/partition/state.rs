@@ -25,9 +25,9 @@ mod tests;
 
 /// There is one for each batch, so these are protobuf, which is compact.
 #[derive(Clone, PartialEq, prost::Message)]
-struct Envelope {
+pub struct Envelope {
     #[prost(oneof = "Command", tags = "1, 2, 3, 4, 8")]
-    command: Option<Command>,
+    pub command: Option<Command>,
 }
 
 #[derive(Clone, PartialEq, prost::Oneof)]

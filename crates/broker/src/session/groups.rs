@@ -8,13 +8,12 @@ use flotilla_model::{
 };
 use flotilla_record::partition_for_key;
 use futures::future::try_join_all;
-use serde::de::DeserializeOwned;
 
 use super::{Routing, Session, lookup::LOOKUP_PATIENCE};
 use crate::{
     Partition, Position,
     calls::Call,
-    codec,
+    codec::{self, Pinned},
     groups::{
         Commit, Committer, GroupDescription, GroupSummary, MemberId, Progress, Request,
         assigned::{Assignment, Heartbeat},
@@ -181,7 +180,7 @@ impl Session {
     }
 
     /// Every request to a coordinator is safe to repeat, so a lost answer is just `Unavailable`.
-    pub(crate) async fn ask<T: DeserializeOwned>(&self, group: &GroupName, request: Request) -> Result<T> {
+    pub(crate) async fn ask<T: Pinned>(&self, group: &GroupName, request: Request) -> Result<T> {
         match request {
             Request::Describe | Request::Positions => self.require_sight(Resource::Group(group))?,
             Request::Delete => self.require(Right::Admin, Resource::Group(group))?,

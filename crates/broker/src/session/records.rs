@@ -11,13 +11,13 @@ use flotilla_model::{
 };
 use flotilla_record::Compression;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
-use serde::de::DeserializeOwned;
 
 use super::{Routing, Session};
 use crate::{
     Appended, Extent, Fetched, Located, Partition, Position,
     broker::WRITE_BUDGET_BYTES,
     calls::Call,
+    codec::Pinned,
     now_ms,
     partition::{Latch, Prepared, Replica},
 };
@@ -183,7 +183,7 @@ impl Session {
         }
     }
 
-    pub(super) async fn on_leader<T: DeserializeOwned, F: Future<Output = Result<T>>>(
+    pub(super) async fn on_leader<T: Pinned, F: Future<Output = Result<T>>>(
         &self,
         partition: &Partition,
         forwarded: Call,

@@ -10,12 +10,12 @@ use std::{
 use flotilla_model::{ErrorKind, GroupFault, GroupName, LogId, Offset, Result, Topic, TopicId};
 use flotilla_record::Record;
 use futures::{FutureExt, future::BoxFuture};
-use serde::de::DeserializeOwned;
 use tokio::time;
 
 use super::{Ack, Event, Subscription, extents::Extents, goal::Goal};
 use crate::{
     Page, Partition, Position, Session,
+    codec::Pinned,
     groups::{
         MemberId, Request,
         assigned::{Assignment, Heartbeat},
@@ -83,7 +83,7 @@ impl Member {
 
     /// `None` if the coordinator no longer counts it as a member. Only a heartbeat can tell whether it was dropped, and
     /// may join again, or was replaced, and must not.
-    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>> {
+    pub async fn ask<T: Pinned>(&self, request: Request) -> Result<Option<T>> {
         match self.session.patiently(|| self.session.ask(&self.group, request.clone())).await {
             Err(error)
                 if matches!(error.kind, ErrorKind::Group(GroupFault::UnknownMember | GroupFault::FencedEpoch)) =>

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use flotilla_model::{GroupName, LogId, NodeId, Result};
 use futures::future::join_all;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use tokio::time;
 
 use self::history::History;
@@ -26,7 +26,12 @@ pub use self::{
     history::{LAG_INTERVAL, TRAFFIC_INTERVAL},
     meters::{Meters, Traffic},
 };
-use crate::{Broker, Extent, calls::Call, codec, now_ms};
+use crate::{
+    Broker, Extent,
+    calls::Call,
+    codec::{self, Pinned},
+    now_ms,
+};
 
 #[derive(Default)]
 pub struct Telemetry {
@@ -93,7 +98,7 @@ impl Broker {
     }
 
     /// The answers of this node, and of the others that give one.
-    pub(crate) async fn ask_all<T: DeserializeOwned>(&self, question: Question) -> BTreeMap<NodeId, T> {
+    pub(crate) async fn ask_all<T: Pinned>(&self, question: Question) -> BTreeMap<NodeId, T> {
         let question = &question;
         let ask = |node| async move {
             let answer: Result<T> = match node == self.node.id() {
@@ -106,7 +111,7 @@ impl Broker {
     }
 
     pub(crate) async fn observe(&self, question: Question) -> Bytes {
-        fn answer(found: impl Serialize) -> Bytes {
+        fn answer(found: impl Pinned) -> Bytes {
             codec::encode(&Result::<_>::Ok(found))
         }
         let history = &self.telemetry.history;

@@ -2,7 +2,6 @@ use flotilla_model::{ClusterId, Command, Entropy, Home, TopicChange, TopicId, To
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::codec;
 
 const SESSION: Duration = Duration::from_secs(10);
 
@@ -158,7 +157,7 @@ proptest! {
         events in prop::collection::vec(event(), 0..200),
     ) {
         let mut world = World::new(style, &[("a", 3)]);
-        let mut saved = codec::encode(&world.group);
+        let mut saved = rmp_serde::to_vec_named(&world.group).unwrap();
         for event in events {
             match event {
                 Event::Subscribe(id, topics) => world.subscribe(id, topics),
@@ -172,14 +171,14 @@ proptest! {
                 Event::Grow(topic) => world.grow(topic, 2),
                 Event::Pass(seconds) => world.pass(Duration::from_secs(seconds)),
                 Event::Failover => {
-                    world.group = codec::decode(&saved).unwrap();
+                    world.group = rmp_serde::from_slice(&saved).unwrap();
                     world.group.resume(world.now);
                     world.group.refresh(&world.metadata);
                 }
                 Event::Beat(..) | Event::Leave(_) => {}
             }
             if std::mem::take(&mut world.group.changed) {
-                saved = codec::encode(&world.group);
+                saved = rmp_serde::to_vec_named(&world.group).unwrap();
             }
             prop_assert!(!world.has_two_owners());
         }

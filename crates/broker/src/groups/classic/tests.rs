@@ -171,7 +171,7 @@ fn a_partition_stays_anothers_when_its_reader_leaves() {
 #[test]
 fn a_new_coordinator_carries_on() {
     let mut story = Story::stable(&["a", "b"]);
-    story.group = crate::codec::decode(&crate::codec::encode(&story.group)).unwrap();
+    story.group = rmp_serde::from_slice(&rmp_serde::to_vec_named(&story.group).unwrap()).unwrap();
     story.group.resume(story.now);
     assert_eq!(story.heartbeat("a"), Ok(()));
     story.pass_with(SESSION, &["a"]);

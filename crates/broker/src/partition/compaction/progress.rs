@@ -20,7 +20,7 @@ pub struct Progress {
     pub last: IndexRow,
     /// The size of all the batches whose entries have been released.
     #[prost(uint64, tag = "2")]
-    released_bytes: u64,
+    pub released_bytes: u64,
     /// The archive has no tombstone before this offset. If it is absent, there is none at all.
     #[prost(uint64, optional, tag = "3")]
     pub first_tombstone: Option<u64>,

@@ -1,10 +1,7 @@
 use flotilla_model::{Home, Settings, TopicId, TopicName};
 
 use super::*;
-use crate::{
-    codec,
-    processing::plan::{Outlet, Role, Route},
-};
+use crate::processing::plan::{Outlet, Role, Route};
 
 fn mark(epoch: u32, offset: u64) -> Mark {
     Mark { epoch, offset, ..Mark::default() }
@@ -28,7 +25,7 @@ fn step(flows: &mut Flows, serial: u64, step: Step) -> Result<(u64, u64)> {
 fn a_log_takes_each_output_once_even_after_a_restart() {
     let mut flows = Flows::default();
     assert!(admits(&mut flows, mark(1, 0), mark(1, 5)));
-    let mut flows: Flows = codec::decode(&codec::encode(&flows)).unwrap();
+    let mut flows: Flows = rmp_serde::from_slice(&rmp_serde::to_vec_named(&flows).unwrap()).unwrap();
     assert!(!admits(&mut flows, mark(1, 5), mark(1, 8)));
     assert!(admits(&mut flows, mark(1, 6), mark(1, 8)));
     assert!(admits(&mut flows, mark(70_000, 3), mark(70_000, 3)), "a recovered source uses offsets again");

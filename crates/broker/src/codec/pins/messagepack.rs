@@ -1,0 +1,45 @@
+//! The roots that are MessagePack, and the facts in their bytes.
+
+use rmpv::Value;
+
+use super::{
+    Facts, Reencode, Root,
+    sampler::{self, REPEATS, TEXT},
+};
+use crate::codec::{self, Pinned};
+
+pub fn root<T: Pinned>(name: &'static str) -> Root {
+    let samples = sampler::samples(name, |sampler| Ok(codec::encode(&T::deserialize(sampler)?).into()));
+    let reencode: Reencode = |bytes| Ok(codec::encode(&codec::decode::<T>(bytes).map_err(|cause| cause.0)?).into());
+    Root { name, samples, reencode, facts }
+}
+
+pub(super) fn facts(name: &str, mut bytes: &[u8]) -> Facts {
+    let mut facts = Facts::new();
+    collect(name, &rmpv::decode::read_value(&mut bytes).expect("a pin is MessagePack"), &mut facts);
+    facts
+}
+
+fn collect(place: &str, value: &Value, facts: &mut Facts) {
+    match value {
+        Value::Array(items) if items.len() == REPEATS && items.iter().all(|item| *item == items[0]) => {
+            facts.insert(format!("{place} = a list with repeats"));
+            collect(&format!("{place}[0]"), &items[0], facts);
+        }
+        Value::Array(items) if !items.is_empty() => {
+            items.iter().enumerate().for_each(|(index, item)| collect(&format!("{place}[{index}]"), item, facts));
+        }
+        Value::Map(entries) if !entries.is_empty() => {
+            for (key, value) in entries {
+                // MessagePack has only maps. A key that the sampler did not make is the name of a field or a variant.
+                if let Some(name) = key.as_str().filter(|key| !["", TEXT].contains(key)) {
+                    collect(&format!("{place}.{name}"), value, facts);
+                } else {
+                    collect(&format!("{place}{{key}}"), key, facts);
+                    collect(&format!("{place}{{value}}"), value, facts);
+                }
+            }
+        }
+        leaf => facts.extend([format!("{place} = {leaf}")]),
+    }
+}

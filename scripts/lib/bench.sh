@@ -17,7 +17,7 @@ build_release() {
     have cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     need_packages g++ make libclang-dev
     say "Building a release. The first one compiles RocksDB: about 15 minutes on two cores"
-    # Either variable would cost RocksDB its hardware checksums.
+    # The figures are for the binary that users install, so this takes neither the prebuilt RocksDB nor any flags.
     env --unset ROCKSDB_LIB_DIR --unset RUSTFLAGS cargo build --locked --release --bin flotilla
     FLOTILLA=$(realpath "${CARGO_TARGET_DIR:-target}/release/flotilla")
 }

@@ -5,6 +5,7 @@ mod access;
 mod bench;
 mod benchmarks;
 mod chaos;
+mod checksums;
 mod cli;
 mod client;
 mod cluster;

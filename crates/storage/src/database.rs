@@ -10,7 +10,7 @@ use rocksdb::{
 };
 
 use crate::{
-    Error, Result, Tuning,
+    Error, Result, Tuning, checksum,
     family::Family,
     folder::Folder,
     framing,
@@ -63,6 +63,7 @@ impl Database {
             }
             opened => opened?,
         };
+        checksum::log_implementation();
         let tally = Tally::check(&folder, &rocks)?;
         let (overrides, in_force) = (Mutex::new(overrides), Mutex::new(in_force));
         Ok(Arc::new(Self { rocks, tuning, tally, family_options, overrides, in_force, folder }))

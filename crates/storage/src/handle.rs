@@ -1,4 +1,4 @@
-//! Handles to column families. This is the project's only `unsafe` code.
+//! Handles to column families, through RocksDB's C interface, which takes `unsafe` code.
 //!
 //! RocksDB rewrites and rereads the options of every family whenever it is asked for new ones, and its binding asks for
 //! one at a time. A thousand topics took over two minutes that way. The C interface makes any number in one call.

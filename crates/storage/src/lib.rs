@@ -12,6 +12,7 @@
 mod archive;
 mod bulk;
 mod cache;
+mod checksum;
 mod database;
 mod error;
 mod family;

@@ -15,6 +15,7 @@ mod disks;
 mod groups;
 mod grpc;
 mod harness;
+mod interfaces;
 mod kafka;
 mod models;
 mod processors;

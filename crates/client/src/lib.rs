@@ -36,8 +36,3 @@ pub use flotilla_record::{Compression, Header, Record};
 pub use flotilla_tls::Credentials;
 pub use group::{GroupConsumer, GroupEvent, GroupOptions, Receipt};
 pub use producer::{Delivery, Message, Producer, ProducerOptions, ProducerStats};
-
-/// Compiles the examples in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-client.md")]
-struct Manual;

@@ -16,6 +16,8 @@ mod consume;
 mod dev;
 mod exit;
 mod group;
+#[cfg(test)]
+mod interfaces;
 mod kafka_topics;
 mod line_format;
 mod moment;

@@ -4,7 +4,7 @@ mod browser;
 mod cluster;
 mod groups;
 mod guards;
-mod http;
+pub mod http;
 mod logins;
 mod monitoring;
 mod processors;
@@ -14,7 +14,7 @@ mod topics;
 use crate::harness::{Cluster, eventually};
 
 /// The flag that gives every node of a cluster a console, on a port of the system's choice.
-fn http_flag(cluster: &Cluster) -> String {
+pub fn http_flag(cluster: &Cluster) -> String {
     format!("--http-listen {}:0", cluster.address(1).ip())
 }
 
@@ -26,7 +26,7 @@ async fn start(founders: u32) -> Cluster {
 }
 
 /// The address of a node's console, which it logs.
-async fn console(cluster: &Cluster, node: u32) -> String {
+pub async fn console(cluster: &Cluster, node: u32) -> String {
     let find = |log: String| {
         let line = log.lines().find(|line| line.contains("serving the console"))?;
         Some(line[line.find("http")?..].split(['"', ' ']).next()?.to_owned())

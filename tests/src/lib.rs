@@ -12,6 +12,7 @@ mod cluster;
 mod compaction;
 mod console;
 mod disks;
+mod formats;
 mod groups;
 mod grpc;
 mod harness;

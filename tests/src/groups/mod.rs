@@ -7,7 +7,7 @@ mod positions;
 mod refusals;
 mod shared;
 mod single;
-mod subscriber;
+pub mod subscriber;
 
 use std::ops::Range;
 

@@ -21,7 +21,7 @@ use super::{PATIENCE, promptly};
 
 /// A connection to one node. It connects on first use, and retries no call.
 #[derive(Clone)]
-pub struct Grpc(Channel);
+pub struct Grpc(pub Channel);
 
 impl Grpc {
     pub fn to(address: SocketAddr) -> Self {

@@ -20,3 +20,14 @@ need_chaos_binaries() {
     [[ -x $CHAOS_RUNNER ]] || die "CHAOS_RUNNER is '$CHAOS_RUNNER', which is not the tests' executable"
     export CHAOS_RUNNER FLOTILLA_TEST_BINARY=$FLOTILLA
 }
+
+check_seed() {
+    [[ $CHAOS_SEED =~ ^[0-9]{1,19}$ ]] || die "--seed takes a number of up to 19 digits, not '$CHAOS_SEED'"
+}
+
+# Takes the full name of a test that only a script runs.
+run_ignored_test() {
+    # A name that matches no test would count as a pass.
+    [[ $("$CHAOS_RUNNER" --list --ignored --exact "$1") == "$1"* ]] || die "$CHAOS_RUNNER has no ignored test $1"
+    "$CHAOS_RUNNER" --ignored --no-capture --exact "$1"
+}

@@ -10,6 +10,7 @@ mod record;
 mod runner;
 mod stage;
 mod stored;
+mod upgrade;
 mod workloads;
 
 use std::env;
@@ -56,12 +57,16 @@ async fn scripted_on_containers() {
 
 fn scripted_plan() -> Plan {
     Plan {
-        seed: option("CHAOS_SEED").parse().expect("the seed must be a number below 2^64"),
+        seed: seed(),
         duration: parse_duration(&option("CHAOS_DURATION")).unwrap_or_else(|error| panic!("--duration: {error}")),
         only: option("CHAOS_FAULTS").split_terminator(',').map(|name| name.trim().to_owned()).collect(),
     }
 }
 
+fn seed() -> u64 {
+    option("CHAOS_SEED").parse().expect("the seed must be a number below 2^64")
+}
+
 fn option(variable: &str) -> String {
-    env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run this test through scripts/chaos"))
+    env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run this test through its script"))
 }

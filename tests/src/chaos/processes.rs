@@ -57,13 +57,17 @@ pub enum Fault {
 use Fault::*;
 
 pub struct Processes {
-    cluster: Cluster,
+    pub cluster: Cluster,
     paused: Vec<u32>,
 }
 
 impl Processes {
     pub async fn start(nodes: u32) -> Self {
-        Self { cluster: Cluster::plan(nodes).with_faulty_disks().proxied().await.launch().await, paused: Vec::new() }
+        Self::launch(Cluster::plan(nodes)).await
+    }
+
+    pub async fn launch(planned: Cluster) -> Self {
+        Self { cluster: planned.with_faulty_disks().proxied().await.launch().await, paused: Vec::new() }
     }
 
     /// The first of the `nodes` is the victim.
@@ -159,7 +163,8 @@ impl Processes {
         assert_sound(stage);
     }
 
-    async fn heal(&mut self) {
+    /// Ends every fault, starts the nodes that are down, and waits until all of them serve.
+    pub async fn heal(&mut self) {
         let cluster = &mut self.cluster;
         cluster.heal();
         self.paused.drain(..).for_each(|node| cluster.resume(node));

@@ -64,7 +64,7 @@ impl Plan {
 }
 
 /// Prints the command that repeats a run, if the run fails.
-struct Rerun(String);
+pub struct Rerun(pub String);
 
 impl Drop for Rerun {
     fn drop(&mut self) {
@@ -78,15 +78,30 @@ pub async fn run(target: impl Target, plan: Plan) {
     let faults = if plan.only.is_empty() { String::new() } else { format!(" --faults {}", plan.only.join(",")) };
     let (seed, seconds) = (plan.seed, plan.duration.as_secs());
     let _rerun = Rerun(format!("scripts/chaos --seed {seed} --duration {seconds}s {}{faults}", target.options()));
-    perform(target, &plan).await;
+    perform(target, &plan, async |rounds| {
+        let start = Instant::now();
+        while rounds.score.faults < rounds.faults.len() || start.elapsed() < plan.duration {
+            rounds.strike().await;
+        }
+    })
+    .await;
 }
 
-async fn perform(mut target: impl Target, plan: &Plan) {
+/// Runs the workloads for as long as `script` takes, and then checks the history and the replicas.
+pub async fn perform<T: Target>(mut target: T, plan: &Plan, script: impl AsyncFnOnce(&mut Rounds<T>)) {
     let stage = Stage::new(target.addresses(), target.folder()).await;
     stage.say(&format!("seed {}, with the history in {}", plan.seed, target.folder().display()));
-    let mut score = Score::default();
+    let mut rounds = Rounds {
+        faults: plan.choose(target.faults()),
+        target: &mut target,
+        stage: &stage,
+        deck: Vec::new(),
+        dice: StdRng::seed_from_u64(plan.seed),
+        score: Score::default(),
+    };
     let striking = async {
-        strike(&mut target, plan, &stage, &mut score).await;
+        stage.wait_for_pulses().await;
+        script(&mut rounds).await;
         stage.end();
         // A workload may spend one wait on finding out what to report.
         sleep(3 * PATIENCE).await;
@@ -98,23 +113,32 @@ async fn perform(mut target: impl Target, plan: &Plan) {
         () = keep_checking(&stage) => {}
     }
     assert_sound(&stage);
-    compare_replicas(&mut target, &stage).await;
+    compare_replicas(rounds.target, &stage).await;
     assert_sound(&stage);
 
-    score.acknowledged = stage.checker().acknowledged();
+    let score = Score { acknowledged: stage.checker().acknowledged(), ..rounds.score };
     assert_eq!(score.shortfall(plan.duration), None, "the run proves too little: {score:?}");
     stage.say(&format!("seed {} passed: {score:?}", plan.seed));
 }
 
-/// Deals the faults like a deck of cards, shuffled anew when it runs out.
-async fn strike(target: &mut impl Target, plan: &Plan, stage: &Stage, score: &mut Score) {
-    let (faults, mut dice, mut deck) = (plan.choose(target.faults()), StdRng::seed_from_u64(plan.seed), Vec::new());
-    stage.wait_for_pulses().await;
-    let start = Instant::now();
-    while score.faults < faults.len() || start.elapsed() < plan.duration {
+/// A cluster whose workloads are running, and the faults that are left to deal to it.
+pub struct Rounds<'a, T: Target> {
+    pub target: &'a mut T,
+    pub stage: &'a Stage,
+    faults: Vec<T::Fault>,
+    deck: Vec<T::Fault>,
+    dice: StdRng,
+    score: Score,
+}
+
+impl<T: Target> Rounds<'_, T> {
+    /// Strikes with the next fault, heals it, and waits for every workload to get further. The faults are dealt like a
+    /// deck of cards, shuffled anew when it runs out.
+    pub async fn strike(&mut self) {
+        let Self { target, stage, faults, deck, dice, score } = self;
         if deck.is_empty() {
-            deck.clone_from(&faults);
-            deck.shuffle(&mut dice);
+            deck.clone_from(faults);
+            deck.shuffle(dice);
         }
         let (fault, epochs) = (deck.pop().unwrap(), leader_epochs(stage).await);
         stage.say(&format!("fault {}: {fault:?}", score.faults + 1));

@@ -33,7 +33,7 @@ pub fn repository() -> &'static Path {
 
 /// `flotilla` with these arguments, which are split at spaces.
 pub fn flotilla(arguments: &str) -> Cli {
-    Cli::new(binary()).args(arguments.split_whitespace())
+    Cli::new(binary()).words(arguments)
 }
 
 /// Python with the pinned packages, at the top of the checkout.
@@ -67,6 +67,11 @@ impl Cli {
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.command.args(arguments);
         self
+    }
+
+    /// Adds arguments, which are split at spaces.
+    pub fn words(self, arguments: &str) -> Self {
+        self.args(arguments.split_whitespace())
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {

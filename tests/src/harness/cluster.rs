@@ -11,7 +11,7 @@ use std::{
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use super::{Addresses, Cli, Grpc, disks, eventually, flotilla, network::Network, node::Node};
+use super::{Addresses, Cli, Grpc, binary, disks, eventually, flotilla, network::Network, node::Node};
 
 /// Nodes are numbered from 1. Dropping the cluster kills them, and fails the test if one panicked or exited by itself.
 pub struct Cluster {
@@ -19,6 +19,8 @@ pub struct Cluster {
     nodes: BTreeMap<u32, Node>,
     /// Nodes that have left the cluster, and have not been started since.
     departed: BTreeSet<u32>,
+    /// The nodes that run some other binary than the one under test.
+    binaries: BTreeMap<u32, PathBuf>,
     network: Option<Network>,
     disk_library: Option<PathBuf>,
     log_filter: String,
@@ -40,6 +42,7 @@ impl Cluster {
             founders: (1..=founders).collect(),
             nodes: BTreeMap::new(),
             departed: BTreeSet::new(),
+            binaries: BTreeMap::new(),
             network: None,
             disk_library: None,
             log_filter: env::var("FLOTILLA_LOG").unwrap_or_default(),
@@ -71,6 +74,15 @@ impl Cluster {
     pub fn with_flags(mut self, flags: &str) -> Self {
         flags.clone_into(&mut self.flags);
         self
+    }
+
+    /// Chooses the `flotilla` that a node runs from its next start on, such as that of an earlier release.
+    pub fn set_binary(&mut self, id: u32, binary: &Path) {
+        self.binaries.insert(id, binary.to_owned());
+    }
+
+    pub fn binary_of(&self, id: u32) -> PathBuf {
+        self.binaries.get(&id).cloned().unwrap_or_else(binary)
     }
 
     /// Starts the founders of a planned cluster, and waits until it is healthy.
@@ -121,13 +133,15 @@ impl Cluster {
     pub fn serve_on(&self, id: u32, data_dir: &Path) -> Cli {
         let (listen, peer_listen, peers) = (self.address(id), self.addresses.peer(id), self.peers_of(id));
         let flags = format!("serve --node-id {id} --listen {listen} --peer-listen {peer_listen} --peers {peers}");
-        let serve = flotilla(&format!("{flags} {}", self.flags)).arg("--data-dir").arg(data_dir).env("NO_COLOR", "1");
+        let serve = Cli::new(self.binary_of(id)).words(&flags).words(&self.flags);
+        let serve = serve.arg("--data-dir").arg(data_dir).env("NO_COLOR", "1");
         if self.log_filter.is_empty() { serve } else { serve.env("FLOTILLA_LOG", &self.log_filter) }
     }
 
     /// The command that recovers the cluster from a node's folder.
     pub fn recover(&self, id: u32, flags: &str) -> Cli {
-        self.on_disk_of(id, flotilla(&format!("recover {flags}")).arg("--data-dir").arg(self.data_dir(id)))
+        let recover = Cli::new(self.binary_of(id)).arg("recover").words(flags);
+        self.on_disk_of(id, recover.arg("--data-dir").arg(self.data_dir(id)))
     }
 
     fn peers_of(&self, id: u32) -> String {

@@ -15,7 +15,10 @@ use nix::{
 use tokio::sync::mpsc;
 
 use super::{node_with_topic, shell};
-use crate::harness::{Cluster, Running, eventually, promptly};
+use crate::{
+    formats,
+    harness::{Cluster, Running, eventually, promptly},
+};
 
 const WIPE_LINE: &str = "\u{1b}[2K";
 
@@ -170,5 +173,17 @@ async fn apply_asks_before_it_lowers_retention() {
         terminal.type_in(answer);
         assert_eq!(apply.finish().await.code, Some(code));
         assert_eq!(cluster.cli(&format!("plan {arguments} --exit-code")).run().await.code, Some(drift));
+    }
+}
+
+#[tokio::test]
+async fn upgrade_asks_first() {
+    let (cluster, mut terminal) = (formats::first_release(Cluster::plan(3)).await, Terminal::open());
+    for (answer, code, level) in [("\n", 1, 1), ("y\n", 0, 2)] {
+        let upgrade = terminal.start(&cluster, "flotilla cluster upgrade <$TTY 2>$TTY");
+        assert!(terminal.shows("[y/N]").await.contains("from 1 to 2, though no node can go back"));
+        terminal.type_in(answer);
+        assert_eq!(upgrade.finish().await.code, Some(code));
+        assert_eq!(cluster.any().cluster().await.unwrap().feature_level, Some(level));
     }
 }

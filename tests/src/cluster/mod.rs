@@ -4,6 +4,7 @@ mod acknowledgement;
 mod catch_up;
 mod cut_links;
 mod failover;
+mod feature_level;
 mod membership;
 mod partitions;
 mod resizing;

@@ -10,6 +10,7 @@ mod monitoring;
 mod processors;
 mod records;
 mod topics;
+mod upgrade;
 
 use crate::harness::{Cluster, eventually};
 

@@ -10,7 +10,16 @@ mod nodes;
 mod set;
 mod shown;
 
+use flotilla_model::FeatureLevel;
+
 use self::{nodes::Nodes, set::Set};
+use crate::harness::Cluster;
+
+/// Starts three planned nodes on the folders of release 0.1.0. That gives a cluster at feature level 1.
+pub async fn first_release(cluster: Cluster) -> Cluster {
+    Set::released()[0].unpack_data(&cluster).await;
+    cluster.launch().await
+}
 
 #[tokio::test]
 async fn the_data_of_every_released_format_opens_and_takes_more_writes() {
@@ -39,5 +48,8 @@ async fn check(set: &Set) {
     written.assert_still_shown(&nodes, "after more writes and a restart").await;
     assert_eq!(nodes.formats(), [set.format; 3], "a FORMAT file changed, though nobody asked for an upgrade");
 
-    // UPGRADE: run `cluster upgrade --yes` here, restart the nodes, and call `written.assert_still_shown` again.
+    nodes.admin("cluster upgrade --yes").await;
+    nodes.restart().await;
+    written.assert_still_shown(&nodes, "after the feature level was raised").await;
+    assert_eq!(nodes.formats(), [FeatureLevel::NEWEST.0; 3]);
 }

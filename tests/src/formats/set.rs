@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{nodes::Nodes, shown::Shown};
-use crate::harness::{Cli, repository};
+use crate::harness::{Cli, Cluster, repository};
 
 const ARCHIVE: &str = "folders.tar.gz";
 const SHOWN: &str = "shown.json";
@@ -52,12 +52,16 @@ impl Set {
 
     /// Gives the set's folders to nodes that have not run yet.
     pub async fn unpack(&self, nodes: &Nodes) {
-        let extract = |to: &Path| self.tar("--extract --no-same-owner --touch --directory").arg(to);
-        extract(nodes.cluster.folder()).args(DATA_FOLDERS).run().await.success();
-        extract(&nodes.path("")).arg(USERS).run().await.success();
+        self.unpack_data(&nodes.cluster).await;
+        self.extract(&nodes.path(""), &[USERS]).await;
         for user in fs::read_dir(nodes.path(USERS)).unwrap() {
             nodes.give_ca_to(&user.unwrap().path());
         }
+    }
+
+    /// The same, without the users' certificates.
+    pub async fn unpack_data(&self, cluster: &Cluster) {
+        self.extract(cluster.folder(), &DATA_FOLDERS).await;
     }
 
     pub fn shown(&self) -> Shown {
@@ -66,6 +70,10 @@ impl Set {
 
     pub fn record(&self, shown: &Shown) {
         fs::write(self.folder.join(SHOWN), shown.to_string()).unwrap();
+    }
+
+    async fn extract(&self, to: &Path, folders: &[&str]) {
+        self.tar("--extract --no-same-owner --touch --directory").arg(to).args(folders).run().await.success();
     }
 
     fn tar(&self, flags: &str) -> Cli {

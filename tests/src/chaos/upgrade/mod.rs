@@ -72,6 +72,25 @@ async fn a_cluster_founded_by_both_releases_starts_at_the_old_level() {
     }
 }
 
+/// The two that were declared lost are a majority, and would go on as a second cluster if they did not learn of it.
+#[tokio::test]
+#[ignore = "scripts/test-upgrade runs it"]
+async fn old_nodes_that_were_declared_lost_are_fenced_after_an_upgrade() {
+    let (releases, mut cluster) = (Releases::find().await, Cluster::plan(3));
+    [2, 3].into_iter().for_each(|node| cluster.set_binary(node, &releases.old.binary));
+    cluster.restart_all().await;
+    cluster.kill_all();
+    cluster.recover(1, "--yes").run().await.success();
+    [2, 3].into_iter().for_each(|node| cluster.forget(node));
+    cluster.restart_all().await;
+    level::raise(&cluster, 1).await.success();
+
+    for node in [2, 3] {
+        cluster.spawn(node);
+        assert!(cluster.wait_for_failure(node).await.contains("is fenced"));
+    }
+}
+
 /// Takes every node to the new release, and the first of them back and forward again.
 async fn replace_the_binaries(rounds: &mut Rounds<'_>, releases: &Releases, [first, second, third]: [u32; 3]) {
     let Releases { old, new } = releases;

@@ -14,8 +14,8 @@ need_chaos_binaries() {
     if [[ -z ${CHAOS_RUNNER:-} ]]; then
         need_rust
         say "Building the tests"
-        CHAOS_RUNNER=$(cargo test --locked --workspace --lib --no-run --message-format json-render-diagnostics |
-            sed --quiet --regexp-extended 's|.*"executable":"([^"]*/flotilla_tests-[^"]*)".*|\1|p')
+        CHAOS_RUNNER=$(cargo test --locked --workspace --test process --no-run --message-format json-render-diagnostics |
+            sed --quiet --regexp-extended 's|.*"executable":"([^"]*/process-[^"]*)".*|\1|p')
     fi
     [[ -x $CHAOS_RUNNER ]] || die "CHAOS_RUNNER is '$CHAOS_RUNNER', which is not the tests' executable"
     export CHAOS_RUNNER FLOTILLA_TEST_BINARY=$FLOTILLA

@@ -72,12 +72,17 @@ find_prebuilt_rocksdb() {
     export ROCKSDB_LIB_DIR=$prefix/lib
 }
 
+# With all of the workspace and one small test selected, dependencies get the features that they have in the tests, and
+# so are built only once. Arguments go to cargo.
+build_flotilla() {
+    cargo build --locked --workspace --bin flotilla --test version "$@"
+}
+
 # Builds the debug binary, and sets FLOTILLA to its path.
 need_flotilla() {
     need_rust
     say "Building flotilla"
-    # With all of the workspace selected, dependencies get the features that they have in the tests, and are built once.
-    cargo build --locked --workspace --bin flotilla
+    build_flotilla
     # shellcheck disable=SC2034 # for the script that sourced this file
     FLOTILLA=$(realpath "${CARGO_TARGET_DIR:-target}/debug/flotilla")
 }

@@ -1,4 +1,4 @@
-// Preloaded into a node by tests/src/harness/disks.rs. It notes how much of each file has been fsynced, and makes the
+// Preloaded into a node by tests/process/harness/disks.rs. It notes how much of each file has been fsynced, and makes the
 // disk misbehave on demand. sync_file_range and fallocate promise nothing, so they count for nothing.
 //
 // Each of these variables names a file:

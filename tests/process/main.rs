@@ -1,5 +1,4 @@
 //! Tests that drive real Flotilla processes, with a module for each subject. They are one crate so that they link once.
-#![cfg(test)]
 
 mod access;
 mod bench;

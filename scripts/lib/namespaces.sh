@@ -6,21 +6,14 @@ readonly COMPOSE_VERSION=5.5.1
 
 # Only `config` is used, which needs no engine. Version 1 of Compose cannot print it as JSON.
 need_compose() {
-    local prefix=$CACHE_DIR/docker-compose-$COMPOSE_VERSION installer
     if docker compose version >/dev/null 2>&1; then
         compose_command=(docker compose)
         return
     fi
-    if ! compgen -G "$prefix/conda-meta/docker-compose-*.json" >/dev/null; then
-        installer=$(command -v micromamba || command -v conda) ||
-            die "this needs Compose 2 or later: install Docker's compose plugin, or micromamba, which can fetch it"
-        say "Installing Compose $COMPOSE_VERSION into $prefix"
-        rm -rf "$prefix"
-        "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-            "docker-compose=$COMPOSE_VERSION" >&2
-    fi
+    install_from_conda docker-compose "$COMPOSE_VERSION" ||
+        die "this needs Compose 2 or later: install Docker's compose plugin, or micromamba, which can fetch it"
     # shellcheck disable=SC2034 # for compose.sh
-    compose_command=("$prefix/bin/docker-compose")
+    compose_command=("$CACHE_DIR/docker-compose-$COMPOSE_VERSION/bin/docker-compose")
 }
 
 in_namespaces() {

@@ -60,16 +60,19 @@ need_rust() {
 
 # Sets ROCKSDB_LIB_DIR to conda-forge's build, and fails if that cannot be had.
 find_prebuilt_rocksdb() {
-    local prefix=$CACHE_DIR/rocksdb-$ROCKSDB_VERSION installer
+    install_from_conda rocksdb "$ROCKSDB_VERSION" || return 1
+    export ROCKSDB_LIB_DIR=$CACHE_DIR/rocksdb-$ROCKSDB_VERSION/lib
+}
+
+# Puts version $2 of conda-forge's package $1 in $CACHE_DIR/$1-$2, and fails if that cannot be had.
+install_from_conda() {
+    local prefix=$CACHE_DIR/$1-$2 installer
     # A package is recorded only once its files are in place, so an interrupted install is done again.
-    if ! compgen -G "$prefix/conda-meta/rocksdb-*.json" >/dev/null; then
-        installer=$(command -v micromamba || command -v conda) || return 1
-        say "Installing RocksDB $ROCKSDB_VERSION into $prefix"
-        rm -rf "$prefix"
-        "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-            "rocksdb=$ROCKSDB_VERSION" >&2 || return 1
-    fi
-    export ROCKSDB_LIB_DIR=$prefix/lib
+    ! compgen -G "$prefix/conda-meta/$1-*.json" >/dev/null || return 0
+    installer=$(command -v micromamba || command -v conda) || return 1
+    say "Installing $1 $2 into $prefix"
+    rm -rf "$prefix"
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1=$2" >&2
 }
 
 # With all of the workspace and one small test selected, dependencies get the features that they have in the tests, and

@@ -36,9 +36,7 @@ impl Client {
             // The node whose answer was lost may have raised its own level, and would spread that when it returns.
             (Err(error), true) => Err(Error::refused(
                 Reason::OutcomeUnknown,
-                format!(
-                    "the upgrade may have begun, so repeat it before any node goes back; the last attempt failed: {error}"
-                ),
+                format!("the upgrade may have begun, so take no node back, and repeat it until it succeeds: {error}"),
             )),
             (outcome, _) => outcome,
         }

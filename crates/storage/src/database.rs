@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, io, path::Path, sync::Arc};
 
-use flotilla_model::{Settings, TopicId, settings::WriteBuffers};
+use flotilla_model::{FeatureLevel, Settings, TopicId, settings::WriteBuffers};
 use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, DBWithThreadMode, LogLevel,
@@ -65,6 +65,10 @@ impl Database {
         };
         checksum::log_implementation();
         let tally = Tally::check(&folder, &rocks)?;
+        // An emptied folder may join a cluster that has not been upgraded, and would raise that cluster to its own level.
+        if tally.at_opening == 0 && folder.level() > FeatureLevel::V1 {
+            folder.reset_level()?;
+        }
         let (overrides, in_force) = (Mutex::new(overrides), Mutex::new(in_force));
         Ok(Arc::new(Self { rocks, tuning, tally, family_options, overrides, in_force, folder }))
     }

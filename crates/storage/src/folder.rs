@@ -34,13 +34,11 @@ impl Folder {
         if let Some(found) = found.filter(|found| *found > FeatureLevel::NEWEST) {
             return Err(Error::NewerFormat { folder: folder.path, found: found.0 });
         }
-        folder.heed_marks()?;
-        // A folder with no data may join a cluster that has not been upgraded, whatever it held before.
-        match found.filter(|_| folder.database().exists()) {
+        match found {
             Some(found) => *folder.level.lock() = found,
-            None => folder.write_level(FeatureLevel::V1)?,
+            None => folder.reset_level()?,
         }
-        Ok(folder)
+        folder.heed_marks().map(|()| folder)
     }
 
     pub fn level(&self) -> FeatureLevel {
@@ -54,6 +52,12 @@ impl Folder {
             *current = level;
         }
         Ok(())
+    }
+
+    /// Only for a folder that holds no data.
+    pub fn reset_level(&self) -> Result<()> {
+        let mut current = self.level.lock();
+        self.write_level(FeatureLevel::V1).map(|()| *current = FeatureLevel::V1)
     }
 
     pub fn fence(&self, reason: &str) -> Error {

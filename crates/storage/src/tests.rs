@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{LogId, LogIndex, TopicId};
+use flotilla_model::{FeatureLevel, LogId, LogIndex, TopicId};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tempfile::TempDir;
 
@@ -197,11 +197,11 @@ fn a_newer_format_is_refused_by_name() {
 
 #[test]
 fn the_format_follows_the_feature_level_and_falls_only_when_the_data_is_gone() {
-    use flotilla_model::FeatureLevel;
     let folder = TempDir::new().unwrap();
     let format = || fs::read_to_string(folder.path().join("FORMAT")).unwrap();
     let storage = Storage::open(folder.path()).unwrap();
     assert_eq!(format(), "1\n");
+    storage.save_identity("node".into()).wait().unwrap();
     storage.raise_level(FeatureLevel::V2).unwrap();
     storage.raise_level(FeatureLevel::V1).unwrap();
     drop(storage);
@@ -209,6 +209,7 @@ fn the_format_follows_the_feature_level_and_falls_only_when_the_data_is_gone() {
     assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V2);
 
     fs::remove_dir_all(folder.path().join("rocksdb")).unwrap();
+    fs::create_dir(folder.path().join("rocksdb")).unwrap();
     assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V1);
     assert_eq!(format(), "1\n");
 }

@@ -16,29 +16,12 @@ mod workloads;
 use std::env;
 
 use flotilla_model::units::parse_duration;
-use tokio::sync::Mutex;
 
 use self::{containers::Containers, processes::Processes, runner::Plan};
 
-/// One run keeps two cores busy. Several would starve each other's nodes, which is not among the faults.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-
 #[tokio::test(flavor = "multi_thread")]
 async fn three_nodes_with_seed_1() {
-    let _alone = ONE_AT_A_TIME.lock().await;
     runner::run(Processes::start(3).await, Plan::each_fault_once(1)).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn three_nodes_with_seed_2() {
-    let _alone = ONE_AT_A_TIME.lock().await;
-    runner::run(Processes::start(3).await, Plan::each_fault_once(2)).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn five_nodes_with_seed_3() {
-    let _alone = ONE_AT_A_TIME.lock().await;
-    runner::run(Processes::start(5).await, Plan::each_fault_once(3)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -12,7 +12,7 @@ mod shown;
 
 use flotilla_model::FeatureLevel;
 
-use self::{nodes::Nodes, set::Set};
+use self::{nodes::Nodes, set::Set, shown::Shown};
 use crate::harness::Cluster;
 
 /// Starts three planned nodes on the folders of release 0.1.0. That gives a cluster at feature level 1.
@@ -26,11 +26,17 @@ async fn the_data_of_every_released_format_opens_and_takes_more_writes() {
     let sets = Set::released();
     assert!(!sets.is_empty(), "tests/formats has no set");
     for set in sets {
-        check(&set).await;
+        let (mut nodes, written) = check(&set).await;
+
+        nodes.admin("cluster upgrade --yes").await;
+        nodes.restart().await;
+        written.assert_still_shown(&nodes, "after the feature level was raised").await;
+        assert_eq!(nodes.formats(), [FeatureLevel::NEWEST.0; 3]);
     }
 }
 
-async fn check(set: &Set) {
+/// Opens a set and writes on. Returns its running nodes, and what they then show.
+async fn check(set: &Set) -> (Nodes, Shown) {
     let recorded = set.shown();
     // The test harness prints this only with a failure.
     eprintln!(
@@ -47,9 +53,5 @@ async fn check(set: &Set) {
     nodes.restart().await;
     written.assert_still_shown(&nodes, "after more writes and a restart").await;
     assert_eq!(nodes.formats(), [set.format; 3], "a FORMAT file changed, though nobody asked for an upgrade");
-
-    nodes.admin("cluster upgrade --yes").await;
-    nodes.restart().await;
-    written.assert_still_shown(&nodes, "after the feature level was raised").await;
-    assert_eq!(nodes.formats(), [FeatureLevel::NEWEST.0; 3]);
+    (nodes, written)
 }

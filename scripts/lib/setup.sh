@@ -76,9 +76,9 @@ install_from_conda() {
 }
 
 # With all of the workspace and one small test selected, dependencies get the features that they have in the tests, and
-# so are built only once. Arguments go to cargo.
+# so are built only once.
 build_flotilla() {
-    cargo build --locked --workspace --bin flotilla --test version "$@"
+    cargo build --locked --workspace --bin flotilla --test version
 }
 
 # Builds the debug binary, and sets FLOTILLA to its path.

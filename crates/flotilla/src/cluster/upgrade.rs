@@ -35,7 +35,9 @@ impl Upgrade {
 
 /// A node of release 0.1 does not know the call that upgrades, and so cannot say what is wrong if that call reaches it.
 fn refuse_first_release(cluster: &DescribeClusterResponse) -> Result<()> {
-    let old = cluster.nodes.iter().filter(|node| node.version.starts_with("0.1."));
+    // A node that has just started shows its earlier version until it has registered.
+    let may_be_old = cluster.nodes.iter().filter(|node| node.newest_feature_level() < 2);
+    let old = may_be_old.filter(|node| node.version.starts_with("0.1."));
     let old: Vec<_> =
         old.map(|node| format!("node {} runs release {}, so upgrade it", node.id, node.version)).collect();
     let is_raised = cluster.feature_level.is_some_and(|level| level > 1);

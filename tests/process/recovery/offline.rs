@@ -72,7 +72,9 @@ async fn it_asks_first_and_can_be_run_again() {
     [1, 2, 3].into_iter().for_each(|id| cluster.spawn(id));
     eventually("the empty nodes reach the survivor", async || cluster.log(1).matches("reached a peer").count() == 2)
         .await;
-    assert_eq!(cluster.grpc(1).cluster().await.unwrap().controller, None);
+    // A node dials its peers before it has opened its replicas, and answers clients only after that.
+    let status = eventually("the survivor answers", async || cluster.grpc(1).cluster().await).await;
+    assert_eq!(status.controller, None);
     // Were they up, they could join before the crash below, and would then rightly count as running with their data.
     cluster.kill_all();
     cluster.recover(1, "").stdin("y\n").run().await.success();

@@ -60,7 +60,12 @@ async fn metrics_and_health_follow_traffic_and_faults() {
         run(&cluster, &format!("produce {topic}"), "a\nb\n").await;
         run(&cluster, &format!("group reset a\"b --topic {topic} --to earliest"), "").await;
     }
-    assert_eq!(total(&cluster, r#"group_lag_records{group="default/default/default/a\"b"}"#).await, 6.0);
+    // In a new cluster, the coordinators' logs may still be moving to their preferred leaders.
+    eventually("the group's lag is reported", async || {
+        let lag = total(&cluster, r#"group_lag_records{group="default/default/default/a\"b"}"#).await;
+        if lag == 6.0 { Ok(()) } else { Err(lag) }
+    })
+    .await;
     reaches(&cluster, 1, r#"partitions{state="in_sync"}"#, 6.0).await;
     let url = console(&cluster, 1).await;
     get(&format!("{url}/readyz?in-sync")).expect(200).await;

@@ -71,7 +71,6 @@ impl Json for Metered {
     type StringBuffer = ();
 
     const KEYS_PER_LOOKUP: usize = SerdeJson::KEYS_PER_LOOKUP;
-    const SORTED_MEMBERS: bool = SerdeJson::SORTED_MEMBERS;
     const ACYCLIC: bool = true;
 
     fn prepare_key(key: &str) -> String {

@@ -68,7 +68,8 @@ async fn metrics_and_health_follow_traffic_and_faults() {
     .await;
     reaches(&cluster, 1, r#"partitions{state="in_sync"}"#, 6.0).await;
     let url = console(&cluster, 1).await;
-    get(&format!("{url}/readyz?in-sync")).expect(200).await;
+    let in_sync = format!("{url}/readyz?in-sync");
+    eventually("the coordinators' logs are in sync too", async || get(&in_sync).send().await.status == 200).await;
 
     cluster.wait_settled("orders").await;
     let elections =

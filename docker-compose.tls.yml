@@ -9,6 +9,7 @@ x-secured: &secured
     certificates: {condition: service_completed_successfully}
   environment:
     FLOTILLA_TLS_DIR: /etc/flotilla/tls
+    FLOTILLA_INSECURE: "false"
     # For the health check. A node's certificate gives a client no rights.
     FLOTILLA_CREDENTIALS: /etc/flotilla/tls
   volumes: ["certificates:/etc/flotilla/tls:ro"]

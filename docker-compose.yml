@@ -16,6 +16,8 @@ x-environment: &environment
   FLOTILLA_LISTEN: containers://0.0.0.0:9092,host://0.0.0.0:19092
   FLOTILLA_HTTP_LISTEN: 0.0.0.0:8080
   FLOTILLA_PEER_LISTEN: 0.0.0.0:9192
+  # Safe only because the ports below are published on loopback. docker-compose.tls.yml turns TLS on.
+  FLOTILLA_INSECURE: "true"
   FLOTILLA_PEERS: 1=broker-1:9192,2=broker-2:9192,3=broker-3:9192
 
 services:

@@ -2,6 +2,7 @@
 
 mod admission;
 mod config_file;
+mod exposure;
 mod flags;
 mod http;
 mod listener;

@@ -1,8 +1,9 @@
 //! The data folder: who holds it, and which format it has.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     io::{self, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -136,7 +137,7 @@ impl Folder {
 fn lock(folder: &Path) -> Result<File> {
     let unusable = |cause| unusable(folder, cause);
     let path = folder.join("LOCK");
-    fs::create_dir_all(folder).map_err(unusable)?;
+    fs::create_dir_all(folder).and_then(|()| make_private(folder)).map_err(unusable)?;
     let mut file = File::options().create(true).append(true).open(&path).map_err(unusable)?;
     match file.try_lock() {
         Ok(()) => file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())).map_err(unusable)?,
@@ -148,6 +149,25 @@ fn lock(folder: &Path) -> Result<File> {
         }
     }
     Ok(file)
+}
+
+/// Shuts other accounts out, whatever modes the files inside have.
+fn make_private(folder: &Path) -> io::Result<()> {
+    const STICKY: u32 = 0o1000;
+    let mode = folder.metadata()?.permissions().mode();
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    // Closing a folder such as /tmp would break every other program. A new tmpfs has the same mode, and is empty.
+    if mode & STICKY != 0 && folder.read_dir()?.next().is_some() && !folder.join(FORMAT).exists() {
+        return Err(io::Error::other("it is shared with other accounts, so give the node a folder inside it"));
+    }
+    fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(|cause| {
+        io::Error::other(format!(
+            "other accounts can open it, and its mode cannot be changed to 700 ({cause}): make this account its owner, or \
+             give the node a folder inside it"
+        ))
+    })
 }
 
 fn unusable(folder: &Path, cause: io::Error) -> Error {

@@ -76,19 +76,3 @@ async fn tls_is_turned_on_a_node_at_a_time_in_a_cluster_that_has_data() {
     .await;
     assert_eq!(secured.admin("consume orders --from-beginning --until-end").await, "one\ntwo\n");
 }
-
-#[tokio::test]
-async fn a_node_without_tls_warns_of_each_port_beyond_loopback() {
-    let secured = Secured::plan(Cluster::plan(1)).await;
-    for (flags, warnings) in [
-        ("--listen 0.0.0.0:0 --peer-listen 0.0.0.0:0", 2),
-        ("--listen 127.0.0.1:0 --peer-listen 127.0.0.1:0", 0),
-        ("--listen 0.0.0.0:0 --tls-dir tls/node", 0),
-    ] {
-        let mut node = Running::start(secured.offline(&format!("serve {flags}")));
-        let log = node.says("opened replicas").await;
-        assert_eq!(log.matches("TLS IS OFF").count(), warnings, "{log}");
-        node.signal(nix::sys::signal::Signal::SIGKILL);
-        node.exits().await;
-    }
-}

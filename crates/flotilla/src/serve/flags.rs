@@ -3,7 +3,7 @@
 use std::{env, error::Error, ffi::OsString, path::PathBuf, str::FromStr, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, Parser};
+use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser};
 use flotilla_model::{Address, Listener, NodeId, quoted, units::parse_duration};
 
 use super::{
@@ -58,6 +58,10 @@ pub struct Flags {
     /// A folder from `flotilla tls`. With it, every port needs a certificate, and users need grants
     #[arg(long, value_name = "DIR")]
     pub tls_dir: Option<PathBuf>,
+
+    /// Allow ports beyond loopback without --tls-dir. Whoever can reach them has every right [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub insecure: Option<bool>,
 
     /// How much this node sends each second to fill new replicas [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = size(64 * KIB..=1024 * GIB))]

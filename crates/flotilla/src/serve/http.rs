@@ -10,7 +10,7 @@ use flotilla_model::{Address, Listener};
 pub struct HttpFlags {
     /// Where to serve the console, /metrics, /healthz and /readyz [default: nowhere]
     #[arg(long, value_name = "HOST:PORT")]
-    pub http_listen: Option<Address>,
+    http_listen: Option<Address>,
 
     /// Where browsers reach that port. Links use the first, and the others are accepted too [default: its own address]
     #[arg(long, value_name = "[SCHEME://]HOST[:PORT]", value_delimiter = ',')]

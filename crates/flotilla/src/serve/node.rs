@@ -8,7 +8,7 @@ use flotilla_model::{Address, Listener};
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
 
-use super::{http::HttpOptions, listener::FrontEnds, options::NodeOptions, tls};
+use super::{exposure, http::HttpOptions, listener::FrontEnds, options::NodeOptions, tls};
 use crate::signals;
 
 /// How long calls get to finish once the node has handed over. Streams never do, so this is kept short.
@@ -17,6 +17,7 @@ const DRAIN: Duration = Duration::from_millis(500);
 /// Runs until SIGTERM or SIGINT, or until the node cannot go on.
 pub async fn run(options: NodeOptions) -> Result<()> {
     let mut stop_requested = pin!(signals::stop_requested()?);
+    exposure::check(&options).await?;
     let tls = options.tls_dir.as_deref().map(|folder| tls::start(folder, &options.advertise)).transpose()?;
     // A folder that exists is claimed before the ports, as the better explanation of why a second copy cannot start.
     // A new one is made after them, so that a port in use leaves nothing behind.
@@ -32,7 +33,7 @@ pub async fn run(options: NodeOptions) -> Result<()> {
     let front_ends = FrontEnds::new(gate.clone(), kafka, tls.clone(), closing.clone());
     let mut advertised = options.advertise;
     for listener in &options.listen {
-        let socket = bind(&listener.address, "--listen", tls.is_some()).await?;
+        let socket = bind(&listener.address, "--listen").await?;
         for Listener { address, .. } in advertised.iter_mut().filter(|it| it.name == listener.name) {
             fill_in_port(address, &socket)?;
         }
@@ -41,7 +42,7 @@ pub async fn run(options: NodeOptions) -> Result<()> {
     }
     let peer_listener = match (options.peer_listen, options.peer_advertise) {
         (Some(listen), Some(mut advertise)) => {
-            let socket = bind(&listen, "--peer-listen", tls.is_some()).await?;
+            let socket = bind(&listen, "--peer-listen").await?;
             fill_in_port(&mut advertise, &socket)?;
             Some((socket, advertise))
         }
@@ -49,7 +50,7 @@ pub async fn run(options: NodeOptions) -> Result<()> {
     };
     let mut console_url = None;
     if let Some(HttpOptions { listen, origin, hosts, metrics_names }) = options.http {
-        let socket = bind(&listen, "--http-listen", tls.is_some()).await?;
+        let socket = bind(&listen, "--http-listen").await?;
         let url = console_url.insert(origin.completed(socket.local_addr()?.port(), tls.is_some()).to_string());
         tracing::info!(address = %socket.local_addr()?, %url, "serving the console and metrics");
         let config = flotilla_console::Config {
@@ -95,18 +96,13 @@ pub async fn run(options: NodeOptions) -> Result<()> {
     Ok(())
 }
 
-async fn bind(address: &Address, flag: &str, has_tls: bool) -> Result<TcpListener> {
-    let socket =
-        TcpListener::bind((address.host.as_str(), address.port)).await.map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => {
-                anyhow!("cannot listen on {address}: the port is in use; stop what is using it, or change {flag}")
-            }
-            _ => anyhow!("cannot listen on {address}: {error}; check {flag}"),
-        })?;
-    if !has_tls {
-        tls::warn_if_exposed(socket.local_addr()?);
-    }
-    Ok(socket)
+async fn bind(address: &Address, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind((address.host.as_str(), address.port)).await.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => {
+            anyhow!("cannot listen on {address}: the port is in use; stop what is using it, or change {flag}")
+        }
+        _ => anyhow!("cannot listen on {address}: {error}; check {flag}"),
+    })
 }
 
 /// Port 0 stands for whichever port the system chose.

@@ -37,6 +37,8 @@ pub struct NodeOptions {
     pub peers: BTreeMap<NodeId, Address>,
     pub rack: Option<String>,
     pub tls_dir: Option<PathBuf>,
+    /// Ports may be open beyond loopback without TLS.
+    pub insecure: bool,
     pub http: Option<HttpOptions>,
     pub move_rate: u64,
     pub auto_create_topics: bool,
@@ -56,7 +58,6 @@ impl NodeOptions {
         let peers = founders(flags.peers)?;
         let peer_listen = flags.peer_listen.or_else(|| peers.get(&node).cloned());
         check_peer_port(node, peer_listen.as_ref(), flags.peer_advertise.as_ref(), &peers)?;
-        check_ports_differ(&listen, peer_listen.as_ref(), flags.http.http_listen.as_ref())?;
         let peer_advertise = (flags.peer_advertise)
             .or_else(|| peers.get(&node).cloned())
             .or_else(|| peer_listen.as_ref().map(|address| reachable(address, host_name)));
@@ -74,7 +75,7 @@ impl NodeOptions {
             CONSUMER_SESSION_TIMEOUTS.contains(&consumer_session_timeout),
             "--consumer-session-timeout must be from 3s to 30m"
         );
-        Ok(Self {
+        let options = Self {
             http: flags.http.resolve(&advertise, host_name)?,
             node,
             data_dir,
@@ -85,12 +86,21 @@ impl NodeOptions {
             peers,
             rack,
             tls_dir: flags.tls_dir,
+            insecure: flags.insecure.unwrap_or(false),
             move_rate: flags.move_rate.unwrap_or(DEFAULT_MOVE_RATE) as u64,
             auto_create_topics: flags.auto_create_topics.unwrap_or(false),
             tuning: flags.storage.resolve()?,
             transport: flags.transport.resolve()?,
             consumer_session_timeout,
-        })
+        };
+        check_ports_differ(&options.ports()).map(|()| options)
+    }
+
+    /// Every address that the node listens on, with the flag that gave it.
+    pub fn ports(&self) -> Vec<(&'static str, &Address)> {
+        let clients = self.listen.iter().map(|listener| ("--listen", &listener.address));
+        let peers = self.peer_listen.iter().map(|address| ("--peer-listen", address));
+        clients.chain(peers).chain(self.http.iter().map(|http| ("--http-listen", &http.listen))).collect()
     }
 }
 
@@ -178,16 +188,13 @@ fn check_own_peer_address(node: NodeId, address: &Address, peers: &BTreeMap<Node
     check_connectable("--peer-advertise", address)
 }
 
-fn check_ports_differ(listen: &[Listener], peer_listen: Option<&Address>, http_listen: Option<&Address>) -> Result<()> {
-    let others = [("--peer-listen", peer_listen), ("--http-listen", http_listen)];
-    let clients = listen.iter().map(|listener| ("--listen", &listener.address));
-    let all: Vec<_> = clients.chain(others.into_iter().filter_map(|(flag, address)| Some((flag, address?)))).collect();
+fn check_ports_differ(ports: &[(&str, &Address)]) -> Result<()> {
     let overlap = |a: &Address, b: &Address| {
         let same_family = a.host.contains(':') == b.host.contains(':');
         let wildcard = a.port == b.port && same_family && (a.is_wildcard() || b.is_wildcard());
         a.port != 0 && (wildcard || same_address(a, b))
     };
-    match find_pair(&all, |a, b| overlap(a.1, b.1)) {
+    match find_pair(ports, |a, b| overlap(a.1, b.1)) {
         Some(((a_flag, a), (b_flag, b))) => {
             bail!("{a_flag} {a} and {b_flag} {b} would share a port: give each a port of its own")
         }

@@ -1,6 +1,6 @@
-//! Keeping a node's certificates current, and saying so when it has none.
+//! Keeping a node's certificates current.
 
-use std::{net::SocketAddr, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use flotilla_model::Listener;
@@ -49,15 +49,5 @@ async fn keep_current(tls: NodeTls, hosts: Vec<String>, mut hangups: Signal) {
             next_warning = Instant::now();
         }
         last_failure = failure;
-    }
-}
-
-/// For a port of a node that has no TLS.
-pub fn warn_if_exposed(port: SocketAddr) {
-    if !port.ip().to_canonical().is_loopback() {
-        tracing::warn!(
-            "TLS IS OFF, and {port} is open beyond this machine: ANYONE WHO CAN REACH IT CAN READ, CHANGE AND DELETE \
-             ALL DATA. Run `flotilla tls init DIR`, and start every node with --tls-dir DIR/node"
-        );
     }
 }

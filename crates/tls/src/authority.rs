@@ -15,6 +15,7 @@ use crate::{
     bundle::{CA_CERTIFICATE, CA_KEY},
     details::parse,
     error, pem,
+    signing::CaKey,
     trust::Trust,
 };
 
@@ -31,7 +32,7 @@ pub struct Authority {
     /// All that are in its `ca.crt`. While one CA replaces another, there are two.
     trusted: Authorities,
     own: CertificateDer<'static>,
-    issuer: Issuer<'static, KeyPair>,
+    issuer: Issuer<'static, CaKey>,
 }
 
 impl Authority {
@@ -41,7 +42,7 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         params.extended_key_usages.clear();
-        let key = KeyPair::generate()?;
+        let key = CaKey::new(KeyPair::generate()?.into())?;
         let own: CertificateDer = params.self_signed(&key)?.into();
         Ok(Self { trusted: Authorities(vec![own.clone()]), own, issuer: Issuer::new(params, key) })
     }
@@ -52,16 +53,14 @@ impl Authority {
         if !key_file.try_exists().unwrap_or(true) {
             return Err(error!("{name} has no {CA_KEY}: give the folder that `flotilla tls init` made"));
         }
-        let key = KeyPair::try_from(&pem::read_key(&key_file)?).map_err(|_| {
-            let advice = "it must be RSA, P-256, P-384 or Ed25519, in the form that `openssl pkey` writes";
-            error!("cannot sign with {}: {advice}", key_file.display())
-        })?;
+        let key = CaKey::new(pem::read_key(&key_file)?)
+            .map_err(|cause| error!("cannot sign with {}: {cause}", key_file.display()))?;
         let trusted = Authorities::read(&folder.join(CA_CERTIFICATE))?;
-        let has_the_key = |der: &&CertificateDer| {
-            parse(der).is_ok_and(|it| it.is_ca() && *it.public_key().subject_public_key.data == *key.public_key_raw())
-        };
-        let own = trusted.0.iter().find(has_the_key).cloned();
+        let own = trusted.0.iter().find(|der| key.belongs_to(der)).cloned();
         let own = own.ok_or_else(|| error!("in {name}, {CA_KEY} is not the key of a CA in {CA_CERTIFICATE}"))?;
+        if !parse(&own)?.is_ca() {
+            return Err(error!("in {name}, {CA_CERTIFICATE} is not marked as a CA's, by basicConstraints=CA:TRUE"));
+        }
         Details::of(&own)?.check_current().map_err(|cause| error!("the CA in {name} cannot sign: {cause}"))?;
         Ok(Self { issuer: Issuer::from_ca_cert_der(&own, key)?, trusted, own })
     }
@@ -75,7 +74,7 @@ impl Authority {
             ));
         }
         let mut staged = Staged::new(folder)?;
-        staged.add_secret(CA_KEY, self.issuer.key().serialize_pem())?;
+        staged.add_secret(CA_KEY, pem::encode_key(&self.issuer.key().der))?;
         staged.add(CA_CERTIFICATE, pem::encode_certificates(&self.trusted.0))?;
         Ok(staged)
     }

@@ -11,7 +11,11 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
-use crate::{Details, Result, error, pem, trust::PROVIDER};
+use crate::{
+    Details, Result, error, pem,
+    trust::PROVIDER,
+    usable::{self, KEY_TYPES},
+};
 
 pub const CA_CERTIFICATE: &str = "ca.crt";
 pub const CA_KEY: &str = "ca.key";
@@ -47,8 +51,11 @@ impl Authorities {
 
     /// What to tell people, if the last of them has ended or will soon.
     pub(crate) fn warning(&self) -> Option<String> {
-        let last = self.0.iter().filter_map(|der| Details::of(der).ok()).map(|it| it.expiry).max()?;
-        Some(format!("the CA's certificate {}", last.warning()?))
+        Some(format!("the CA's certificate {}", self.last_to_expire()?.expiry.warning()?))
+    }
+
+    pub(crate) fn last_to_expire(&self) -> Option<Details> {
+        self.0.iter().filter_map(|der| Details::of(der).ok()).max_by_key(|it| it.expiry)
     }
 }
 
@@ -58,7 +65,7 @@ impl Bundle {
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> Result<Self> {
-        let details = Details::of(chain.first().ok_or_else(|| error!("the key has no certificate"))?)?;
+        let details = usable::check(chain.first().ok_or_else(|| error!("the key has no certificate"))?)?;
         Ok(Self { authorities, chain, key, details })
     }
 
@@ -87,7 +94,7 @@ impl Bundle {
         match CertifiedKey::from_der(self.chain.clone(), self.key.clone_key(), &PROVIDER) {
             Ok(key) => Ok(Arc::new(key.into())),
             Err(rustls::Error::InconsistentKeys(_)) => Err(error!("the key is not the one that belongs to {details}")),
-            Err(cause) => Err(error!("{details} or its key cannot be used: {cause}")),
+            Err(cause) => Err(error!("the key of {details} cannot be used ({cause}): it must be {KEY_TYPES}")),
         }
     }
 }

@@ -4,14 +4,16 @@ use std::{fmt, time::Duration};
 
 use flotilla_model::access::Fingerprint;
 use ring::digest::{SHA256, digest};
-use rustls::{pki_types::CertificateDer, server::ParsedCertificate};
+use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::{Result, error, pem};
+use crate::{Result, error, pem, usable};
 
 /// How long before its end a certificate is warned about.
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
+/// How long before its end a certificate keeps its cluster from being called healthy, at most.
+const LAST_NOTICE: Duration = Duration::from_secs(14 * 86_400);
 const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,8 +72,7 @@ impl Details {
     /// Reads a certificate in PEM that is to be a user's, and refuses one that could not serve as that.
     pub fn for_user(text: &str) -> Result<Self> {
         let der = pem::certificates(text).map_err(|cause| error!("the certificate cannot be used: {cause}"))?.remove(0);
-        let details = Self::of(&der)?;
-        ParsedCertificate::try_from(&der).map_err(|cause| error!("{details} cannot be used for TLS: {cause}"))?;
+        let details = usable::check(&der)?;
         if details.role != Role::User {
             return Err(error!("{details} cannot be a user's: give one without that organizational unit"));
         }
@@ -87,6 +88,12 @@ impl Details {
 
     fn check_unexpired(&self) -> Result<()> {
         if self.expiry.left().is_zero() { Err(error!("{self} expired at {}", self.expiry)) } else { Ok(()) }
+    }
+
+    /// Whether it is so near its end that no automatic renewal can be expected. Those come with a third of its life left.
+    pub(crate) fn is_overdue(&self) -> bool {
+        let lifetime = Duration::from_millis(self.expiry.0.saturating_sub(self.starts_ms).try_into().unwrap_or(0));
+        self.expiry.left() <= LAST_NOTICE.min(lifetime / 5)
     }
 
     /// What to tell people, if it has ended or will soon.

@@ -17,10 +17,12 @@ mod hush;
 mod node;
 mod peer_stream;
 mod pem;
+mod signing;
 mod stores;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod usable;
 
 pub use authority::{Authority, is_host};
 pub use bundle::{Authorities, Bundle};

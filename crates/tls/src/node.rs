@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 pub use self::handshake::{Arrival, Bearer, HTTP2};
 use crate::{
-    Bundle, Connector, Details, Result,
+    Bundle, Connector, Details, Error, Result,
     bundle::{NODE_STEM, SECRET_STEM},
     connector::client_config,
     error,
@@ -99,6 +99,19 @@ impl NodeTls {
         unnamed.chain(bundle.details.warning()).map(renew).chain(bundle.authorities.warning()).collect()
     }
 
+    /// The certificates that somebody must replace now, each with how.
+    pub fn overdue_renewals(&self) -> Vec<String> {
+        let Bundle { details, authorities, .. } = &self.loaded().files.bundle;
+        let cures = [
+            (Some(details.clone()), "renew it with `flotilla tls issue-node`"),
+            (authorities.last_to_expire(), "replace the CA"),
+        ];
+        let overdue = |(details, cure): (Option<Details>, _)| {
+            Some(format!("{}: {cure}", details.filter(Details::is_overdue)?.warning()?))
+        };
+        cures.into_iter().filter_map(overdue).collect()
+    }
+
     /// For a gRPC channel to a peer.
     pub fn connector(&self, address: &Address) -> Connector {
         let tls = self.clone();
@@ -136,7 +149,7 @@ impl Loaded {
         let (own, roots) = (ParsedCertificate::try_from(&chain[0])?, authorities.roots()?);
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&own, &roots, &chain[1..], UnixTime::now(), algorithms)
-            .map_err(|cause| error!("{details} cannot be a server's: {cause}"))?;
+            .map_err(|cause| error!("{details} cannot be a server's: {}", Error::from(cause)))?;
         let for_dialling = client_config(&files.bundle, nodes_only(trust.clone()))?.into();
         Ok(Self { files, signer, trust, for_dialling })
     }

@@ -11,6 +11,8 @@ const KEY_STORE: &str = "keystore.p12";
 const TRUST_STORE: &str = "truststore.p12";
 const JAVA_SETTINGS: &str = "client.properties";
 const LIBRDKAFKA_SETTINGS: &str = "librdkafka.properties";
+/// How Java's own types of store begin.
+const JAVA_STORES: [([u8; 4], &str); 2] = [([0xfe, 0xed, 0xfe, 0xed], "JKS"), ([0xce; 4], "JCEKS")];
 
 /// A PKCS#12 file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,6 +99,13 @@ pub fn read(keys: &Store, trusted: &Store) -> Result<Bundle> {
 }
 
 fn open(Store { path, password }: &Store) -> Result<KeyStore> {
-    KeyStore::from_pkcs12(&pem::read_bytes(path)?, password, Pkcs12ImportPolicy::Relaxed)
-        .map_err(|cause| error!("cannot open {} as PKCS#12 ({cause}): check its type and password", path.display()))
+    let (bytes, file) = (pem::read_bytes(path)?, path.display());
+    if let Some((_, kind)) = JAVA_STORES.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+        return Err(error!(
+            "{file} is a {kind} store, and only PKCS#12 is read: convert it with \
+             `keytool -importkeystore -srckeystore {file} -destkeystore NEW.p12 -deststoretype PKCS12`"
+        ));
+    }
+    KeyStore::from_pkcs12(&bytes, password, Pkcs12ImportPolicy::Relaxed)
+        .map_err(|cause| error!("cannot open {file} as PKCS#12 ({cause}): check its type and password"))
 }

@@ -18,7 +18,7 @@ use rustls::{
     },
 };
 
-use crate::{Authorities, Details, Error, Result, Role, error};
+use crate::{Authorities, Details, Error, Result, Role, error, usable::KEY_TYPES};
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far quicker to build than aws-lc")]
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| crypto::ring::default_provider().into());
@@ -52,7 +52,7 @@ impl Trust {
             Err(rustls::Error::InvalidCertificate(
                 CertificateError::UnknownIssuer | CertificateError::BadSignature,
             )) => Err(error!("{details} is not from this cluster's CA")),
-            Err(cause) => Err(error!("{details} cannot be used: {cause}")),
+            Err(cause) => Err(error!("{details} cannot be used: {}", Error::from(cause))),
         }
     }
 
@@ -149,9 +149,20 @@ impl fmt::Debug for Check {
 
 impl From<rustls::Error> for Error {
     fn from(cause: rustls::Error) -> Self {
-        use CertificateError::{BadSignature, NotValidForNameContext, Other, UnknownIssuer};
+        use CertificateError::{
+            BadSignature, InvalidPurposeContext, NotValidForNameContext, Other, UnknownIssuer,
+            UnsupportedSignatureAlgorithmContext, UnsupportedSignatureAlgorithmForPublicKeyContext,
+        };
         match cause {
-            rustls::Error::InvalidCertificate(Other(OtherError(refusal))) => error!("{refusal}"),
+            rustls::Error::InvalidCertificate(Other(OtherError(refusal))) => {
+                error!("{}", in_words(&refusal.to_string()))
+            }
+            rustls::Error::InvalidCertificate(InvalidPurposeContext { required, .. }) => {
+                error!("its extended key usage leaves out {required}")
+            }
+            rustls::Error::InvalidCertificate(
+                UnsupportedSignatureAlgorithmContext { .. } | UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+            ) => error!("its CA must sign with SHA-256 or better, not SHA-1, and with a key that is {KEY_TYPES}"),
             rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature) => {
                 error!("its certificate is not from the CA in ca.crt: these credentials may be another cluster's")
             }
@@ -164,6 +175,18 @@ impl From<rustls::Error> for Error {
             rustls::Error::InvalidMessage(_) => error!("it does not speak TLS"),
             cause => error!("{cause}"),
         }
+    }
+}
+
+/// rustls passes some of webpki's refusals on by their bare names.
+fn in_words(refusal: &str) -> &str {
+    match refusal {
+        "UnsupportedCertVersion" => "a certificate of its chain is older than X.509 version 3",
+        "UnsupportedCriticalExtension" => "it has an extension that is marked critical, and that TLS does not know",
+        "EndEntityUsedAsCa" => "its issuer is not marked as a CA, by basicConstraints=CA:TRUE",
+        "PathLenConstraintViolated" => "its chain is longer than the pathlen of one of its CAs allows",
+        "NameConstraintViolation" => "it has a name that its CA's name constraints forbid",
+        other => other,
     }
 }
 

@@ -27,6 +27,14 @@ groups:
           summary: Some partitions are {{ $labels.state }}, {{ $value }} in all
           description: The console's map of replicas shows which nodes they need.
 
+      - alert: FlotillaNeedsAttention
+        expr: max by (job, kind) (flotilla_needs_attention) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Something of the kind "{{ $labels.kind }}" needs a person
+          description: Run flotilla cluster status, which says what it is and what to do.
+
       - alert: FlotillaNodeDown
         expr: max by (job) (flotilla_nodes{state="down"}) > 0
         for: 2m

@@ -18,6 +18,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    attention::Concerns,
     blocking::off_thread,
     calls,
     controller::{self, Controller, LatestAgenda},
@@ -82,6 +83,8 @@ pub struct Broker {
     pub(crate) stopping: CancellationToken,
     pub(crate) upkeep: Upkeep,
     pub(crate) telemetry: Telemetry,
+    pub(crate) concerns: Concerns,
+    pub(crate) tls: Option<NodeTls>,
     pub(crate) console: Console,
     pub(crate) schemas: Schemas,
     pub(crate) workshop: Workshop,
@@ -103,7 +106,7 @@ impl Broker {
             peers: config.peers,
             listener: config.peer_listener,
             move_rate: config.move_rate,
-            tls: config.tls,
+            tls: config.tls.clone(),
         };
         let node = match Node::start(storage.clone(), peering).await {
             Err(replication::Error::Expelled(expulsion)) => return Err(expel(&storage, config.node, expulsion)),
@@ -130,6 +133,8 @@ impl Broker {
             joined,
             upkeep,
             telemetry: Telemetry::default(),
+            concerns: Concerns::default(),
+            tls: config.tls,
             console: Console::default(),
             schemas: Schemas::default(),
             workshop: Workshop::default(),
@@ -159,6 +164,7 @@ impl Broker {
             expulsion = self.node.expelled() => expel(&self.storage, self.node.id(), expulsion),
             Err(failure) = self.reconcile() => failure,
             never = self.keep_history() => match never {},
+            never = self.gather_concerns() => match never {},
             never = self.steward() => match never {},
             never = self.restore_controller() => match never {},
             never = self.drive_shrinks() => match never {},

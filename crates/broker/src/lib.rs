@@ -9,6 +9,7 @@
 //! - **A session does only what its principal may**, whichever front end calls it.
 //! - **A log is deleted only when the controller has committed its deletion.**
 
+mod attention;
 mod blocking;
 mod broker;
 mod calls;
@@ -28,6 +29,7 @@ mod shrinker;
 mod subscription;
 mod telemetry;
 
+pub use attention::{Concern, Subject};
 pub use broker::{Broker, Config, DataFolder, Failure};
 pub use clock::now_ms;
 pub use flotilla_storage::{Histogram, Space, Tuning};

@@ -3,7 +3,7 @@
 mod exposition;
 
 use axum::{http::header, response::IntoResponse};
-use flotilla_broker::{Condition, Health, Instruments, Partition, ReplicaState, Session, Traffic};
+use flotilla_broker::{Condition, Health, Instruments, Partition, ReplicaState, Session, Subject, Traffic};
 
 use self::exposition::Exposition;
 use crate::State;
@@ -87,6 +87,10 @@ fn cluster(out: &mut Exposition, session: &Session, health: &Health) {
 fn storage(out: &mut Exposition, session: &Session, health: &Health) {
     let (status, me) = (session.cluster_status(), session.node_id());
     out.gauge("moving_logs", "Logs whose replicas are moving between nodes.", status.moving as u64);
+    out.gauge("healthy", "1 while nothing in the cluster needs a person.", status.is_healthy().into());
+    let count = |kind| (kind, status.concerns.iter().filter(|it| it.subject.kind() == kind).count() as u64);
+    let help = "What needs a person, apart from nodes and replicas.";
+    out.gauges("needs_attention", help, "kind", Subject::KINDS.map(count));
     if let Some(disk) = status.disks.get(&me) {
         out.gauge("disk_size_bytes", "The size of the data folder's disk.", disk.total_bytes);
         out.gauge("disk_free_bytes", "What is free on that disk.", disk.free_bytes);

@@ -51,19 +51,19 @@ impl Cluster {
                 let status = watch(&self.connection, limit).await?;
                 // A closed pipe must not turn a verdict of ill health into success.
                 let printed = output.print(&status);
-                require_health(&status, limit).and(printed)
+                require_settled(&status, limit).and(printed)
             }
             Action::Upgrade(upgrade) => upgrade.run(&self.connection.connect().await?).await,
         }
     }
 }
 
-pub async fn wait_until_healthy(connection: &Connection, limit: Duration) -> Result<()> {
-    require_health(&watch(connection, limit).await?, limit)
+pub async fn wait_until_settled(connection: &Connection, limit: Duration) -> Result<()> {
+    require_settled(&watch(connection, limit).await?, limit)
 }
 
-fn require_health(status: &Status, waited: Duration) -> Result<()> {
-    if !status.healthy {
+fn require_settled(status: &Status, waited: Duration) -> Result<()> {
+    if !status.settled {
         let waited = format_duration(waited);
         bail!(
             "the cluster is not healthy after {waited}: {}. Look at the nodes' logs, or wait longer",
@@ -73,14 +73,14 @@ fn require_health(status: &Status, waited: Duration) -> Result<()> {
     Ok(())
 }
 
-/// Looks until the cluster is healthy or the time is up, and returns what it saw last.
+/// Looks until the cluster is settled or the time is up, and returns what it saw last.
 async fn watch(connection: &Connection, limit: Duration) -> Result<Status> {
     let progress = Progress::start("Waiting for the cluster", None);
     let (deadline, first_answer) = (Instant::now() + limit, Instant::now() + FIRST_ANSWER);
     let mut last = Err(anyhow!("no node at {connection} answered; check that one is running there"));
     while let Ok(seen) = timeout_at(deadline.max(first_answer), look(connection)).await {
         match &seen {
-            Ok(status) if status.healthy => return seen,
+            Ok(status) if status.settled => return seen,
             Ok(status) => progress.set_message(format!("Waiting: {}", status.problems())),
             Err(_) => progress.set_message("Waiting for a node to answer".to_owned()),
         }

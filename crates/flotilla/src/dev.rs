@@ -14,7 +14,7 @@ use self::{
     local_node::LocalNode,
 };
 use crate::{
-    cluster::wait_until_healthy,
+    cluster::wait_until_settled,
     connection::Connection,
     output::{Table, note, print},
     signals::stop_requested,
@@ -47,7 +47,7 @@ impl Dev {
     async fn supervise(&self, nodes: &mut Vec<LocalNode>) -> Result<()> {
         let connection = Connection::to(&self.bootstrap_servers())?;
         tokio::select! {
-            health = wait_until_healthy(&connection, START_TIMEOUT) => health?,
+            health = wait_until_settled(&connection, START_TIMEOUT) => health?,
             death = next_death(nodes) => bail!("the cluster did not start: {}", death?.report),
         };
         let first = Connection::to(&self.layout.client_address(NODES[0]).to_string())?;

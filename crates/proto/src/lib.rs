@@ -16,3 +16,10 @@ pub mod v1 {
 pub mod peer {
     tonic::include_proto!("flotilla.peer.v1");
 }
+
+impl v1::DescribeClusterResponse {
+    /// Whether every node is up and every replica in sync. A node of release 0.1.0 says that by `healthy`.
+    pub fn is_settled(&self) -> bool {
+        self.settled.unwrap_or(self.healthy)
+    }
+}

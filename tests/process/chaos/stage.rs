@@ -128,7 +128,7 @@ impl Stage {
 
     /// Whether every node says that every replica is in sync.
     pub async fn is_healthy(&self) -> bool {
-        let ask = async |&address| Grpc::to(address).cluster().await.is_ok_and(|cluster| cluster.healthy);
+        let ask = async |&address| Grpc::to(address).cluster().await.is_ok_and(|cluster| cluster.is_settled());
         join_all(self.addresses.iter().map(ask)).await.into_iter().all(|is_healthy| is_healthy)
     }
 

@@ -42,7 +42,9 @@ impl Nodes {
                 self.cluster.kill_together(&[]);
                 let has_moved = |node: &Node| node.address == self.cluster.address(node.id).to_string();
                 match self.grpc(id).cluster().await {
-                    Ok(found) if found.healthy && found.nodes.iter().filter(|it| has_moved(it)).count() == 3 => Ok(()),
+                    Ok(found) if found.is_settled() && found.nodes.iter().filter(|it| has_moved(it)).count() == 3 => {
+                        Ok(())
+                    }
                     other => Err(other),
                 }
             })

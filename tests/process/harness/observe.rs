@@ -39,7 +39,7 @@ impl Cluster {
         for id in self.up() {
             let grpc = self.grpc(id);
             eventually(&format!("node {id} finds the cluster healthy"), async || match grpc.cluster().await {
-                Ok(cluster) if cluster.healthy && cluster.nodes.len() == self.ids().len() => Ok(()),
+                Ok(cluster) if cluster.is_settled() && cluster.nodes.len() == self.ids().len() => Ok(()),
                 other => Err(other),
             })
             .await;

@@ -8,7 +8,7 @@ use flotilla_model::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Appended, Extent, Fetched, Located, LoginLink, Report,
+    Appended, Concern, Extent, Fetched, Located, LoginLink, Report,
     calls::Call,
     groups::{
         self, GroupDescription, GroupSummary, Leased, Ledger, MemberId, Members,
@@ -81,6 +81,7 @@ roots! {
     "answer.observe.lags" => Vec<(GroupName, u64)>,
     "answer.observe.lag-history" => Vec<(i64, u64)>,
     "answer.observe.report" => Report,
+    "answer.observe.concerns" => Vec<Concern>,
 
     "answer.group.mint-member-id" => MemberId,
     "answer.group.join" => Joined,

@@ -8,7 +8,7 @@ use flotilla_model::{
 };
 
 use super::Session;
-use crate::{Partition, Space};
+use crate::{Concern, Partition, Space, Subject};
 
 #[derive(Debug, Clone)]
 pub struct NodeStatus {
@@ -42,7 +42,9 @@ pub struct ClusterStatus {
     pub disks: BTreeMap<NodeId, Space>,
     pub reserved_bytes: BTreeMap<NodeId, u64>,
     /// Every node is up and has room, and every replica is in sync and where it belongs.
-    pub healthy: bool,
+    pub settled: bool,
+    /// What else needs a person, of the things that the caller may see.
+    pub concerns: Vec<Concern>,
 }
 
 /// A partition's leader, once it is ready to serve.
@@ -113,7 +115,9 @@ impl Session {
         }
         let is_whole = |log: &Log, replicas| self.leadership_of(log).is_some_and(|it| it.in_sync.len() >= replicas);
         let controller = self.broker.node.leader(LogId::CONTROLLER).filter(|it| it.ready && it.settled);
-        status.healthy = self.broker.joined.is_cancelled()
+        status.concerns =
+            self.broker.concerns.latest().iter().filter(|it| self.is_told_of(&it.subject)).cloned().collect();
+        status.settled = self.broker.joined.is_cancelled()
             && controller.is_some_and(|it| {
                 (it.placement, it.in_sync.len()) == (metadata.controller.version, metadata.nodes.len())
             })
@@ -129,6 +133,15 @@ impl Session {
         status
     }
 
+    fn is_told_of(&self, subject: &Subject) -> bool {
+        match subject {
+            Subject::Certificate | Subject::Groups(None) => true,
+            Subject::Groups(Some(tenant)) => self.may(Right::Read, Resource::Tenant(tenant)),
+            Subject::Processor(_) => self.may(Right::Read, Resource::Cluster),
+            Subject::Topic(topic) => self.sees(Resource::Topic(topic)),
+        }
+    }
+
     fn leadership_of(&self, log: &Log) -> Option<Leadership> {
         let leader = self.broker.node.leader(log.id).filter(|leader| leader.ready)?;
         let in_sync = log.holders().map(|replica| replica.node).filter(|node| leader.in_sync.contains(node));
@@ -137,6 +150,11 @@ impl Session {
 }
 
 impl ClusterStatus {
+    /// Nothing needs a person.
+    pub fn is_healthy(&self) -> bool {
+        self.settled && self.concerns.is_empty()
+    }
+
     fn count(&mut self, log: &Log, leadership: Option<Leadership>, replication_factor: usize) {
         self.partitions += 1;
         log.holders().for_each(|replica| *self.replicas_by_node.entry(replica.node).or_default() += 1);

@@ -48,6 +48,8 @@ pub enum Question {
     LagHistory(GroupName),
     /// A [`Report`].
     Report,
+    /// What needs a person there.
+    Concerns,
 }
 
 /// What a node says of itself.
@@ -117,6 +119,7 @@ impl Broker {
         let history = &self.telemetry.history;
         match question {
             Question::Extents(logs) => answer(self.led_extents(logs)),
+            Question::Concerns => answer(self.own_concerns().await),
             Question::Lags => answer(self.lags().await),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),

@@ -79,7 +79,8 @@ fn verdict(viewer: &Viewer, status: &ClusterStatus, health: &Health) -> Markup {
         _ if viewer.controller().is_none() => (Tone::Bad, "No quorum"),
         Condition::Leaderless | Condition::Unwritable => (Tone::Bad, "Partly unavailable"),
         _ if status.disks.values().any(|disk| disk.full) => (Tone::Bad, "A disk is full"),
-        _ if status.healthy => (Tone::Good, "Healthy"),
+        _ if status.is_healthy() => (Tone::Good, "Healthy"),
+        _ if status.settled => (Tone::Warn, "Needs attention"),
         Condition::Healthy if status.moving > 0 => (Tone::Warn, "Moving replicas"),
         _ => (Tone::Warn, "Degraded"),
     };
@@ -93,6 +94,9 @@ fn verdict(viewer: &Viewer, status: &ClusterStatus, health: &Health) -> Markup {
             div.margins {
                 p { strong #spare-writes { (writes) } span { "with writes going on" } }
                 p { strong #spare-data { (data) } span { "for good, with no acknowledged record lost" } }
+            }
+            @if !status.concerns.is_empty() {
+                ul #concerns { @for concern in &status.concerns { li { (concern.message) } } }
             }
             @if worst <= Condition::Unwritable {
                 p.muted { "Some writes have stopped already. The map below shows where." }

@@ -11,7 +11,10 @@ use crate::output::{Table, count, or_dash};
 #[derive(Serialize)]
 pub struct Status {
     cluster_id: String,
-    pub healthy: bool,
+    healthy: bool,
+    /// Every node is up and has room, and every replica is in sync and in place.
+    pub settled: bool,
+    needs_attention: Vec<String>,
     controller: Option<u32>,
     topics: u32,
     partitions: u32,
@@ -25,7 +28,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// Why the cluster is not healthy.
+    /// Why the cluster is not settled.
     pub fn problems(&self) -> String {
         let mut problems: Vec<_> = self.nodes.problems().collect();
         if self.controller.is_none() {
@@ -52,10 +55,17 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let health = if self.healthy { "healthy".to_owned() } else { format!("degraded: {}", self.problems()) };
+        let health = match (self.healthy, self.settled) {
+            (true, _) => "healthy".to_owned(),
+            (false, true) => "needs attention".to_owned(),
+            (false, false) => format!("degraded: {}", self.problems()),
+        };
         let mut summary = Table::without_headings();
         summary.row([&"Cluster", &or_dash(&self.cluster_id)]);
         summary.row([&"Health", &health]);
+        for concern in &self.needs_attention {
+            summary.row([&"Attention", concern]);
+        }
         summary.row([&"Controller", &self.controller.map_or("none".to_owned(), |id| format!("node {id}"))]);
         summary.row([&"Feature level", &self.feature_level]);
         if self.upgrade_waiting {
@@ -77,8 +87,10 @@ impl fmt::Display for Status {
 impl From<DescribeClusterResponse> for Status {
     fn from(cluster: DescribeClusterResponse) -> Self {
         Self {
+            settled: cluster.is_settled(),
             cluster_id: cluster.cluster_id,
             healthy: cluster.healthy,
+            needs_attention: cluster.needs_attention,
             controller: cluster.controller,
             topics: cluster.topics,
             partitions: cluster.partitions,

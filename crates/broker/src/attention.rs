@@ -1,0 +1,99 @@
+//! What needs a person although every node is up and every replica is in sync.
+//!
+//! Each node knows its own part, and asks the others for theirs every [`INTERVAL`]. So the call that describes the cluster,
+//! which clients also use to find leaders, never waits for another node.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use flotilla_model::{TopicName, processor::ProcessorName, units::format_size};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time;
+
+use crate::{Broker, telemetry::Question};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+/// How many of each kind one node reports.
+const MAX_OF_A_KIND: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Concern {
+    pub subject: Subject,
+    /// What is wrong, and what to do about it.
+    pub message: String,
+}
+
+/// It decides who is told.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Subject {
+    Certificate,
+    Processor(ProcessorName),
+    Topic(TopicName),
+    /// The groups of one tenant, or of all.
+    Groups(Option<String>),
+}
+
+/// The whole cluster's, as this node last heard them.
+#[derive(Default)]
+pub struct Concerns(Mutex<Arc<[Concern]>>);
+
+impl Subject {
+    pub const KINDS: [&str; 4] = ["certificate", "processor", "topic", "groups"];
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Certificate => "certificate",
+            Self::Processor(_) => "processor",
+            Self::Topic(_) => "topic",
+            Self::Groups(_) => "groups",
+        }
+    }
+}
+
+impl Concerns {
+    pub fn latest(&self) -> Arc<[Concern]> {
+        self.0.lock().clone()
+    }
+}
+
+impl Broker {
+    pub(crate) async fn gather_concerns(&self) -> Infallible {
+        loop {
+            let answers = self.ask_all::<Vec<Concern>>(Question::Concerns).await;
+            let mut concerns: Vec<_> = answers.into_values().flatten().collect();
+            concerns.sort_unstable();
+            concerns.dedup();
+            *self.concerns.0.lock() = concerns.into();
+            time::sleep(INTERVAL).await;
+        }
+    }
+
+    /// About this node, and the logs that it leads.
+    pub(crate) async fn own_concerns(&self) -> Vec<Concern> {
+        let kinds = [self.expiring_certificates(), self.full_topics()];
+        kinds.into_iter().flat_map(|concerns| concerns.into_iter().take(MAX_OF_A_KIND)).collect()
+    }
+
+    fn expiring_certificates(&self) -> Vec<Concern> {
+        let concern =
+            |what| Concern { subject: Subject::Certificate, message: format!("on node {}, {what}", self.node.id()) };
+        self.tls.iter().flat_map(|tls| tls.overdue_renewals()).map(concern).collect()
+    }
+
+    fn full_topics(&self) -> Vec<Concern> {
+        let size_of = |log| Some(self.replica(log).ok()?.acknowledged_extent().ok()?.size_bytes);
+        let concern = |topic: &Arc<flotilla_model::Topic>| {
+            let limit = topic.settings.full_at_bytes()?;
+            topic.partitions.iter().filter_map(|log| size_of(log.id)).any(|size| size >= limit).then(|| Concern {
+                subject: Subject::Topic(topic.name.clone()),
+                message: format!(
+                    "topic {} refuses writes, because a partition has reached its size of {}: raise its retention.bytes, \
+                     or delete records",
+                    topic.name,
+                    format_size(limit)
+                ),
+            })
+        };
+        self.metadata().topics.values().filter_map(concern).collect()
+    }
+}

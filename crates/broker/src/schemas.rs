@@ -2,7 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use flotilla_model::{ErrorKind, Result, Topic, TopicId, data_model::Version, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_model::{
+    ErrorKind, Result, Topic, TopicId,
+    data_model::{Format, Version},
+    limits::MAX_DECOMPRESSED_BYTES,
+};
 use flotilla_record::Batch;
 use flotilla_schema::Schema;
 use parking_lot::Mutex;
@@ -12,15 +16,19 @@ const CACHED_SCHEMAS: usize = 1024;
 
 /// Every call here blocks.
 #[derive(Default)]
-pub struct Schemas(Mutex<HashMap<(TopicId, u32), Arc<Schema>>>);
+pub struct Schemas {
+    compiled: Mutex<HashMap<(TopicId, u32), Arc<Schema>>>,
+    /// For a topic and two of its versions, whether the second may give its shape to the values of the first.
+    shapes: Mutex<HashMap<(TopicId, u32, u32), bool>>,
+}
 
 impl Schemas {
     pub fn get(&self, topic: &Topic, version: &Version) -> Result<Arc<Schema>> {
         let key = (topic.id, version.number);
-        if let Some(schema) = self.0.lock().get(&key) {
+        if let Some(schema) = self.compiled.lock().get(&key) {
             return Ok(schema.clone());
         }
-        let (schema, mut cached) = (Arc::new(Schema::compile(&version.definition)?), self.0.lock());
+        let (schema, mut cached) = (Arc::new(Schema::compile(&version.definition)?), self.compiled.lock());
         if let Some(victim) = cached.keys().nth(rand::random_range(0..CACHED_SCHEMAS)).copied()
             && cached.len() >= CACHED_SCHEMAS
         {
@@ -28,6 +36,25 @@ impl Schemas {
         }
         cached.insert(key, schema.clone());
         Ok(schema)
+    }
+
+    /// The version in force, if the values of an earlier one mean the same in its shape.
+    pub fn later(&self, topic: &Topic, written: u32, in_force: u32) -> Result<Option<Arc<Schema>>> {
+        let later =
+            topic.models.version(in_force).filter(|it| in_force > written && it.definition.format != Format::Json);
+        let Some(later) = later.map(|version| self.get(topic, version)).transpose()? else { return Ok(None) };
+        let key = (topic.id, written, in_force);
+        if let Some(reads) = self.shapes.lock().get(&key) {
+            return Ok(reads.then_some(later));
+        }
+        let since = topic.models.versions().iter().filter(|it| (written..in_force).contains(&it.number));
+        let reads = later.reads_since(&since.map(|version| self.get(topic, version)).collect::<Result<Vec<_>>>()?);
+        let mut shapes = self.shapes.lock();
+        if shapes.len() >= CACHED_SCHEMAS {
+            shapes.clear();
+        }
+        shapes.insert(key, reads);
+        Ok(reads.then_some(later))
     }
 
     /// The batch has been validated.

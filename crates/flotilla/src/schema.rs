@@ -74,7 +74,7 @@ struct Set {
     /// Which message of a .proto file, if it has several
     #[arg(long, value_name = "NAME")]
     message: Option<String>,
-    /// Take it even if it cannot read the data of the present version
+    /// Take it even if it cannot read the data of an earlier version, or could misread that version's producers
     #[arg(long)]
     force: bool,
     #[command(flatten)]

@@ -3,27 +3,35 @@
 //! - A schema is one text. Nothing here opens a file or a URL, whatever the text names.
 //! - No schema and no value takes more stack, memory or time than [`flotilla_model::limits`] allows for.
 //! - JSON is the common form: a value of any model can be turned into it, and made from it.
+//! - A value that is converted keeps its meaning, or the conversion fails. Nothing is rounded, cut or guessed.
 
 mod avro;
 mod json;
+mod number;
 mod protobuf;
 #[cfg(test)]
 mod tests;
+mod versions;
 mod violation;
 mod wire;
 
 use std::{borrow::Cow, thread};
 
 use flotilla_model::{
-    ErrorKind, Result,
+    ErrorKind, FeatureLevel, Result,
     data_model::{Definition, Format},
 };
 pub use json::measure as measure_json;
+pub use versions::Conflict;
 use violation::Checked;
 pub use violation::Violation;
 
 /// The parsers recurse as deep as a schema's chain of references is long.
 const COMPILER_STACK_BYTES: usize = 64 << 20;
+
+/// The keys under which JSON names the type of a value, and gives the value, where its place does not tell the type.
+const TYPE_KEY: &str = "@type";
+const VALUE_KEY: &str = "@value";
 
 /// A model that is ready to check values.
 pub struct Schema(Compiled);
@@ -32,6 +40,15 @@ enum Compiled {
     Json(json::Model),
     Avro(avro::Model),
     Protobuf(protobuf::Model),
+}
+
+/// What to do with the parts of a value that plain JSON has no place for: a Protobuf field that the model lacks, or
+/// the branch of an Avro union that cannot be told from the bare value.
+#[derive(Clone, Copy, PartialEq)]
+enum Extras {
+    Drop,
+    Show,
+    Refuse,
 }
 
 impl Schema {
@@ -62,6 +79,15 @@ impl Schema {
         }
     }
 
+    /// The lowest feature level at which every node of a cluster can compile this model.
+    pub fn level(&self) -> FeatureLevel {
+        match &self.0 {
+            Compiled::Json(_) => FeatureLevel::V1,
+            Compiled::Avro(model) => model.level,
+            Compiled::Protobuf(model) => model.level,
+        }
+    }
+
     pub fn check(&self, value: &[u8]) -> Checked<()> {
         match &self.0 {
             Compiled::Json(model) => model.check(value),
@@ -70,30 +96,44 @@ impl Schema {
         }
     }
 
-    /// Fails unless this model can read every value of an earlier one.
-    pub fn check_reads(&self, earlier: &Self) -> Checked<()> {
-        match (&self.0, &earlier.0) {
-            (Compiled::Json(new), Compiled::Json(old)) => new.check_reads(old),
-            (Compiled::Avro(new), Compiled::Avro(old)) => new.check_reads(old),
-            (Compiled::Protobuf(new), Compiled::Protobuf(old)) => new.check_reads(old),
-            _ => Err(Violation::new("it is another type of schema")),
+    /// Fails if [`Self::to_json`] would leave out a part of the value.
+    pub fn check_whole(&self, value: &[u8]) -> Checked<()> {
+        self.read(value, None, Extras::Refuse).map(drop)
+    }
+
+    /// Whether every value of `writer` is, byte for byte, a value of this model with the same meaning.
+    pub fn takes_bytes_of(&self, writer: &Self) -> bool {
+        match (&self.0, &writer.0) {
+            (Compiled::Json(_), Compiled::Json(_)) => true,
+            (Compiled::Avro(model), Compiled::Avro(writer)) => model.takes_bytes_of(writer),
+            (Compiled::Protobuf(model), Compiled::Protobuf(writer)) => model.takes_bytes_of(writer),
+            _ => false,
         }
     }
 
-    /// A value of this model as JSON, in the shape of a `later` version if that can read it.
+    /// A value of this model as plain JSON, in the shape of a `later` version if that can read it.
     pub fn to_json<'a>(&self, value: &'a [u8], later: Option<&Self>) -> Checked<Cow<'a, [u8]>> {
+        self.read(value, later, Extras::Drop)
+    }
+
+    /// Like [`Self::to_json`], but with all that [`Self::encode`] needs to make the same value again.
+    pub fn decode<'a>(&self, value: &'a [u8], later: Option<&Self>) -> Checked<Cow<'a, [u8]>> {
+        self.read(value, later, Extras::Show)
+    }
+
+    fn read<'a>(&self, value: &'a [u8], later: Option<&Self>, extras: Extras) -> Checked<Cow<'a, [u8]>> {
         let json = match (&self.0, later.map(|later| &later.0)) {
             (Compiled::Json(_), _) => return Ok(value.into()),
             (Compiled::Avro(model), Some(Compiled::Avro(later))) => {
-                model.to_json(value, later).or_else(|_| model.to_json(value, model))
+                model.to_json(value, later, extras).or_else(|_| model.to_json(value, model, extras))
             }
-            (Compiled::Avro(model), _) => model.to_json(value, model),
+            (Compiled::Avro(model), _) => model.to_json(value, model, extras),
             (Compiled::Protobuf(model), Some(Compiled::Protobuf(later))) => {
-                later.to_json(value).or_else(|_| model.to_json(value))
+                model.to_json(value, later, extras).or_else(|_| model.to_json(value, model, extras))
             }
-            (Compiled::Protobuf(model), _) => model.to_json(value),
+            (Compiled::Protobuf(model), _) => model.to_json(value, model, extras),
         };
-        json.map(Cow::Owned)
+        json.map(|json| Cow::Owned(json.to_string().into_bytes()))
     }
 
     /// The value of this model that some JSON stands for.

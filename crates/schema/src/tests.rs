@@ -7,6 +7,10 @@ use super::*;
 
 mod bounds;
 mod evolution;
+mod generated;
+mod ordinary_files;
+mod values;
+mod versions;
 
 const ORDER_AVRO: &str = r#"{"type": "record", "name": "Order", "namespace": "shop", "fields": [
     {"name": "id", "type": "long"},
@@ -39,6 +43,10 @@ fn encoded(schema: &Schema, json: &Value) -> Vec<u8> {
 
 fn decoded(schema: &Schema, value: &[u8], later: Option<&Schema>) -> Value {
     serde_json::from_slice(&schema.to_json(value, later).unwrap()).unwrap()
+}
+
+fn record(fields: &str) -> String {
+    format!(r#"{{"type": "record", "name": "R", "fields": [{fields}]}}"#)
 }
 
 #[test]

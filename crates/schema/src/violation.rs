@@ -6,6 +6,7 @@ use flotilla_model::{
     limits::{MAX_VALUE_DEPTH, MAX_VALUE_ITEMS},
     one_line, quoted,
 };
+use serde_json::Value;
 
 pub(crate) type Checked<T> = Result<T, Violation>;
 
@@ -49,6 +50,17 @@ pub(crate) fn refuse<T>(reason: impl fmt::Display) -> Checked<T> {
     Err(Violation::new(reason))
 }
 
+/// A few words for some JSON that is not what was wanted.
+pub(crate) fn sketch(json: &Value) -> String {
+    match json {
+        Value::Array(_) => "a list".into(),
+        Value::Object(_) => "an object".into(),
+        Value::String(text) => quoted(text),
+        Value::Number(number) if number.as_str().len() > 60 => "a very long number".into(),
+        scalar => scalar.to_string(),
+    }
+}
+
 /// How many more items may be visited.
 pub(crate) struct Allowance(usize);
 
@@ -66,6 +78,15 @@ impl Allowance {
         let left = self.0.checked_sub(items);
         self.0 = left.unwrap_or(0);
         left.map(drop).ok_or_else(|| Violation::new("it has too many fields and items"))
+    }
+
+    /// Counts a step in the comparison of two versions, which lies at this depth.
+    pub fn compare(&mut self, items: usize, depth: usize) -> Checked<()> {
+        const MAX_DEPTH: usize = 200;
+        if self.take(items).is_err() || depth > MAX_DEPTH {
+            return refuse("the versions are too intricate to compare");
+        }
+        Ok(())
     }
 
     pub fn is_spent(&self) -> bool {

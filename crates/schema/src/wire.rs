@@ -1,4 +1,4 @@
-//! What the binary forms of Avro and Protobuf have in common.
+//! The pieces that the binary forms of Avro and Protobuf are made of.
 
 use crate::violation::{Checked, Violation, refuse};
 
@@ -16,4 +16,23 @@ pub fn varint(input: &mut &[u8]) -> Checked<u64> {
 
 pub fn text(bytes: &[u8]) -> Checked<&str> {
     str::from_utf8(bytes).or_else(|_| refuse("the string is not UTF-8"))
+}
+
+/// A signed varint, as Avro's `long` and Protobuf's `sint64` are.
+pub fn zigzag(input: &mut &[u8]) -> Checked<i64> {
+    varint(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
+pub fn put_zigzag(number: i64, out: &mut Vec<u8>) {
+    prost::encoding::encode_varint(((number << 1) ^ (number >> 63)) as u64, out);
+}
+
+pub fn avro_bytes<'a>(input: &mut &'a [u8]) -> Checked<&'a [u8]> {
+    let length = zigzag(input)?.try_into().or_else(|_| refuse("its length is negative"))?;
+    take(input, length)
+}
+
+pub fn put_avro_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    put_zigzag(bytes.len() as i64, out);
+    out.extend(bytes);
 }

@@ -15,7 +15,12 @@ async fn a_version_must_read_the_data_of_the_last_unless_it_is_forced() {
     let run = async |arguments: &str| cluster.cli(arguments).run().await;
     for (topic, first, compatible, breaking) in [
         ("json", JSON, JSON.replace("integer", "number"), JSON.replace("integer", "boolean")),
-        ("avro", AVRO, AVRO.replace("long", "double"), AVRO.replace("long", "boolean")),
+        (
+            "avro",
+            AVRO,
+            AVRO.replace("]}", r#", {"name": "paid", "type": "boolean", "default": false}]}"#),
+            AVRO.replace("long", "boolean"),
+        ),
         ("protobuf", PROTOBUF, PROTOBUF.replace("2;", "2; bool paid = 3;"), PROTOBUF.replace("int64", "string")),
     ] {
         cluster.create_topic(topic, 1).await;
@@ -79,7 +84,7 @@ async fn each_avro_value_is_decoded_by_the_version_that_wrote_it() {
     set_schema(&cluster, "pairs --type avro", schema(["a", "b"])).await.success();
     produce("--encode", r#"{"a": 1, "b": 2}"#).await.success();
     // The bytes of either version would pass for the other's.
-    set_schema(&cluster, "pairs --type avro", schema(["c", "a"])).await.success();
+    set_schema(&cluster, "pairs --type avro --force", schema(["c", "a"])).await.success();
     produce("--encode", r#"{"a": 3, "c": 4}"#).await.success();
     produce("--encode", r#"{"a": "x"}"#).await.failure(1, &["line 1", r#"field "a""#]);
     produce("--format json", r#"{"value": null}"#).await.success();

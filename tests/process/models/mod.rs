@@ -1,6 +1,9 @@
 //! Data models: each type of schema, over each way in.
 
 mod commands;
+mod ordinary_files;
+mod values;
+mod versions;
 
 use std::fs;
 

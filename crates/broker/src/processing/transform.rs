@@ -176,10 +176,10 @@ enum Reader {
 
 impl Reader {
     fn at(offset: Offset, Input { source, spans, .. }: &Input, in_force: u32, schemas: &Schemas) -> Result<Self> {
-        let get = |number| source.models.version(number).map(|version| schemas.get(source, version)).transpose();
+        let get = |number| source.models.decoder_of(number).map(|version| schemas.get(source, version)).transpose();
         let number = spans.reader_at(offset, in_force);
         Ok(match get(number)? {
-            Some(written) => Self::Model { written, later: if in_force > number { get(in_force)? } else { None } },
+            Some(written) => Self::Model { written, later: schemas.later(source, number, in_force)? },
             None if number == 0 => Self::AsTheyAre,
             None => Self::Forgotten(number),
         })

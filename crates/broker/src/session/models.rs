@@ -1,18 +1,18 @@
 //! Setting and reading a topic's data model.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
 use flotilla_model::{
-    Command, ErrorKind, Offset, Result, Topic, TopicId,
+    Command, ErrorKind, FeatureLevel, Offset, Result, Topic, TopicId,
     access::{Resource, Right},
-    data_model::{Change, Definition, Spans},
+    data_model::{Change, Definition, Format, Spans},
 };
-use flotilla_schema::Schema;
+use flotilla_schema::{Conflict, Schema};
 use tokio::sync::Semaphore;
 
 use super::Session;
-use crate::{Partition, blocking::off_thread, calls::Call, schemas};
+use crate::{Partition, Position, blocking::off_thread, calls::Call, schemas};
 
 /// Compiling is slow beside anything else that a request can ask for, so a node does it for one at a time.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -21,7 +21,7 @@ static TURN: Semaphore = Semaphore::const_new(1);
 #[derive(Debug, Clone)]
 pub struct NewModel {
     pub definition: Definition,
-    /// Take it even if it cannot read the present version's data.
+    /// Take it even if it cannot read the data of an earlier version, or could misread that version's producers.
     pub force: bool,
 }
 
@@ -30,11 +30,13 @@ impl Session {
     pub async fn set_model(&self, name: &str, model: NewModel) -> Result<(Arc<Topic>, bool)> {
         self.require(Right::Admin, Resource::Topic(&self.parse(name)?))?;
         let (topic, forced) = (self.current(name).await?, if model.force { ", by force" } else { "" });
-        let vetted = topic.clone();
-        let Some(command) = self.compiling(move |session| session.vet_model(&vetted, model)).await? else {
+        let (vetted, force) = (topic.clone(), model.force);
+        let Some(mut change) = self.compiling(move |session| session.vet_model(&vetted, model)).await? else {
             return Ok((topic, false));
         };
-        self.administer(format!("set the data model of topic {}{forced}", topic.name.full()), command).await?;
+        self.spare_versions(&topic, &mut change, force).await?;
+        let what = format!("set the data model of topic {}{forced}", topic.name.full());
+        self.administer(what, Command::Model(change)).await?;
         Ok((self.current(name).await?, true))
     }
 
@@ -46,7 +48,7 @@ impl Session {
             return Ok(false);
         }
         let what = format!("remove the data model of topic {}", topic.name.full());
-        self.administer(what, command_for(&topic, None)).await.map(|()| true)
+        self.administer(what, Command::Model(change_for(&topic, None))).await.map(|()| true)
     }
 
     /// The topic with its latest models. Without a controller, it is this node's last word.
@@ -58,8 +60,7 @@ impl Session {
     /// Which version checked which of a partition's records, up to the offset that comes with it.
     pub async fn model_spans(&self, partition: &Partition) -> Result<(Spans, Offset)> {
         self.require_on(Right::Read, partition)?;
-        let call = Call::ModelSpans { log: partition.log().id };
-        self.on_leader(partition, call, |replica| async move { replica.model_spans() }).await
+        self.spans_of(partition).await
     }
 
     /// For a front end that splits a request into batches, so that it can refuse all before any is stored.
@@ -72,25 +73,49 @@ impl Session {
         self.decompressing(move || broker.schemas.check(&topic, "request", values.into_iter())).await
     }
 
-    /// The command that sets a model, or `None` if the topic has that one. This blocks.
-    pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<Command>> {
+    /// The change that sets a model, or `None` if the topic has that one. This blocks.
+    pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<Change>> {
         let NewModel { mut definition, force } = model;
         definition.check()?;
         definition.text = definition.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into();
         let schema = Schema::compile(&definition)?;
         definition.message = schema.message().map(str::to_owned);
-        match topic.models.current() {
-            Some(present) if present.definition == definition => return Ok(None),
-            // Not from the cache, which must never hold a version that is only being rehearsed.
-            Some(present) if !force => schema.check_reads(&Schema::compile(&present.definition)?).map_err(|why| {
-                ErrorKind::Conflict.with(format!(
-                    "the new schema cannot read the data of {}: {why}. Change it, or force it (--force)",
-                    schemas::title(topic, present)
-                ))
-            })?,
-            _ => {}
+        if topic.models.current().is_some_and(|present| present.definition == definition) {
+            return Ok(None);
         }
-        Ok(Some(command_for(topic, Some(definition))))
+        self.broker.metadata().require_level(schema.level(), "this schema, which release 0.1 cannot read,")?;
+        if !force {
+            check_follows(&schema, topic)?;
+        }
+        Ok(Some(change_for(topic, Some(definition))))
+    }
+
+    /// Has a change spare the versions that records still need, if it must forget some to make room.
+    async fn spare_versions(&self, topic: &Arc<Topic>, change: &mut Change, force: bool) -> Result<()> {
+        let (Some(definition), models) = (&change.definition, &topic.models) else { return Ok(()) };
+        let oldest = models.displaced_by(definition, &BTreeSet::new()).unwrap_or_default();
+        if oldest.is_empty() {
+            return Ok(());
+        }
+        let mut in_use = BTreeSet::new();
+        for (partition, located) in self.locate_all(Partition::all(topic).collect(), |_| Position::Earliest).await? {
+            let (spans, end) = self.patiently(|| self.spans_of(&partition)).await?;
+            in_use.extend(spans.readers(located.offset..end, models.last_number()));
+        }
+        if force && models.displaced_by(definition, &in_use).is_none() {
+            in_use.retain(|number| models.version(*number).is_some_and(|it| it.definition.format != Format::Json));
+        }
+        if let Some(needed) = oldest.iter().find(|number| in_use.contains(number)) {
+            let feature = format!("keeping version {needed} of the model, which records still need,");
+            self.broker.metadata().require_level(FeatureLevel::V2, &feature)?;
+            change.in_use = in_use;
+        }
+        Ok(())
+    }
+
+    async fn spans_of(&self, partition: &Partition) -> Result<(Spans, Offset)> {
+        let call = Call::ModelSpans { log: partition.log().id };
+        self.on_leader(partition, call, |replica| async move { replica.model_spans() }).await
     }
 
     pub(super) async fn compiling<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
@@ -103,7 +128,36 @@ impl Session {
     }
 }
 
-fn command_for(topic: &Topic, definition: Option<Definition>) -> Command {
+/// A model is compared with the versions from before a removal too, since their records and producers outlast it.
+fn check_follows(schema: &Schema, topic: &Topic) -> Result<()> {
+    let versions = topic.models.versions();
+    // Not from the cache, which must never hold a version that is only being rehearsed.
+    let kept = versions.iter().map(|it| Schema::compile(&it.definition).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+    let conflicts = schema.conflicts(&kept);
+    let Some((place, newest)) = conflicts.first() else { return Ok(()) };
+    let mut message = explain(newest, &schemas::title(topic, &versions[*place]));
+    // The oldest conflict often has the cause, such as the field that had a number before it was reserved.
+    if let Some((place, oldest)) = conflicts.last().filter(|(_, oldest)| oldest != newest) {
+        message += &format!(". Also, {}", explain(oldest, &format!("version {}", versions[*place].number)));
+    }
+    let advice = match newest {
+        Conflict::Stored(_) => "Change it, or force it (--force)",
+        Conflict::Produced(_) => "Stored records are safe. Stop such producers, and then force it (--force)",
+    };
+    Err(ErrorKind::Conflict.with(format!("{message}. {advice}")))
+}
+
+fn explain(conflict: &Conflict, version: &str) -> String {
+    match conflict {
+        Conflict::Stored(why) => format!("the new schema cannot read the data of {version}: {why}"),
+        Conflict::Produced(why) => format!(
+            "the new schema could misread a producer that still uses {version}, because an Avro value does not say \
+             which schema wrote its bytes: {why}"
+        ),
+    }
+}
+
+fn change_for(topic: &Topic, definition: Option<Definition>) -> Change {
     let (token, replaces) = (TopicId::from_random(rand::random()), topic.models.current_number());
-    Command::Model(Change { token, name: topic.name.clone(), id: topic.id, replaces, definition })
+    Change { token, name: topic.name.clone(), id: topic.id, replaces, definition, in_use: BTreeSet::new() }
 }

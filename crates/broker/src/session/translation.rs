@@ -53,9 +53,9 @@ impl Decoder {
     /// `None` if no model applies. This blocks.
     pub fn decode(&self, offset: Offset, value: &[u8]) -> Option<Decoded> {
         let models = &self.topic.models;
-        let version = models.version(self.spans.reader_at(offset, models.current_number()))?.clone();
+        let version = models.decoder_of(self.spans.reader_at(offset, models.current_number()))?.clone();
         let json = match self.broker.schemas.get(&self.topic, &version) {
-            Ok(schema) => schema.to_json(value, None).map(|json| json.into_owned()).map_err(|why| why.to_string()),
+            Ok(schema) => schema.decode(value, None).map(|json| json.into_owned()).map_err(|why| why.to_string()),
             Err(error) => Err(error.message),
         };
         Some(Decoded { version, json })

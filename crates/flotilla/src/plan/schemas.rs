@@ -56,8 +56,11 @@ pub async fn changes(client: &Client, topics: &[Declared<Topic>]) -> Result<Vec<
         let request = SetSchemaRequest { topic: name.clone(), schema: Some(schema.clone()), force: *force };
         let mut change =
             Change::of_step(Stage::Schemas, (verb, "schema", name), place, client, Action::SetSchema(request));
-        if *force && present.is_some() {
-            change.risks.push("it is forced, and may not read the records that the topic has".to_owned());
+        if *force && !found.versions.is_empty() {
+            change.risks.push(
+                "it is forced, and may not read the records that the topic has, or may misread old producers"
+                    .to_owned(),
+            );
         }
         changes.push(change.with_details(vec![detail]));
     }

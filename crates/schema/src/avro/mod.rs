@@ -1,38 +1,39 @@
 //! Avro. A value is one datum in the binary encoding, with nothing before or after it.
 //!
-//! `apache-avro` parses the schema. Values are walked here, because its decoder neither names the field at fault nor
-//! bounds the work that a few bytes can ask for.
+//! Schemas and values are both read here. The `apache-avro` crate refuses names that other tools write and drops the
+//! logical types that it does not know, and its decoder neither names the field at fault nor bounds its work.
 
+mod decimal;
 mod evolution;
+mod layout;
+mod parser;
 mod reader;
+mod union;
 mod writer;
 
 use std::collections::HashMap;
 
-use apache_avro::{
-    Schema,
-    schema::{Alias, DecimalSchema, FixedSchema, InnerDecimalSchema, Name, UuidSchema},
-};
-use flotilla_model::limits::MAX_FIELD_NAME_BYTES;
+use flotilla_model::FeatureLevel;
 use serde_json::Value;
 
-use crate::{
-    json,
-    violation::{Allowance, Checked, Violation, refuse},
-};
-
-/// Where a field's default is kept from the parser, which would expand it without limit.
-const SET_ASIDE: &str = "flotilla.default";
+/// A text counts as an item for each so many bytes, as a default or a name may be written any number of times.
+const BYTES_PER_ITEM: usize = 256;
+/// Looking through a union counts as an item for each so many branches.
+const BRANCHES_PER_ITEM: usize = 8;
 
 /// An index into [`Model::types`].
 type TypeId = usize;
 
 pub struct Model {
     types: Vec<Type>,
+    /// What the schema says that a type's values stand for, where it says so.
+    logical: HashMap<TypeId, Logical>,
+    /// The named types, by their full names.
+    named: HashMap<String, TypeId>,
     root: TypeId,
+    pub level: FeatureLevel,
 }
 
-/// A logical type is its underlying type here.
 enum Type {
     Null,
     Boolean,
@@ -45,9 +46,32 @@ enum Type {
     Array(TypeId),
     Map(TypeId),
     Union(Vec<TypeId>),
-    Record(Names, Vec<Field>),
-    Enum(Names, Vec<String>, Option<String>),
+    Record(Names, Record),
+    Enum(Names, Vec<String>),
     Fixed(Names, usize),
+}
+
+#[derive(PartialEq)]
+enum Logical {
+    Decimal {
+        precision: usize,
+        scale: i64,
+    },
+    /// A decimal whose every value has its own scale.
+    BigDecimal,
+    /// One whose JSON is that of the underlying type, such as `timestamp-millis`.
+    Other(String),
+}
+
+#[derive(Default)]
+struct Record {
+    fields: Vec<Field>,
+    /// Each field's index, by its name.
+    places: HashMap<String, usize>,
+    /// The same, by each of its aliases.
+    aliased: HashMap<String, usize>,
+    /// How many fields have no default.
+    required: usize,
 }
 
 struct Field {
@@ -56,22 +80,32 @@ struct Field {
     default: Option<Value>,
 }
 
+/// A type's name and aliases include their namespace.
 struct Names {
     name: String,
     aliases: Vec<String>,
 }
 
-impl Names {
-    fn of(name: &Name, aliases: &Option<Vec<Alias>>) -> Self {
-        Self { name: name.name().into(), aliases: aliases.iter().flatten().map(|it| it.name().into()).collect() }
+impl Record {
+    fn field(&self, name: &str) -> Option<&Field> {
+        self.places.get(name).map(|place| &self.fields[*place])
     }
 
-    fn answers_to(&self, earlier: &Self) -> bool {
-        self.name == earlier.name || self.aliases.contains(&earlier.name)
+    /// The field that takes what one of an earlier version held.
+    fn successor(&self, earlier: &Field) -> Option<&Field> {
+        let name = &earlier.names.name;
+        self.places.get(name).or_else(|| self.aliased.get(name)).map(|place| &self.fields[*place])
     }
 }
 
 impl Type {
+    fn names(&self) -> Option<&Names> {
+        match self {
+            Self::Record(names, _) | Self::Enum(names, _) | Self::Fixed(names, _) => Some(names),
+            _ => None,
+        }
+    }
+
     fn name(&self) -> &str {
         match self {
             Self::Null => "null",
@@ -85,100 +119,32 @@ impl Type {
             Self::Array(_) => "array",
             Self::Map(_) => "map",
             Self::Union(_) => "union",
-            Self::Record(names, _) | Self::Enum(names, ..) | Self::Fixed(names, _) => &names.name,
+            Self::Record(names, _) | Self::Enum(names, _) | Self::Fixed(names, _) => &names.name,
         }
     }
 }
 
 impl Model {
-    pub fn compile(text: &str) -> Checked<Self> {
-        let mut document = json::parse(text.as_bytes())?;
-        set_defaults_aside(&mut document);
-        let mut model = Self { types: Vec::new(), root: 0 };
-        model.root = model.add(&Schema::parse(document).map_err(Violation::new)?, &mut HashMap::new())?;
-        model.check_names_and_defaults()?;
-        Ok(model)
-    }
-
-    fn add(&mut self, schema: &Schema, named: &mut HashMap<Name, TypeId>) -> Checked<TypeId> {
-        if let Schema::Ref { name } = schema {
-            return named.get(name).copied().ok_or_else(|| Violation::new(format!("the type {name} is not defined")));
+    /// A type as a message names it, such as `long` or `decimal(10, 2)`.
+    fn describe(&self, id: TypeId) -> String {
+        match (self.logical.get(&id), &self.types[id]) {
+            (Some(Logical::Decimal { precision, scale }), _) => format!("decimal({precision}, {scale})"),
+            (Some(Logical::BigDecimal), _) => "big-decimal".into(),
+            (Some(Logical::Other(name)), underlying) => format!("{} ({name})", underlying.name()),
+            (None, Type::Union(branches)) => {
+                format!("[{}]", Vec::from_iter(branches.iter().take(8).map(|it| self.describe(*it))).join(", "))
+            }
+            (None, plain) => plain.name().into(),
         }
-        // Its place is taken first, so that a record can hold itself.
-        let id = self.types.len();
-        self.types.push(Type::Null);
-        named.extend(schema.name().map(|name| (name.clone(), id)));
-        let fixed = |it: &FixedSchema| Type::Fixed(Names::of(&it.name, &it.aliases), it.size);
-        self.types[id] = match schema {
-            Schema::Null | Schema::Ref { .. } => Type::Null,
-            Schema::Boolean => Type::Boolean,
-            Schema::Int | Schema::Date | Schema::TimeMillis => Type::Int,
-            Schema::Long
-            | Schema::TimeMicros
-            | Schema::TimestampMillis
-            | Schema::TimestampMicros
-            | Schema::TimestampNanos
-            | Schema::LocalTimestampMillis
-            | Schema::LocalTimestampMicros
-            | Schema::LocalTimestampNanos => Type::Long,
-            Schema::Float => Type::Float,
-            Schema::Double => Type::Double,
-            Schema::String | Schema::Uuid(UuidSchema::String) => Type::String,
-            Schema::Fixed(it)
-            | Schema::Duration(it)
-            | Schema::Uuid(UuidSchema::Fixed(it))
-            | Schema::Decimal(DecimalSchema { inner: InnerDecimalSchema::Fixed(it), .. }) => fixed(it),
-            Schema::Bytes | Schema::BigDecimal | Schema::Uuid(_) | Schema::Decimal(_) => Type::Bytes,
-            Schema::Array(array) => Type::Array(self.add(&array.items, named)?),
-            Schema::Map(map) => Type::Map(self.add(&map.types, named)?),
-            Schema::Union(union) => {
-                Type::Union(union.variants().iter().map(|it| self.add(it, named)).collect::<Checked<_>>()?)
-            }
-            Schema::Enum(it) => Type::Enum(Names::of(&it.name, &it.aliases), it.symbols.clone(), it.default.clone()),
-            Schema::Record(record) => {
-                let fields = record.fields.iter().map(|field| {
-                    let names = Names { name: field.name.clone(), aliases: field.aliases.clone() };
-                    let default = field.custom_attributes.get(SET_ASIDE).cloned();
-                    Ok(Field { names, of: self.add(&field.schema, named)?, default })
-                });
-                Type::Record(Names::of(&record.name, &record.aliases), fields.collect::<Checked<_>>()?)
-            }
-        };
-        Ok(id)
     }
 
-    fn check_names_and_defaults(&self) -> Checked<()> {
-        let check_name = |name: &String| match name.len() {
-            ..=MAX_FIELD_NAME_BYTES => Ok(()),
-            _ => refuse(format!("a name is longer than {MAX_FIELD_NAME_BYTES} bytes")),
-        };
-        let mut allowance = Allowance::full();
-        self.types.iter().try_for_each(|it| match it {
-            Type::Enum(_, symbols, _) => symbols.iter().try_for_each(check_name),
-            Type::Record(_, fields) => fields.iter().try_for_each(|field| {
-                check_name(&field.names.name)?;
-                let default = self.default_of(field, &mut allowance).transpose();
-                default.map(drop).or_else(|why| refuse(format!("the default of {} is wrong: {why}", field.names.name)))
-            }),
-            _ => Ok(()),
-        })
+    /// The logical type of a decimal of either kind.
+    fn decimal(&self, id: TypeId) -> Option<&Logical> {
+        self.logical.get(&id).filter(|it| !matches!(it, Logical::Other(_)))
     }
 }
 
-fn set_defaults_aside(schema: &mut Value) {
-    match schema {
-        Value::Array(branches) => branches.iter_mut().for_each(set_defaults_aside),
-        Value::Object(keys) => {
-            let fields = keys.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten();
-            for field in fields.filter_map(Value::as_object_mut) {
-                if let Some(default) = field.remove("default") {
-                    field.insert(SET_ASIDE.into(), default);
-                }
-            }
-            let inner =
-                keys.iter_mut().filter(|(key, _)| ["type", "fields", "items", "values"].contains(&key.as_str()));
-            inner.for_each(|(_, inner)| set_defaults_aside(inner));
-        }
-        _ => {}
-    }
+/// A full name without its namespace.
+fn short(name: &str) -> &str {
+    name.rsplit_once('.').map_or(name, |it| it.1)
 }

@@ -1,26 +1,32 @@
 //! Walking a binary value: to check it, or to turn it into JSON.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
-use super::{Field, Model, Type, TypeId, evolution::successor};
+use super::{Model, Record, Type, TypeId, decimal};
 use crate::{
+    Extras, number,
     violation::{Allowance, Checked, Violation, deeper, refuse},
     wire,
 };
 
 impl Model {
     pub fn check(&self, value: &[u8]) -> Checked<()> {
-        let mut reader = Reader { model: self, input: value, allowance: &mut Allowance::for_bytes(value.len()) };
+        let allowance = &mut Allowance::for_bytes(value.len());
+        let mut reader = Reader { model: self, input: value, allowance, extras: Extras::Drop };
         reader.skip(self.root, 0)?;
         reader.finish()
     }
 
     /// A value that was written by this model, in the shape of another.
-    pub fn to_json(&self, value: &[u8], shape: &Self) -> Checked<Vec<u8>> {
-        let mut reader = Reader { model: self, input: value, allowance: &mut Allowance::full() };
+    pub fn to_json(&self, value: &[u8], shape: &Self, extras: Extras) -> Checked<Value> {
+        let mut reader = Reader { model: self, input: value, allowance: &mut Allowance::full(), extras };
         let json = reader.read(self.root, shape, shape.root, 0)?;
-        reader.finish().map(|()| json.to_string().into_bytes())
+        reader.finish().map(|()| json)
+    }
+
+    fn binary(&self, id: TypeId, bytes: &[u8]) -> Checked<Value> {
+        self.decimal(id).map_or_else(|| Ok(STANDARD.encode(bytes).into()), |kind| decimal::to_json(kind, bytes))
     }
 }
 
@@ -28,6 +34,7 @@ struct Reader<'a> {
     model: &'a Model,
     input: &'a [u8],
     allowance: &'a mut Allowance,
+    extras: Extras,
 }
 
 impl<'a> Reader<'a> {
@@ -43,13 +50,14 @@ impl<'a> Reader<'a> {
             Type::Bytes => self.bytes().map(drop),
             Type::String => wire::text(self.bytes()?).map(drop),
             Type::Fixed(_, size) => wire::take(&mut self.input, *size as u64).map(drop),
-            Type::Enum(_, symbols, _) => self.one_of(symbols, "symbol").map(drop),
+            Type::Enum(_, symbols) => self.one_of(symbols, "symbol").map(drop),
             Type::Union(branches) => self.one_of(branches, "branch").and_then(|branch| self.skip(*branch, depth)),
             Type::Array(item) => self.items(|this| this.skip(*item, deeper(depth)?)),
             Type::Map(item) => self.entries(|this, _| this.skip(*item, deeper(depth)?)),
-            Type::Record(_, fields) => {
+            Type::Record(_, record) => {
                 let depth = deeper(depth)?;
-                fields
+                record
+                    .fields
                     .iter()
                     .try_for_each(|field| self.skip(field.of, depth).map_err(|it| it.in_field(&field.names.name)))
             }
@@ -58,26 +66,37 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, id: TypeId, shape: &Model, wanted: TypeId, depth: usize) -> Checked<Value> {
         self.allowance.take(1)?;
-        let written = &self.model.types[id];
-        if let Type::Union(branches) = written {
-            return self.one_of(branches, "branch").and_then(|branch| self.read(*branch, shape, wanted, depth));
-        }
-        // Two branches may have one name in different namespaces, so a model's own types are not searched for.
-        let wanted = if std::ptr::eq(self.model, shape) { id } else { shape.reader_of(written, wanted)? };
-        Ok(match (written, &shape.types[wanted]) {
+        let written = match &self.model.types[id] {
+            Type::Union(branches) => *self.one_of(branches, "branch")?,
+            _ => id,
+        };
+        let branch =
+            if std::ptr::eq(self.model, shape) { written } else { shape.reader_of(self.model, written, wanted)? };
+        let Type::Union(branches) = &shape.types[wanted] else { return self.read_as(written, shape, branch, depth) };
+        let has_double = || branches.iter().any(|it| matches!(shape.types[*it], Type::Double));
+        let json = match shape.types[branch] {
+            // Beside a double, the float that is nearest to 0.1 needs all its digits, or it would be the double 0.1.
+            Type::Float if has_double() => number::from_double(f32::from_le_bytes(self.array()?).into()),
+            _ => self.read_as(written, shape, branch, depth)?,
+        };
+        shape.label((branches, branch), json, self.extras, self.allowance)
+    }
+
+    /// Neither type is a union, and the wanted one can read the other.
+    fn read_as(&mut self, id: TypeId, shape: &Model, wanted: TypeId, depth: usize) -> Checked<Value> {
+        let model = self.model;
+        Ok(match (&model.types[id], &shape.types[wanted]) {
             (Type::Boolean, _) => self.boolean()?.into(),
-            (Type::Int | Type::Long, Type::Float | Type::Double) => number(self.long()? as f64),
+            (Type::Int, Type::Double) => number::from_double(self.int()?.into()),
             (Type::Int, _) => self.int()?.into(),
             (Type::Long, _) => self.long()?.into(),
-            // By way of its text, so that 0.1 does not come out as 0.10000000149011612.
-            (Type::Float, _) => number(f32::from_le_bytes(self.array()?).to_string().parse().unwrap_or(f64::NAN)),
-            (Type::Double, _) => number(f64::from_le_bytes(self.array()?)),
-            (Type::Bytes | Type::String, Type::String) => wire::text(self.bytes()?)?.into(),
-            (Type::Bytes | Type::String, _) => STANDARD.encode(self.bytes()?).into(),
-            (Type::Fixed(_, size), _) => STANDARD.encode(wire::take(&mut self.input, *size as u64)?).into(),
-            (Type::Enum(_, symbols, _), Type::Enum(_, known, default)) => {
-                let symbol = self.one_of(symbols, "symbol")?;
-                let symbol = Some(symbol).filter(|it| known.contains(it)).or(default.as_ref());
+            (Type::Float, _) => number::from_float(f32::from_le_bytes(self.array()?)),
+            (Type::Double, _) => number::from_double(f64::from_le_bytes(self.array()?)),
+            (Type::String, _) => wire::text(self.bytes()?)?.into(),
+            (Type::Bytes, _) => model.binary(id, self.bytes()?)?,
+            (Type::Fixed(_, size), _) => model.binary(id, wire::take(&mut self.input, *size as u64)?)?,
+            (Type::Enum(_, symbols), Type::Enum(_, known)) => {
+                let symbol = Some(self.one_of(symbols, "symbol")?).filter(|it| known.contains(it));
                 symbol.ok_or_else(|| Violation::new("its symbol is gone"))?.as_str().into()
             }
             (Type::Array(item), Type::Array(wanted)) => {
@@ -93,16 +112,18 @@ impl<'a> Reader<'a> {
                 })?;
                 entries.into()
             }
-            (Type::Record(_, fields), Type::Record(_, wanted)) => self.record(fields, shape, wanted, deeper(depth)?)?,
+            (Type::Record(_, written), Type::Record(_, wanted)) => {
+                self.record(written, shape, wanted, deeper(depth)?)?
+            }
             _ => Value::Null,
         })
     }
 
-    fn record(&mut self, fields: &[Field], shape: &Model, wanted: &[Field], depth: usize) -> Checked<Value> {
+    fn record(&mut self, written: &Record, shape: &Model, wanted: &Record, depth: usize) -> Checked<Value> {
         let mut record = Map::new();
-        for (place, field) in fields.iter().enumerate() {
-            let unmoved = wanted.get(place).filter(|it| it.names.name == field.names.name);
-            let read = match unmoved.or_else(|| successor(field, wanted)) {
+        for field in &written.fields {
+            let read = match wanted.successor(field) {
+                Some(new) if record.contains_key(&new.names.name) => refuse("another field has taken its place"),
                 Some(new) => {
                     self.read(field.of, shape, new.of, depth).map(|it| _ = record.insert(new.names.name.clone(), it))
                 }
@@ -110,11 +131,12 @@ impl<'a> Reader<'a> {
             };
             read.map_err(|it| it.in_field(&field.names.name))?;
         }
-        for field in wanted {
+        for field in &wanted.fields {
             if !record.contains_key(&field.names.name) {
                 let missing = || Violation::new("it has no default").in_field(&field.names.name);
                 let default = shape.default_of(field, self.allowance).ok_or_else(missing)??;
-                let mut reader = Reader { model: shape, input: &default, allowance: self.allowance };
+                let mut reader =
+                    Reader { model: shape, input: &default, allowance: self.allowance, extras: self.extras };
                 record.insert(field.names.name.clone(), reader.read(field.of, shape, field.of, depth)?);
             }
         }
@@ -178,25 +200,14 @@ impl<'a> Reader<'a> {
     }
 
     fn long(&mut self) -> Checked<i64> {
-        wire::varint(&mut self.input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        wire::zigzag(&mut self.input)
     }
 
     fn bytes(&mut self) -> Checked<&'a [u8]> {
-        let length = self.long()?.try_into().or_else(|_| refuse("its length is negative"))?;
-        wire::take(&mut self.input, length)
+        wire::avro_bytes(&mut self.input)
     }
 
     fn array<const N: usize>(&mut self) -> Checked<[u8; N]> {
         wire::take(&mut self.input, N as u64)?.try_into().map_err(Violation::new)
-    }
-}
-
-/// JSON has no numbers for these three, so they are spelled as Protobuf's JSON spells them.
-fn number(value: f64) -> Value {
-    match Number::from_f64(value) {
-        Some(number) => number.into(),
-        None if value.is_nan() => "NaN".into(),
-        None if value > 0.0 => "Infinity".into(),
-        None => "-Infinity".into(),
     }
 }

@@ -1,13 +1,14 @@
-//! Making a binary value from plain JSON, in which a union is just its value.
+//! Making a binary value from JSON.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value};
 
-use super::{Field, Model, Type, TypeId};
-use crate::violation::{Allowance, Checked, Violation, deeper, refuse};
-
-/// A string or bytes counts as an item for each so many bytes, as a default may be written any number of times.
-const BYTES_PER_ITEM: usize = 256;
+use super::{BYTES_PER_ITEM, Field, Model, Names, Record, Type, TypeId, decimal, short};
+use crate::{
+    TYPE_KEY, number,
+    violation::{Allowance, Checked, Violation, deeper, refuse, sketch},
+    wire,
+};
 
 impl Model {
     pub fn encode(&self, json: &Value) -> Checked<Vec<u8>> {
@@ -21,32 +22,49 @@ impl Model {
     }
 }
 
-struct Writer<'a> {
-    model: &'a Model,
-    out: Vec<u8>,
-    allowance: &'a mut Allowance,
-    /// A schema writes bytes as one character each, where a value has base64.
-    in_default: bool,
+pub struct Writer<'a> {
+    pub model: &'a Model,
+    pub out: Vec<u8>,
+    pub allowance: &'a mut Allowance,
+    /// A default follows the rules of a schema: bytes and decimals have a character for each byte, a union takes the
+    /// first branch that fits, and a number is rounded to its type.
+    pub in_default: bool,
 }
 
 impl Writer<'_> {
-    fn write(&mut self, id: TypeId, json: &Value, depth: usize) -> Checked<()> {
-        self.allowance.take(1 + json.as_str().map_or(0, str::len) / BYTES_PER_ITEM)?;
-        let wanted = &self.model.types[id];
-        let mismatch = || Violation::new(format!("{} is not of type {}", sketch(json), wanted.name()));
-        match (wanted, json) {
+    pub fn write(&mut self, id: TypeId, json: &Value, depth: usize) -> Checked<()> {
+        let (model, digits) = (self.model, json.as_number().map(|it| it.as_str()));
+        self.allowance.take(1 + json.as_str().or(digits).map_or(0, str::len) / BYTES_PER_ITEM)?;
+        let mismatch = || Violation::new(format!("{} is not of type {}", sketch(json), model.describe(id)));
+        let real = || number::real_text(json).ok_or_else(mismatch);
+        if let Some(kind) = model.decimal(id).filter(|_| !self.in_default) {
+            match model.types[id] {
+                Type::Fixed(_, size) => self.out.extend(decimal::from_json(kind, Some(size), json)?),
+                _ => self.bytes(&decimal::from_json(kind, None, json)?),
+            }
+            return Ok(());
+        }
+        match (&model.types[id], json) {
             (Type::Null, Value::Null) => {}
             (Type::Boolean, Value::Bool(it)) => self.out.push(u8::from(*it)),
-            (Type::Int, _) => self.long(whole(json).filter(|it| i32::try_from(*it).is_ok()).ok_or_else(mismatch)?),
-            (Type::Long, _) => self.long(whole(json).ok_or_else(mismatch)?),
-            (Type::Float, _) => self.out.extend((real(json).ok_or_else(mismatch)? as f32).to_le_bytes()),
-            (Type::Double, _) => self.out.extend(real(json).ok_or_else(mismatch)?.to_le_bytes()),
+            (Type::Int, _) => self.long(digits.and_then(number::integer::<i32>).ok_or_else(mismatch)?.into()),
+            (Type::Long, _) => self.long(digits.and_then(number::integer).ok_or_else(mismatch)?),
+            (Type::Float, _) => {
+                let float =
+                    if self.in_default { real()?.parse().map_err(Violation::new) } else { number::float(real()?) };
+                self.out.extend(float?.to_le_bytes());
+            }
+            (Type::Double, _) => {
+                let double =
+                    if self.in_default { real()?.parse().map_err(Violation::new) } else { number::double(real()?) };
+                self.out.extend(double?.to_le_bytes());
+            }
             (Type::String, Value::String(text)) => self.bytes(text.as_bytes()),
             (Type::Bytes, Value::String(text)) => self.bytes(&self.binary(text)?),
             (Type::Fixed(_, size), Value::String(text)) => {
                 self.out.extend(Some(self.binary(text)?).filter(|it| it.len() == *size).ok_or_else(mismatch)?);
             }
-            (Type::Enum(_, symbols, _), Value::String(symbol)) => {
+            (Type::Enum(_, symbols), Value::String(symbol)) => {
                 self.long(symbols.iter().position(|it| it == symbol).ok_or_else(mismatch)? as i64);
             }
             (Type::Union(branches), _) => self.union(branches, json, depth)?,
@@ -60,20 +78,19 @@ impl Writer<'_> {
                 this.bytes(key.as_bytes());
                 this.write(*item, json, deeper(depth)?).map_err(|it| it.in_field(key))
             })?,
-            (Type::Record(_, fields), Value::Object(given)) => self.record(fields, given, deeper(depth)?)?,
+            (Type::Record(names, record), Value::Object(given)) => self.record(names, record, given, deeper(depth)?)?,
             _ => return Err(mismatch()),
         }
         Ok(())
     }
 
-    fn record(&mut self, fields: &[Field], given: &Map<String, Value>, depth: usize) -> Checked<()> {
-        let mut used = 0;
-        for field in fields {
+    fn record(&mut self, names: &Names, record: &Record, given: &Map<String, Value>, depth: usize) -> Checked<()> {
+        if let Some(label) = given.get(TYPE_KEY).filter(|it| it.as_str().map(short) != Some(short(&names.name))) {
+            return refuse(format!("it is of type {}, and must be {}", sketch(label), names.name));
+        }
+        for field in &record.fields {
             let written = match (given.get(&field.names.name), &field.default) {
-                (Some(json), _) => {
-                    used += 1;
-                    self.write(field.of, json, depth)
-                }
+                (Some(json), _) => self.write(field.of, json, depth),
                 (None, Some(default)) => {
                     let before = std::mem::replace(&mut self.in_default, true);
                     let written = self.write(field.of, default, depth);
@@ -84,29 +101,8 @@ impl Writer<'_> {
             };
             written.map_err(|it| it.in_field(&field.names.name))?;
         }
-        let is_unknown = |name: &&String| used < given.len() && fields.iter().all(|it| it.names.name != **name);
-        given
-            .keys()
-            .find(is_unknown)
-            .map_or(Ok(()), |name| Err(Violation::new("the model has no such field").in_field(name)))
-    }
-
-    /// Takes the first branch that fits. If none does, the fault is told as the last one that is not null sees it.
-    fn union(&mut self, branches: &[TypeId], json: &Value, depth: usize) -> Checked<()> {
-        let (start, mut fault) = (self.out.len(), None);
-        for (index, branch) in branches.iter().enumerate() {
-            let is_null = matches!(self.model.types[*branch], Type::Null);
-            if is_null && !json.is_null() {
-                continue;
-            }
-            self.long(index as i64);
-            match self.write(*branch, json, depth) {
-                Err(why) if !self.allowance.is_spent() => fault = Some(why),
-                written => return written,
-            }
-            self.out.truncate(start);
-        }
-        Err(fault.unwrap_or_else(|| Violation::new(format!("{} fits no branch of the union", sketch(json)))))
+        let unknown = given.keys().find(|name| *name != TYPE_KEY && record.field(name).is_none());
+        unknown.map_or(Ok(()), |name| Err(Violation::new("the model has no such field").in_field(name)))
     }
 
     fn block<T>(
@@ -130,32 +126,10 @@ impl Writer<'_> {
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
-        self.long(bytes.len() as i64);
-        self.out.extend(bytes);
+        wire::put_avro_bytes(bytes, &mut self.out);
     }
 
-    fn long(&mut self, long: i64) {
-        prost::encoding::encode_varint(((long << 1) ^ (long >> 63)) as u64, &mut self.out);
-    }
-}
-
-fn whole(json: &Value) -> Option<i64> {
-    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-    json.as_i64().or_else(|| json.as_f64().filter(|it| it.fract() == 0.0 && it.abs() <= EXACT).map(|it| it as i64))
-}
-
-fn real(json: &Value) -> Option<f64> {
-    match json.as_str() {
-        Some(name @ ("NaN" | "Infinity" | "-Infinity")) => name.parse().ok(),
-        _ => json.as_f64(),
-    }
-}
-
-fn sketch(json: &Value) -> String {
-    match json {
-        Value::Array(_) => "a list".into(),
-        Value::Object(_) => "an object".into(),
-        Value::String(text) => flotilla_model::quoted(text),
-        scalar => scalar.to_string(),
+    pub fn long(&mut self, long: i64) {
+        wire::put_zigzag(long, &mut self.out);
     }
 }

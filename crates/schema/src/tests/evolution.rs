@@ -42,14 +42,17 @@ fn json_schema() {
     check(Format::Json, |keywords| format!("{{{keywords}}}"), &cases);
 }
 
-fn record(fields: &str) -> String {
-    format!(r#"{{"type": "record", "name": "R", "fields": [{fields}]}}"#)
-}
-
 #[test]
 fn avro() {
     let a = |kind: &str| format!(r#"{{"name": "a", "type": {kind}}}"#);
     let symbols = |rest| a(&format!(r#"{{"type": "enum", "name": "E", "symbols": {rest}}}"#));
+    let decimal = |precision: u32, scale: u32| {
+        a(&json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale}).to_string())
+    };
+    let time = |key: &str, name: &str| a(&json!({"type": "long", key: name}).to_string());
+    let empty = |names: &[&str]| {
+        a(&Value::from_iter(names.iter().map(|name| json!({"type": "record", "name": name, "fields": []}))).to_string())
+    };
     let (int, long, maybe) = (a(r#""int""#), a(r#""long""#), a(r#"["null", "int"]"#));
     let cases = [
         ("", r#"{"name": "a", "type": "int", "default": 1}"#, ""),
@@ -62,7 +65,28 @@ fn avro() {
         (&maybe, &int, "null cannot be read as int"),
         (&symbols(r#"["A"]"#), &symbols(r#"["B", "A"]"#), ""),
         (&symbols(r#"["A", "B"]"#), &symbols(r#"["A"]"#), "the symbol B is gone"),
-        (&symbols(r#"["A", "B"]"#), &symbols(r#"["A"], "default": "A""#), ""),
+        (&symbols(r#"["A", "B"]"#), &symbols(r#"["A"], "default": "A""#), "the symbol B is gone"),
+        (&long, &a(r#""double""#), "long cannot be read as double"),
+        (&int, &a(r#""float""#), "int cannot be read as float"),
+        (&a(r#""bytes""#), &a(r#""string""#), "bytes cannot be read as string"),
+        (&a(r#""string""#), &a(r#""bytes""#), "string cannot be read as bytes"),
+        (&decimal(10, 2), &decimal(12, 2), ""),
+        (&decimal(10, 2), &decimal(9, 2), "decimal(10, 2) cannot be read as decimal(9, 2)"),
+        (&decimal(10, 2), &decimal(12, 4), "decimal(10, 2) cannot be read as decimal(12, 4)"),
+        (&decimal(10, 2), &a(r#""bytes""#), "cannot be read as bytes"),
+        (&long, &time("logicalType", "timestamp-millis"), "cannot be read as long (timestamp-millis)"),
+        (&time("logicalType", "timestamp-millis"), &time("logicalType", "timestamp-micros"), "timestamp-micros"),
+        (&time("connect.name", "io.debezium.time.Timestamp"), &time("connect.name", "MicroTimestamp"), "Micro"),
+        (&empty(&["a.X"]), &empty(&["b.X"]), ""),
+        (&empty(&["a.X", "b.X"]), &empty(&["b.X", "a.X"]), ""),
+        (&empty(&["a.X", "b.X"]), &empty(&["a.X"]), "b.X cannot be read"),
+        (&empty(&["a.X", "b.X"]), &empty(&["c.X"]), "told apart"),
+        (&empty(&["a.X"]), &empty(&["b.X", "c.X"]), "several branches"),
+        (
+            r#"{"name": "b", "aliases": ["a"], "type": "int", "default": 0}"#,
+            r#"{"name": "b", "type": "int", "default": 0}"#,
+            "needs the alias a",
+        ),
     ];
     check(Format::Avro, record, &cases);
 }
@@ -87,7 +111,16 @@ fn protobuf() {
     let cases = [
         ("optional int32 a = 1;", "optional int64 renamed = 1; optional string b = 2;", ""),
         ("optional int32 a = 1;", "", ""),
-        ("optional string a = 1;", "repeated bytes a = 1;", ""),
+        ("optional string a = 1;", "optional bytes a = 1;", "string cannot be read as bytes"),
+        ("optional int32 a = 1;", "repeated int32 a = 1;", "a list"),
+        ("optional int32 a = 1;", "optional uint32 a = 1;", "int32 cannot be read as uint32"),
+        ("optional int32 a = 1;", "optional sint32 a = 1;", "int32 cannot be read as sint32"),
+        ("optional uint32 a = 1 [default = 5];", "optional int64 a = 1 [default = 5];", ""),
+        ("optional int32 a = 1 [default = 5];", "optional int32 a = 1;", "its default has changed"),
+        ("reserved 1;", "optional int32 a = 1;", "is reserved"),
+        ("enum E { A = 0; } optional E e = 1;", "optional int32 e = 1;", "cannot be read as int32"),
+        ("enum E { A = 0; } optional E e = 1;", "enum E { A = 0; B = 1; } optional E e = 1;", ""),
+        ("enum E { A = 0; B = 1; } optional E e = 1;", "enum E { A = 0; C = 1; } optional E e = 1;", "read as C"),
         ("optional int64 a = 1;", "optional int32 a = 1;", "int64 cannot be read as int32"),
         ("optional int32 a = 1;", "optional int32 a = 2;", "its number was 1"),
         ("repeated int32 a = 1;", "optional int32 a = 1;", "a list"),

@@ -69,6 +69,6 @@ pub async fn write_on(nodes: &Nodes) {
 /// Gives a topic its next version, and one record that fits it.
 async fn write_version(nodes: &Nodes, topic: &str, schema: &str, value: &str) {
     fs::write(nodes.path("schema"), schema).unwrap();
-    nodes.admin(&format!("schema set {topic} --type {topic} --file schema")).await;
+    nodes.admin(&format!("schema set {topic} --type {topic} --file schema --force")).await;
     nodes.produce(&format!("{topic} --encode"), value).await;
 }

@@ -141,7 +141,7 @@ impl Session {
             }
             TopicStep::Shrink(partitions) => return shrink(copy, name, partitions, entropy.topic),
             TopicStep::SetModel(model) => {
-                return self.vet_model(copy.topic(name)?, model)?.map_or(Ok(()), |command| copy.apply(command));
+                return self.vet_model(copy.topic(name)?, model)?.map_or(Ok(()), |it| copy.apply(Command::Model(it)));
             }
             TopicStep::Delete => {
                 let id = copy.topic(name)?.id;

@@ -48,4 +48,4 @@ pub use session::{
     translation::{Decoded, Decoder},
 };
 pub use subscription::{Ack, Event, Subscription, Verdict};
-pub use telemetry::{LAG_INTERVAL, Meters, Report, TRAFFIC_INTERVAL, Traffic};
+pub use telemetry::{LAG_INTERVAL, Meters, Refusal, Report, TRAFFIC_INTERVAL, Traffic};

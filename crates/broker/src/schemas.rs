@@ -11,6 +11,8 @@ use flotilla_record::Batch;
 use flotilla_schema::Schema;
 use parking_lot::Mutex;
 
+use crate::Session;
+
 /// Beyond this, one makes room for the next. That is also how those of deleted topics go.
 const CACHED_SCHEMAS: usize = 1024;
 
@@ -58,18 +60,19 @@ impl Schemas {
     }
 
     /// The batch has been validated.
-    pub fn check_batch(&self, topic: &Topic, batch: &Batch) -> Result<()> {
+    pub fn check_batch(&self, writer: &Session, topic: &Topic, batch: &Batch) -> Result<()> {
         if topic.models.current().is_none() {
             return Ok(());
         }
         let records =
             batch.records(MAX_DECOMPRESSED_BYTES).map_err(|it| ErrorKind::CorruptBatch.with(it.to_string()))?;
-        self.check(topic, "batch", records.flatten().map(|(_, record)| record.value))
+        self.check(writer, topic, "batch", records.flatten().map(|(_, record)| record.value))
     }
 
     /// Refuses at the first value that does not fit. A tombstone has none.
     pub fn check(
         &self,
+        writer: &Session,
         topic: &Topic,
         whole: &str,
         values: impl Iterator<Item = Option<impl AsRef<[u8]>>>,
@@ -78,6 +81,7 @@ impl Schemas {
         let schema = self.get(topic, version)?;
         (0..).zip(values).try_for_each(|(record, value)| {
             value.map_or(Ok(()), |value| schema.check(value.as_ref())).map_err(|why| {
+                writer.note_refusal(topic, version, &why);
                 let message = format!("record {record} of the {whole} does not fit {}: {why}", title(topic, version));
                 ErrorKind::Unfit { record }.with(message)
             })

@@ -29,7 +29,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
 }
 
 fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
-    let Instruments { meters, fsync_time, written_bytes, elections, lags } = instruments;
+    let Instruments { meters, fsync_time, written_bytes, elections, lags, model_refusals } = instruments;
     let mut traffic = |name: &str, help: &str, pick: fn(Traffic) -> u64| {
         out.counter(name, help, pick(meters.total()));
         let topics = health.topics.iter().filter_map(|(it, _)| Some((it.name.full(), pick(meters.of_topic(it.id)?))));
@@ -40,6 +40,10 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
     traffic("consumed_records_total", "Records read through this node.", |it| it.consumed_records);
     traffic("consumed_bytes_total", "Bytes of batches read through this node.", |it| it.consumed_bytes);
     out.counter("failed_batches_total", "Batches that were refused, or not acknowledged.", meters.failed_batches());
+    let help = "Batches that were refused for not fitting a data model.";
+    out.counter("model_refusals_total", help, model_refusals.0);
+    let topics = health.topics.iter().filter_map(|(it, _)| Some((it.name.full(), *model_refusals.1.get(&it.id)?)));
+    out.named_counters("topic_model_refusals_total", help, "topic", topics);
     out.histogram("produce_duration_seconds", "From a batch's arrival to its acknowledgement.", &meters.produce_time);
     out.histogram("fetch_duration_seconds", "Reads that found records.", &meters.fetch_time);
     out.histogram("fsync_duration_seconds", "Writing and syncing what was pending for all logs.", fsync_time);

@@ -1,6 +1,6 @@
 //! The HTTP/2 server and its services.
 
-use std::io;
+use std::{io, net::IpAddr, sync::Arc};
 
 use flotilla_broker::{Gate, Routing, Session, Visitor};
 use flotilla_proto::v1::{
@@ -19,11 +19,13 @@ use crate::{Intake, Socket, connection, status::IntoStatus};
 pub(crate) struct Service {
     pub gate: Gate,
     pub visitor: Visitor,
+    client: Arc<str>,
 }
 
 impl Service {
     pub fn session(&self) -> Result<Session, Status> {
-        self.gate.session(&self.visitor, Routing::Forward).map_err(IntoStatus::into_status)
+        let session = self.gate.session(&self.visitor, Routing::Forward).map_err(IntoStatus::into_status)?;
+        Ok(session.for_client(self.client.clone()))
     }
 }
 
@@ -59,8 +61,8 @@ impl Server {
     ///
     /// The socket and the future are boxed so that HTTP/2 and the services are compiled once, in this crate. An `async fn`
     /// is compiled in each crate that awaits it, and a generic one for each kind of socket.
-    pub fn serve(self, socket: Box<dyn Socket>, visitor: Visitor) -> BoxFuture<'static, ()> {
-        let service = Service { gate: self.gate, visitor };
+    pub fn serve(self, socket: Box<dyn Socket>, host: IpAddr, visitor: Visitor) -> BoxFuture<'static, ()> {
+        let service = Service { gate: self.gate, visitor, client: format!("gRPC client at {host}").into() };
         let routes = (self.routes)
             .add_service(access_server::AccessServer::new(service.clone()))
             .add_service(admin_server::AdminServer::new(service.clone()))

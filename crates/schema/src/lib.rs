@@ -71,6 +71,14 @@ impl Schema {
         compiled.map(Self).map_err(|why| ErrorKind::InvalidRequest.with(invalid(why)))
     }
 
+    /// Fails if the schema asks for something that would not be enforced. It is for a new version: a stored one is in force
+    /// as far as it can be.
+    pub fn check_enforced(&self) -> Result<()> {
+        let Compiled::Json(model) = &self.0 else { return Ok(()) };
+        let refused = |why| ErrorKind::InvalidRequest.with(format!("the JSON schema cannot be enforced: {why}"));
+        model.check_enforced().map_err(refused)
+    }
+
     /// The full name of a Protobuf model's message.
     pub fn message(&self) -> Option<&str> {
         match &self.0 {

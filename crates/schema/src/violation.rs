@@ -32,6 +32,18 @@ impl Violation {
         self.path.push(format!("[{index}]"));
         self
     }
+
+    /// The path, such as `lines[].sku`, with nothing of the value in it. A name that the schema's text lacks is the key of
+    /// a map, which may be anybody's data, and becomes `*`.
+    pub fn public_field(&self, schema_text: &str) -> String {
+        let steps = self.path.iter().rev().map(|step| match step.strip_prefix('.') {
+            Some(name) if schema_text.contains(name) => step.as_str(),
+            Some(_) => ".*",
+            None => "[]",
+        });
+        let path = String::from_iter(steps);
+        one_line(path.strip_prefix('.').unwrap_or(&path))
+    }
 }
 
 impl fmt::Display for Violation {

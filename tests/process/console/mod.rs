@@ -10,6 +10,7 @@ mod logins;
 mod monitoring;
 mod processors;
 mod records;
+mod refusals;
 mod topics;
 mod upgrade;
 

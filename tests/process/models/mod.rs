@@ -1,6 +1,7 @@
 //! Data models: each type of schema, over each way in.
 
 mod commands;
+mod json_schema;
 mod ordinary_files;
 mod values;
 mod versions;

@@ -8,7 +8,7 @@ use flotilla_model::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Appended, Concern, Extent, Fetched, Located, LoginLink, Report,
+    Appended, Concern, Extent, Fetched, Located, LoginLink, Refusal, Report,
     calls::Call,
     groups::{
         self, GroupDescription, GroupSummary, Leased, Ledger, MemberId, Members,
@@ -82,6 +82,7 @@ roots! {
     "answer.observe.lag-history" => Vec<(i64, u64)>,
     "answer.observe.report" => Report,
     "answer.observe.concerns" => Vec<Concern>,
+    "answer.observe.refusals" => Vec<Refusal>,
 
     "answer.group.mint-member-id" => MemberId,
     "answer.group.join" => Joined,

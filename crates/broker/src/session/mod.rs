@@ -64,6 +64,8 @@ pub struct Session {
     broker: Arc<Broker>,
     caller: Caller,
     routing: Routing,
+    /// See [`Self::for_client`].
+    client: Option<Arc<str>>,
 }
 
 impl Session {
@@ -75,7 +77,7 @@ impl Session {
     }
 
     pub(crate) fn new(broker: Arc<Broker>, caller: Caller, routing: Routing) -> Self {
-        Self { broker, caller, routing }
+        Self { broker, caller, routing, client: None }
     }
 
     /// The same session, passing requests on to whichever node can serve them.

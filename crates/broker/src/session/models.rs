@@ -69,8 +69,8 @@ impl Session {
             return Ok(());
         }
         self.require(Right::Write, Resource::Topic(&topic.name))?;
-        let (broker, topic, values) = (self.broker.clone(), topic.clone(), Vec::from_iter(values));
-        self.decompressing(move || broker.schemas.check(&topic, "request", values.into_iter())).await
+        let (session, topic, values) = (self.clone(), topic.clone(), Vec::from_iter(values));
+        self.decompressing(move || session.broker.schemas.check(&session, &topic, "request", values.into_iter())).await
     }
 
     /// The change that sets a model, or `None` if the topic has that one. This blocks.
@@ -83,6 +83,7 @@ impl Session {
         if topic.models.current().is_some_and(|present| present.definition == definition) {
             return Ok(None);
         }
+        schema.check_enforced()?;
         self.broker.metadata().require_level(schema.level(), "this schema, which release 0.1 cannot read,")?;
         if !force {
             check_follows(&schema, topic)?;

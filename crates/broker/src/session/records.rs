@@ -54,10 +54,10 @@ impl Session {
         let batch = if batch.compression() == Compression::None && topic.models.current().is_none() {
             Prepared::validate(batch, &topic, routed_by, now_ms())?
         } else {
-            let broker = self.broker.clone();
+            let session = self.clone();
             let check = move || {
                 let prepared = Prepared::validate(batch.clone(), &topic, routed_by, now_ms())?;
-                broker.schemas.check_batch(&topic, &batch).map(|()| prepared)
+                session.broker.schemas.check_batch(&session, &topic, &batch).map(|()| prepared)
             };
             self.decompressing(check).await?
         };

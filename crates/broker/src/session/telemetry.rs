@@ -1,15 +1,24 @@
 //! Measurements of this node, and the recent past of the whole cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Instant,
+};
 
 use flotilla_model::{
-    GroupName, NodeId, Result,
+    GroupName, NodeId, Result, Topic, TopicId,
     access::{Resource, Right},
+    data_model::Version,
 };
+use flotilla_schema::Violation;
 use flotilla_storage::Histogram;
 
 use super::Session;
-use crate::telemetry::{Meters, Question, Report};
+use crate::{
+    now_ms,
+    telemetry::{Meters, Question, Refusal, Report},
+};
 
 /// Since this node started.
 pub struct Instruments<'a> {
@@ -19,6 +28,8 @@ pub struct Instruments<'a> {
     pub elections: u64,
     /// Of the groups that it coordinates.
     pub lags: Vec<(GroupName, u64)>,
+    /// The batches that did not fit a data model: in all, and by topic.
+    pub model_refusals: (u64, HashMap<TopicId, u64>),
 }
 
 impl Session {
@@ -27,6 +38,7 @@ impl Session {
         let broker = &self.broker;
         Ok(Instruments {
             lags: broker.lags().await,
+            model_refusals: broker.telemetry.refusals.lock().counts(),
             meters: &broker.telemetry.meters,
             fsync_time: broker.storage.fsync_time(),
             written_bytes: broker.storage.written_bytes(),
@@ -43,6 +55,46 @@ impl Session {
     pub async fn lags(&self) -> HashMap<GroupName, u64> {
         let answers = self.broker.ask_all::<Vec<(GroupName, u64)>>(Question::Lags).await;
         answers.into_values().flatten().filter(|(group, _)| self.sees(Resource::Group(group))).collect()
+    }
+
+    /// The same session, with words for its client that help a person find it, such as its id and its address.
+    pub fn for_client(self, client: Arc<str>) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    /// What any node has lately refused for not fitting the topic's model, the latest first. A reason may quote a record,
+    /// so a caller who cannot read the topic gets only their own.
+    pub async fn refusals(&self, topic: &Topic) -> Vec<Refusal> {
+        let reads = self.may(Right::Read, Resource::Topic(&topic.name));
+        let answers = self.broker.ask_all::<Vec<Refusal>>(Question::Refusals(topic.id)).await;
+        let mut merged = Vec::new();
+        for refusal in answers.into_values().flatten().filter(|it| reads || it.principal == *self.principal()) {
+            refusal.merge_into(&mut merged);
+        }
+        merged
+    }
+
+    /// The log gets no reason, because those who read it need have no right to the topic's records.
+    pub(crate) fn note_refusal(&self, topic: &Topic, version: &Version, why: &Violation) {
+        let (principal, field) = (self.principal(), why.public_field(&version.definition.text));
+        let refusal = Refusal {
+            principal: principal.clone(),
+            client: self.client.clone(),
+            field: field.clone(),
+            reason: why.to_string(),
+            batches: 1,
+            last_ms: now_ms(),
+        };
+        if self.broker.telemetry.refusals.lock().note(topic.id, refusal, Instant::now()) {
+            tracing::warn!(
+                topic = %topic.name.full(),
+                version = version.number,
+                %principal,
+                client = self.client.as_deref(),
+                field,
+                "refused a batch that does not fit the data model; the topic's page in the console says why"
+            );
+        }
     }
 
     /// By time. Every node is asked, because the group may have had several coordinators.

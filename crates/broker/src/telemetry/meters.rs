@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use flotilla_model::{Metadata, Offset, TopicId};
+use flotilla_model::{Offset, TopicId};
 use flotilla_record::Batch;
 use flotilla_storage::Histogram;
 use parking_lot::RwLock;
@@ -87,8 +87,7 @@ impl Meters {
         self.count(topic, |flows| flows.consumed.add(records, bytes));
     }
 
-    pub(super) fn forget_deleted(&self, metadata: &Metadata) {
-        let existing: HashSet<_> = metadata.topics.values().map(|topic| topic.id).collect();
+    pub(super) fn forget_others(&self, existing: &HashSet<TopicId>) {
         self.by_topic.write().retain(|topic, _| existing.contains(topic));
     }
 

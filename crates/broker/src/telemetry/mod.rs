@@ -6,25 +6,27 @@
 mod history;
 mod lag;
 mod meters;
+mod refusals;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     convert::Infallible,
     sync::Arc,
     time::Duration,
 };
 
 use bytes::Bytes;
-use flotilla_model::{GroupName, LogId, NodeId, Result};
+use flotilla_model::{GroupName, LogId, NodeId, Result, TopicId};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use self::history::History;
+use self::{history::History, refusals::Refusals};
 pub use self::{
     history::{LAG_INTERVAL, TRAFFIC_INTERVAL},
     meters::{Meters, Traffic},
+    refusals::Refusal,
 };
 use crate::{
     Broker, Extent,
@@ -36,6 +38,7 @@ use crate::{
 #[derive(Default)]
 pub struct Telemetry {
     pub meters: Arc<Meters>,
+    pub refusals: Mutex<Refusals>,
     history: Mutex<History>,
 }
 
@@ -50,6 +53,8 @@ pub enum Question {
     Report,
     /// What needs a person there.
     Concerns,
+    /// Its latest [`Refusal`]s of a topic's batches. A node of release 0.1.0 answers with an error, and so is left out.
+    Refusals(TopicId),
 }
 
 /// What a node says of itself.
@@ -64,7 +69,7 @@ pub struct Report {
 impl Broker {
     /// Takes samples at round times, so that those of all nodes line up.
     pub(crate) async fn keep_history(&self) -> Infallible {
-        let (Telemetry { meters, history }, step_ms) = (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
+        let (Telemetry { meters, refusals, history }, step_ms) = (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
         let mut known = Arc::downgrade(&self.metadata());
         loop {
             let wait_ms = step_ms - now_ms() % step_ms;
@@ -78,7 +83,9 @@ impl Broker {
             }
             let metadata = self.metadata();
             if known.as_ptr() != Arc::as_ptr(&metadata) {
-                meters.forget_deleted(&metadata);
+                let existing: HashSet<_> = metadata.topics.values().map(|topic| topic.id).collect();
+                meters.forget_others(&existing);
+                refusals.lock().forget_others(&existing);
                 known = Arc::downgrade(&metadata);
             }
         }
@@ -123,6 +130,7 @@ impl Broker {
             Question::Lags => answer(self.lags().await),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),
+            Question::Refusals(topic) => answer(self.telemetry.refusals.lock().recent(topic)),
         }
     }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use flotilla_broker::{Appended, Partition, PendingAppend};
+use flotilla_model::quoted;
 use flotilla_record::{Batch, Compression};
 use futures::FutureExt;
 use kafka_protocol::{
@@ -95,7 +96,7 @@ async fn queue(call: &Call, topic: &TopicKey, target: Target<PartitionProduceDat
     let is_zstd = header.is_some_and(|header| header.compression() == Compression::Zstd);
     let queued = match target.partition {
         Ok(_) if is_zstd && call.version() < ZSTD_VERSION => Err(ResponseError::UnsupportedCompressionType.into()),
-        Ok(partition) => append(&call.client, &partition, place.as_ref(), bytes).await,
+        Ok(partition) => append(call, &partition, place.as_ref(), bytes).await,
         Err(error) => Err(error.into()),
     };
     match queued {
@@ -108,15 +109,17 @@ async fn queue(call: &Call, topic: &TopicKey, target: Target<PartitionProduceDat
 }
 
 async fn append(
-    client: &Client,
+    call: &Call,
     partition: &Partition,
     place: Option<&Place>,
     batch: Bytes,
 ) -> Result<PendingAppend, Refusal> {
     if let Some(place) = place {
-        check_no_gap(client, partition, place)?;
+        check_no_gap(&call.client, partition, place)?;
     }
-    Ok(client.session.append(partition, batch).await?)
+    let id = quoted(call.header.client_id.as_deref().unwrap_or_default());
+    let session = call.session().clone().for_client(format!("Kafka client {id} at {}", call.client.host).into());
+    Ok(session.append(partition, batch).await?)
 }
 
 fn check_no_gap(client: &Client, partition: &Partition, place: &Place) -> Result<(), Refusal> {

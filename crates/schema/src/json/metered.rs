@@ -3,20 +3,23 @@
 //! A schema whose branches recurse can take exponential time and memory on a short value, and the validator cannot be
 //! stopped. So once the steps are spent, everything looks empty, which ends it at once; its verdict is then not used.
 
-use std::{borrow::Cow, cell::Cell, ptr, slice, sync::LazyLock};
+use std::{borrow::Cow, cell::Cell, collections::HashSet, ptr, slice, sync::LazyLock};
 
 use flotilla_model::limits::MAX_SCHEMA_STEPS;
 use jsonschema::{
     JsonType,
-    json::{Array, Json, Node, NodeIdentity, Object, SerdeJson, cmp, unique},
+    json::{Array, Json, JsonNumber, Node, NodeIdentity, Object, SerdeJson},
 };
 use serde_json::{Map, Number, Value, map};
+
+use super::exact::{Decimal, Exact};
 
 const BYTES_PER_STEP: usize = 16;
 /// An error takes about this much memory, in steps, and an object at least twice that.
 const ERROR_STEPS: usize = 16;
 
 static NO_MEMBERS: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
+static ZERO: LazyLock<Number> = LazyLock::new(|| 0.into());
 
 thread_local! {
     /// `None` once they are spent.
@@ -30,7 +33,8 @@ pub fn within_steps<'a, T>(value: &'a Value, bytes: usize, work: impl FnOnce(Ite
     STEPS.get().map(|_| result)
 }
 
-fn spend(steps: usize) -> bool {
+/// Whether there were that many left.
+pub fn spend(steps: usize) -> bool {
     STEPS.set(STEPS.get().and_then(|left| left.checked_sub(steps)));
     STEPS.get().is_some()
 }
@@ -39,12 +43,27 @@ fn spend(steps: usize) -> bool {
 fn spend_on(value: &Value) -> bool {
     match value {
         Value::String(text) => spend(2 + text.len() / BYTES_PER_STEP),
+        Value::Number(number) => spend(2 + number.as_str().len() / BYTES_PER_STEP),
         Value::Array(items) => spend(2) && items.iter().all(spend_on),
         Value::Object(members) => {
             spend(2 * ERROR_STEPS)
                 && members.iter().all(|(name, it)| spend(name.len() / BYTES_PER_STEP) && spend_on(it))
         }
         _ => spend(2),
+    }
+}
+
+/// Pays for the numbers of a value that comparing it would read, since they can be far longer than those expected.
+fn spend_on_numbers(value: &Value, expected: &Value) -> bool {
+    match (value, expected) {
+        (Value::Number(number), Value::Number(_)) => spend(number.as_str().len() / BYTES_PER_STEP),
+        (Value::Array(items), Value::Array(expected)) => {
+            items.iter().zip(expected).all(|it| spend_on_numbers(it.0, it.1))
+        }
+        (Value::Object(members), Value::Object(expected)) => {
+            members.values().zip(expected.values()).all(|it| spend_on_numbers(it.0, it.1))
+        }
+        _ => true,
     }
 }
 
@@ -85,7 +104,7 @@ impl Json for Metered {
 impl<'a> Node<'a, Metered> for Item<'a> {
     type Object = Part<&'a Map<String, Value>>;
     type Array = Part<&'a [Value]>;
-    type Number = &'a Number;
+    type Number = Digits<'a>;
 
     fn as_object(&self) -> Option<Self::Object> {
         let is_paid = spend(1);
@@ -103,9 +122,10 @@ impl<'a> Node<'a, Metered> for Item<'a> {
         text.map(|text| Cow::Borrowed(if is_paid { text } else { "" }))
     }
 
-    fn as_number(&self) -> Option<&'a Number> {
-        spend(1);
-        Value::as_number(self.value)
+    fn as_number(&self) -> Option<Digits<'a>> {
+        let number = Value::as_number(self.value);
+        let is_paid = spend(1 + number.map_or(0, |it| it.as_str().len()) / BYTES_PER_STEP);
+        number.map(|number| Digits(if is_paid { number } else { &ZERO }))
     }
 
     fn as_boolean(&self) -> Option<bool> {
@@ -123,7 +143,7 @@ impl<'a> Node<'a, Metered> for Item<'a> {
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
-        spend_on(expected) && cmp::equal(self.value, expected)
+        spend_on(expected) && spend_on_numbers(self.value, expected) && Exact(self.value) == Exact(expected)
     }
 
     fn to_value(&self) -> Cow<'a, Value> {
@@ -133,6 +153,35 @@ impl<'a> Node<'a, Metered> for Item<'a> {
 
     fn identity(&self) -> Option<NodeIdentity> {
         Some(NodeIdentity::new(ptr::from_ref(self.value).addr()))
+    }
+}
+
+/// A number that the validator does no arithmetic on.
+pub struct Digits<'a>(pub &'a Number);
+
+impl JsonNumber for Digits<'_> {
+    fn as_u64(&self) -> Option<u64> {
+        self.0.as_u64()
+    }
+
+    fn as_i64(&self) -> Option<i64> {
+        self.0.as_i64()
+    }
+
+    fn as_f64(&self) -> Option<f64> {
+        self.0.as_f64()
+    }
+
+    fn as_str(&self) -> Cow<'_, str> {
+        self.0.as_str().into()
+    }
+
+    fn to_number(&self) -> Cow<'_, Number> {
+        Cow::Borrowed(self.0)
+    }
+
+    fn is_integer(&self) -> bool {
+        self.is_written_as_integer() || Decimal::of(self.0).is_integer()
     }
 }
 
@@ -168,7 +217,8 @@ impl<'a> Array<'a, Metered> for Part<&'a [Value]> {
     }
 
     fn is_unique(&self) -> bool {
-        self.value.iter().all(spend_on) && unique::is_unique(self.value)
+        let mut seen = HashSet::new();
+        self.value.iter().all(|item| spend_on(item) && seen.insert(Exact(item)))
     }
 }
 

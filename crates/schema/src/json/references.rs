@@ -1,98 +1,125 @@
-//! What a `$ref` may name, and how far references may multiply the work of checking one item.
+//! What each `$ref` names, and how far references may multiply the work of checking one item.
 
-use std::{collections::HashSet, ptr};
+use std::{collections::HashMap, ptr};
 
 use flotilla_model::{
-    limits::{MAX_SCHEMA_CHAIN, MAX_SCHEMA_FAN_OUT, MAX_SCHEMA_PATTERNS},
+    limits::{MAX_SCHEMA_CHAIN, MAX_SCHEMA_FAN_OUT},
     quoted,
 };
+use referencing::{Draft, Error, Registry, Resolver, uri};
 use serde_json::Value;
 
+use super::dialect::{self, Holds, Keyword};
 use crate::violation::{Checked, Violation, refuse};
 
-/// Keywords that apply other schemas to the same item.
-const IN_PLACE: [&str; 9] =
-    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"];
-/// Keywords that hold other schemas for the item's parts, or for references.
-const ELSEWHERE: [&str; 13] = [
-    "properties",
-    "patternProperties",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "unevaluatedItems",
-    "contains",
-    "contentSchema",
-    "$defs",
-    "definitions",
-];
-/// Keywords whose value gives a schema for each of some names.
-pub const BY_NAME: [&str; 6] =
-    ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
+/// What the `$id` and the references of a schema are relative to.
+const BASE: &str = "json-schema:///";
+/// Each inner `$id` and each reference to one takes a copy of the `$id` around it.
+const MAX_BASE_BYTES: usize = 2048;
 
-pub fn check(root: &Value) -> Checked<()> {
-    let (mut pending, mut seen, mut patterns) = (vec![root], HashSet::new(), 0);
-    let (mut refers, mut rebases) = (false, false);
-    while let Some(schema) = pending.pop() {
-        if !seen.insert(ptr::from_ref(schema)) {
-            continue;
+/// The parts of a schema that have an `$id` or an anchor. Its retriever opens nothing.
+pub fn index(root: &Value, draft: Draft) -> Checked<Registry<'_>> {
+    check_ids(root, 0)?;
+    let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(root));
+    registry.and_then(|it| it.skip_ignored_conditionals().prepare()).map_err(|cause| match cause {
+        Error::Unretrievable { uri, .. } => dangling(uri.trim_start_matches(BASE)),
+        cause => Violation::new(cause),
+    })
+}
+
+fn check_ids(value: &Value, outer_bytes: usize) -> Checked<()> {
+    let bytes =
+        outer_bytes + ["$id", "id"].iter().filter_map(|it| value.get(it)?.as_str()).map(str::len).sum::<usize>();
+    match value {
+        _ if bytes > MAX_BASE_BYTES => refuse(format!("an $id and those around it have over {MAX_BASE_BYTES} bytes")),
+        Value::Array(items) => items.iter().try_for_each(|item| check_ids(item, bytes)),
+        Value::Object(members) => members.values().try_for_each(|member| check_ids(member, bytes)),
+        _ => Ok(()),
+    }
+}
+
+/// The subschemas that a value can meet. They are known by their addresses.
+pub struct Reachable<'a> {
+    pub root: &'a Value,
+    /// In the order in which they were found, which makes the same schema always give the same error.
+    pub all: Vec<&'a Value>,
+    drafts: HashMap<*const Value, Draft>,
+    targets: HashMap<*const Value, &'a Value>,
+}
+
+impl<'a> Reachable<'a> {
+    pub fn find(registry: &'a Registry<'a>) -> Checked<Self> {
+        let base = registry.resolver(uri::from_str(BASE).map_err(Violation::new)?);
+        let (root, resolver, draft) = base.lookup("#").map_err(Violation::new)?.into_inner();
+        let mut found = Self { root, all: Vec::new(), drafts: HashMap::new(), targets: HashMap::new() };
+        let mut pending = vec![(root, resolver, draft)];
+        while let Some((schema, resolver, draft)) = pending.pop() {
+            if !found.drafts.contains_key(&ptr::from_ref(schema)) {
+                pending.extend(found.visit(schema, &resolver, draft)?);
+            }
         }
+        found.all.iter().try_for_each(|schema| found.follow(schema, 0, &mut 0))?;
+        Ok(found)
+    }
+
+    pub fn draft_of(&self, schema: &Value) -> Draft {
+        self.drafts.get(&ptr::from_ref(schema)).copied().unwrap_or_default()
+    }
+
+    /// What a schema's `$ref` names, if it has one.
+    pub fn target_of(&self, schema: &Value) -> Option<&'a Value> {
+        self.targets.get(&ptr::from_ref(schema)).copied()
+    }
+
+    /// Notes a schema, and returns those that it leads to.
+    fn visit(
+        &mut self,
+        schema: &'a Value,
+        resolver: &Resolver<'a>,
+        outer: Draft,
+    ) -> Checked<Vec<(&'a Value, Resolver<'a>, Draft)>> {
         if let Some(keyword) = ["$dynamicRef", "$recursiveRef"].iter().find(|it| schema.get(it).is_some()) {
             return refuse(format!("{keyword} is not supported: use $ref"));
         }
-        let id = schema.get("$id").or(schema.get("id")).and_then(Value::as_str);
-        rebases |= !ptr::eq(schema, root) && id.is_some_and(|id| !id.starts_with('#'));
-        refers |= schema.get("$ref").is_some();
-        patterns += usize::from(schema.get("pattern").is_some());
-        patterns += schema.get("patternProperties").and_then(Value::as_object).map_or(0, |it| it.len());
-        follow(root, schema, 0, &mut 0)?;
-        pending.extend(target(root, schema)?);
-        pending.extend(IN_PLACE.iter().chain(&ELSEWHERE).flat_map(|keyword| under(schema, keyword)));
+        let draft = dialect::declared(schema)?.unwrap_or(outer.min(Draft::Draft202012));
+        self.drafts.insert(schema, draft);
+        self.all.push(schema);
+        let mut next = Vec::new();
+        if let Some(reference) = schema.get("$ref").and_then(Value::as_str) {
+            let target = resolver.lookup(reference).map_err(|_| dangling(reference))?;
+            self.targets.insert(schema, target.contents());
+            next.push(target.into_inner());
+        }
+        for part in self.keywords(schema).flat_map(|keyword| keyword.subschemas()) {
+            let resolver = resolver.in_subresource(draft.detect(part).create_resource_ref(part));
+            next.push((part, resolver.map_err(Violation::new)?, draft));
+        }
+        Ok(next)
     }
-    if refers && rebases {
-        return refuse("an inner $id changes what each $ref means: keep $id only at the top");
-    }
-    if patterns > MAX_SCHEMA_PATTERNS {
-        return refuse(format!("it has over {MAX_SCHEMA_PATTERNS} patterns"));
-    }
-    Ok(())
-}
 
-/// Visits every schema that is applied to the same item as this one.
-fn follow(root: &Value, schema: &Value, depth: usize, visited: &mut usize) -> Checked<()> {
-    *visited += 1;
-    if depth > MAX_SCHEMA_CHAIN {
-        return refuse(format!("$ref, allOf and the like form a loop, or a chain of over {MAX_SCHEMA_CHAIN}"));
+    fn keywords(&self, schema: &'a Value) -> impl Iterator<Item = Keyword<'a>> + use<'a> {
+        let draft = self.draft_of(schema);
+        dialect::keywords(schema, draft).filter(move |keyword| keyword.since <= draft)
     }
-    if *visited > MAX_SCHEMA_FAN_OUT {
-        return refuse(format!("$ref, allOf and the like apply over {MAX_SCHEMA_FAN_OUT} schemas to one item"));
-    }
-    let mut applied = target(root, schema)?.into_iter().chain(IN_PLACE.iter().flat_map(|it| under(schema, it)));
-    applied.try_for_each(|next| follow(root, next, depth + 1, visited))
-}
 
-fn under<'a>(schema: &'a Value, keyword: &str) -> Vec<&'a Value> {
-    match schema.get(keyword) {
-        Some(Value::Array(schemas)) => schemas.iter().collect(),
-        Some(Value::Object(schemas)) if BY_NAME.contains(&keyword) => schemas.values().collect(),
-        other => other.into_iter().collect(),
+    /// Visits every schema that is applied to the same item as this one.
+    fn follow(&self, schema: &'a Value, depth: usize, visited: &mut usize) -> Checked<()> {
+        *visited += 1;
+        if depth > MAX_SCHEMA_CHAIN {
+            return refuse(format!("$ref, allOf and the like form a loop, or a chain of over {MAX_SCHEMA_CHAIN}"));
+        }
+        if *visited > MAX_SCHEMA_FAN_OUT {
+            return refuse(format!("$ref, allOf and the like apply over {MAX_SCHEMA_FAN_OUT} schemas to one item"));
+        }
+        let in_place = self.keywords(schema).filter(|it| it.holds == Holds::InPlace).flat_map(|it| it.subschemas());
+        self.target_of(schema).into_iter().chain(in_place).try_for_each(|next| self.follow(next, depth + 1, visited))
     }
 }
 
-/// What a schema's `$ref` names, if it has one.
-pub fn target<'a>(root: &'a Value, schema: &Value) -> Checked<Option<&'a Value>> {
-    let Some(reference) = schema.get("$ref").and_then(Value::as_str) else { return Ok(None) };
-    let own_id = root.get("$id").and_then(Value::as_str).map_or("", |id| id.trim_end_matches('#'));
-    let pointer = reference.strip_prefix(own_id).unwrap_or(reference).strip_prefix('#');
-    let found = pointer.filter(|it| !it.contains('%')).and_then(|pointer| root.pointer(pointer));
-    found.map(Some).ok_or_else(|| {
-        Violation::new(format!(
-            "the $ref {} names no part of this schema, and no file or URL is ever opened: \
-             put what it names under $defs, and write \"#/$defs/NAME\"",
-            quoted(reference)
-        ))
-    })
+fn dangling(reference: &str) -> Violation {
+    Violation::new(format!(
+        "the $ref {} names no part of this schema, and no file or URL is ever opened: \
+         put what it names under $defs, and write \"#/$defs/NAME\"",
+        quoted(reference)
+    ))
 }

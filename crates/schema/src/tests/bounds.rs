@@ -22,7 +22,7 @@ fn a_schema_names_no_file() {
     std::fs::write(&proto, r#"syntax = "proto3"; message Other {}"#).unwrap();
     let url = format!("file://{}", json.display());
     assert!(refusal(Format::Json, &json!({"$ref": url}).to_string()).contains("no file or URL is ever opened"));
-    assert!(compile(Format::Json, &json!({"$schema": url}).to_string()).is_err());
+    assert!(compile(Format::Json, &json!({"$schema": url}).to_string()).is_ok(), "it is only a name");
     for path in [proto.to_str().unwrap(), "other.proto"] {
         refusal(Format::Protobuf, &format!(r#"syntax = "proto3"; import "{path}"; message A {{ Other b = 1; }}"#));
     }
@@ -44,7 +44,8 @@ fn schemas_are_bounded() {
 fn a_long_chain_of_definitions_fits_the_stack() {
     let schema = compile(Format::Json, &chain(2500, |next| json!({"items": next}), json!({}))).unwrap();
     assert_eq!(schema.check(nested(MAX_VALUE_DEPTH, "").as_bytes()), Ok(()));
-    assert!(schema.check_reads(&schema).unwrap_err().to_string().contains("too intricate"));
+    let other = compile(Format::Json, &chain(2500, |next| json!({"items": next}), json!(true))).unwrap();
+    assert!(other.check_reads(&schema).unwrap_err().to_string().contains("too intricate"));
 }
 
 #[test]

@@ -17,7 +17,11 @@ fn json_schema() {
     let tree = |kind| format!(r##""properties": {{"n": {{"type": "{kind}"}}, "kids": {{"items": {{"$ref": "#"}}}}}}"##);
     let choice = |kind| format!(r##""oneOf": [{{"$ref": "#/$defs/a"}}], "$defs": {{"a": {{"type": "{kind}"}}}}"##);
     let cases = [
-        (r#""type": "object""#, r#""type": "object", "title": "T", "properties": {"a": {"type": "string"}}"#, ""),
+        (
+            r#""type": "object""#,
+            r#""type": "object", "title": "T", "properties": {"a": {"type": "string"}}"#,
+            "any value",
+        ),
         (r#""required": ["a", "b"]"#, r#""required": ["a"]"#, ""),
         (r#""required": ["a"]"#, r#""required": ["a", "b"]"#, r#"field "b": it is newly required"#),
         (r#""type": "integer""#, r#""type": ["number", "null"]"#, ""),
@@ -32,7 +36,7 @@ fn json_schema() {
         (r#""properties": {"a": {}}, "additionalProperties": false"#, r#""additionalProperties": false"#, r#""a""#),
         (&tree("integer"), &tree("number"), ""),
         (&tree("number"), &tree("integer"), r#"n": it can no longer be number"#),
-        (&choice("number"), &choice("string"), "oneOf has changed"),
+        (&choice("number"), &choice("string"), "no longer be number"),
         (
             &format!(r##""$ref": "#/$defs/a", "$defs": {{"a": {{{}}}}}"##, tree("string")),
             &tree("null"),

@@ -1,6 +1,6 @@
 //! One topic and its partitions.
 
-use flotilla_broker::{Extent, LogHealth, Partition};
+use flotilla_broker::{Extent, LogHealth, Partition, Refusal};
 use flotilla_model::{
     Topic,
     settings::{Setting, Source},
@@ -11,7 +11,7 @@ use maud::{Markup, html};
 use super::{fill, masthead, retention, settings::honoured, sum, worst};
 use crate::{
     params::Params,
-    view::{condition_badge, count, layout::notice, number, or_dash, paged, standing, stat, table},
+    view::{condition_badge, count, layout::notice, number, or_dash, paged, standing, stat, table, time},
     viewer::{Answer, Page, Viewer},
 };
 
@@ -22,6 +22,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
     let (shown, pager) = paged(&numbers, &params, "/topics/show");
     let limit = topic.settings.size_bound().map(|bytes| format!("or {} a partition", format_round_size(bytes)));
     let min_in_sync = topic.settings.min_in_sync(topic.replication_factor);
+    let refusals = if topic.models.current().is_some() { viewer.refusals(&topic).await } else { Vec::new() };
     let body = html! {
         (masthead(&viewer, &topic, "/topics/show"))
         (notice(&params, &[("created", "The topic has been created."), ("saved", "The changes have been saved.")]))
@@ -33,6 +34,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
                 (stat("Retention", retention(&topic), limit.as_deref().unwrap_or("with no size limit")))
                 (stat("Replicas", topic.replication_factor, format!("a write needs {min_in_sync} in sync")))
             }
+            @if !refusals.is_empty() { (refused(&refusals)) }
             section.card {
                 header { h2 { "Partitions" } (condition_badge(worst(&health))) }
                 (table(&["Partition", "State", "Replicas", "#First offset", "#End offset", "Size against retention"], html! {
@@ -56,6 +58,26 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
         }
     };
     Ok(Page::new(viewer.name_of(&topic.name), body))
+}
+
+/// Most Kafka clients do not pass on why a record was refused, so this is where its producer's owner finds out.
+fn refused(refusals: &[Refusal]) -> Markup {
+    html! {
+        section #refusals.card {
+            header { h2 { "Refused by the data model" } }
+            (table(&["Last seen (UTC)", "User", "Client", "#Batches", "Reason"], html! {
+                @for it in refusals {
+                    tr {
+                        td { (time(it.last_ms, "%Y-%m-%d %H:%M:%S")) }
+                        td { (it.principal) }
+                        td { (or_dash(it.client.as_deref().map(str::to_owned))) }
+                        td.number { (number(it.batches)) }
+                        td.prose { (it.reason) }
+                    }
+                }
+            }))
+        }
+    }
 }
 
 fn row(topic: &Topic, partition: usize, health: &LogHealth, extent: Option<Extent>) -> Markup {

@@ -94,7 +94,8 @@ impl Visit {
         self.in_time(async { input.read_exact(&mut opening[1..]).await.ok() }).await?;
         // This also keeps out a stranger who came while the node was starting, and did not announce HTTP/2.
         self.front.gate.vet(visitor).ok()?;
-        self.grpc.clone().serve(Box::new(io::join(Cursor::new(opening).chain(input), output)), visitor.clone()).await;
+        let socket = Box::new(io::join(Cursor::new(opening).chain(input), output));
+        self.grpc.clone().serve(socket, self.from.ip(), visitor.clone()).await;
         Some(())
     }
 

@@ -123,6 +123,30 @@ groups:
           summary: Consumers keep falling behind {{ with $labels.group }}in {{ . }}{{ end }}
           description: They may be stopped, or too few. Retention can delete what they have yet to read.
 
+      - alert: FlotillaProcessorBlocked
+        expr: max by (job, processor) (flotilla_processor_blocked) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A processor is blocked or stopped {{ with $labels.processor }}({{ . }}){{ end }}
+          description: Run flotilla processor list, and describe it for the cause. Retention can delete what it has yet to read.
+
+      - alert: FlotillaProcessorLagGrowing
+        expr: sum by (job, processor) (flotilla_processor_lag_records) > 10000 and deriv(sum by (job, processor) (flotilla_processor_lag_records)[15m:1m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A processor keeps falling behind {{ with $labels.processor }}({{ . }}){{ end }}
+          description: It may be paused, or too slow. Retention can delete what it has yet to read.
+
+      - alert: FlotillaProcessorMissedRecords
+        expr: sum by (job, processor) (flotilla_processor_missed_records) > max_over_time(sum by (job, processor) (flotilla_processor_missed_records)[1h:1m] offset 15m)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Records were deleted before a processor read them {{ with $labels.processor }}({{ . }}){{ end }}
+          description: Run flotilla processor list to see how many, and lengthen the retention of its source.
+
       - alert: FlotillaCertificateExpiring
         expr: flotilla_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 1h

@@ -47,7 +47,7 @@ impl Gate {
             _ if !broker.joined.is_cancelled() => return Err(starting()),
             Identity::Holder(certificate) => metadata.access.holder_of(certificate).ok_or_else(stranger)?.principal(),
         };
-        Ok(Session::acting_as(broker, principal, visitor.listener.clone(), routing))
+        Ok(Session::acting_as(broker, principal, visitor, routing))
     }
 
     /// Whether the certificate is no user's. A node that has yet to join cannot tell, and gives its holder no session.

@@ -40,7 +40,8 @@ pub use partition::{Appended, Extent, Fetched, Located, Partition, Position, Rec
 pub use salvage::{Salvage, SalvagedCopy, SalvagedPartition};
 pub use session::{
     Caller, Catalog, ClusterStatus, Leadership, Lookup, NewModel, NodeStatus, Page, PendingAppend, ProcessorFields,
-    ProcessorStatus, ProcessorStep, Reset, Routing, Session, ShrinkRequest, Shrunk, tenants,
+    ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Routing, Session, ShrinkRequest, Shrunk, StuckProcessor,
+    tenants,
 };
 pub use session::{
     health::{Condition, Health, LogHealth, Margins, ReplicaState},

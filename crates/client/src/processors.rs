@@ -63,6 +63,7 @@ fn fulfils(found: &Processor, request: &CreateProcessorRequest) -> bool {
     let (Some(has), Some(asked)) = (&found.spec, &request.spec) else { return false };
     let is_topic = |asked: &str, has: &str| asked == has || asked.rsplit('/').next() == Some(has);
     (has.filter(), has.map(), has.key()) == (asked.filter(), asked.map(), asked.key())
+        && has.tombstones() == asked.tombstones()
         && is_topic(asked.source(), has.source())
         && is_topic(asked.target(), has.target())
         && is_topic(asked.dead_letter(), has.dead_letter())

@@ -3,7 +3,7 @@
 mod exposition;
 
 use axum::{http::header, response::IntoResponse};
-use flotilla_broker::{Condition, Health, Instruments, Partition, ReplicaState, Session, Subject, Traffic};
+use flotilla_broker::{Condition, Health, Instruments, Partition, ProcessorGauges, ReplicaState, Session, Subject, Traffic};
 
 use self::exposition::Exposition;
 use crate::State;
@@ -29,7 +29,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
 }
 
 fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
-    let Instruments { meters, fsync_time, written_bytes, elections, lags, model_refusals } = instruments;
+    let Instruments { meters, fsync_time, written_bytes, elections, lags, model_refusals, processors } = instruments;
     let mut traffic = |name: &str, help: &str, pick: fn(Traffic) -> u64| {
         out.counter(name, help, pick(meters.total()));
         let topics = health.topics.iter().filter_map(|(it, _)| Some((it.name.full(), pick(meters.of_topic(it.id)?))));
@@ -51,6 +51,12 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
     out.counter("elections_total", "Elections that this node has started.", *elections);
     let lags = lags.iter().map(|(group, lag)| (group.full(), *lag));
     out.named_gauges("group_lag_records", "Records unread by the groups that this node coordinates.", "group", lags);
+    let mut by_processor = |name: &str, help: &str, pick: fn(&ProcessorGauges) -> u64| {
+        out.named_gauges(name, help, "processor", processors.iter().map(|it| (it.name.full(), pick(it))));
+    };
+    by_processor("processor_lag_records", "Unprocessed records of the partitions that this node leads.", |it| it.lag);
+    by_processor("processor_missed_records", "Records of those that were deleted unprocessed.", |it| it.missed);
+    by_processor("processor_blocked", "1 while it is stopped, or blocked on this node.", |it| it.is_stuck.into());
 }
 
 fn cluster(out: &mut Exposition, session: &Session, health: &Health) {

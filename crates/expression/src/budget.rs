@@ -11,6 +11,8 @@ use cel::{
 };
 use flotilla_model::limits::MAX_EXPRESSION_STEPS;
 
+use crate::number::Decimal;
+
 /// How much of a string counts as one step.
 pub const BYTES_PER_STEP: usize = 16;
 
@@ -41,6 +43,8 @@ pub fn spend_on(value: &dyn Val) -> Result<(), ExecutionError> {
         map.inner().iter().try_for_each(|(key, item)| spend_on(key.inner()).and_then(|()| spend_on(item.as_ref())))
     } else if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().try_for_each(|item| spend_on(item.as_ref()))
+    } else if let Some(decimal) = value.downcast_ref::<Decimal>() {
+        spend(decimal.text().len() / BYTES_PER_STEP)
     } else if let Some(bytes) = value.downcast_ref::<CelBytes>() {
         spend(bytes.inner().len() / BYTES_PER_STEP)
     } else {

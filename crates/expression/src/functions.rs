@@ -5,22 +5,40 @@ use std::sync::{Arc, LazyLock};
 use cel::{
     Context, Env, ExecutionError, FunctionContext,
     common::{
-        ast::operators::{ADD, DIVIDE, MULTIPLY, SUBSTRACT},
-        types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelString, CelUInt},
+        ast::operators::IN,
+        types::{CelBool, CelInt, CelList, CelMap, CelString},
         value::{CowVal, Val},
     },
     extensions,
 };
 use regex::Regex;
 
-use crate::budget::{BYTES_PER_STEP, spend, spend_on};
+use crate::{
+    budget::{BYTES_PER_STEP, spend, spend_on},
+    conversions,
+    number::Decimal,
+    operators,
+};
 
 /// Left to the `cel` crate: their time and their result are in proportion to their arguments.
-pub const STANDARD: &str = "size contains startsWith endsWith int uint double string bytes bool dyn type timestamp \
-    duration getFullYear getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds \
-    getMilliseconds hasValue value or orValue charAt lowerAscii upperAscii trim substring";
-/// Done here, under their names with `@` in front, which no expression can spell.
-pub const REPLACED: [&str; 8] = [ADD, SUBSTRACT, MULTIPLY, DIVIDE, "matches", "replace", "split", "join"];
+pub const STANDARD: &str = "size contains startsWith endsWith bytes bool dyn type getFullYear getMonth getDayOfYear \
+    getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds getMilliseconds hasValue value or orValue charAt \
+    lowerAscii upperAscii trim substring";
+/// Done in this crate, under their names with `@` in front, which no expression can spell.
+const REPLACEMENTS: [(&[&str], Replacement); 10] = [
+    (&operators::ARITHMETIC, operators::arithmetic),
+    (&operators::EQUALITIES, operators::equality),
+    (&operators::ORDERINGS, operators::ordering),
+    (&[IN], operators::membership),
+    (&conversions::OF_NUMBERS, conversions::of_number),
+    (&["timestamp"], conversions::timestamp),
+    (&["duration"], conversions::duration),
+    (&["replace"], replace),
+    (&["split"], split),
+    (&["join"], join),
+];
+/// Makes a number of its digits, for a literal that has more than a double holds.
+pub const DECIMAL: &str = "@decimal";
 /// Gives back its argument, having paid for it.
 pub const READ: &str = "@read";
 /// Takes a list or map and the steps of one turn, pays for all turns, and gives what to go through.
@@ -39,8 +57,13 @@ pub struct Pattern {
     pub steps_per_byte: usize,
 }
 
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+type Replacement = for<'b, 'v> fn(&mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v>;
 type Function = Box<dyn for<'b, 'v> Fn(&mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> + Send + Sync>;
+
+pub fn is_replaced(name: &str) -> bool {
+    name == "matches" || REPLACEMENTS.iter().any(|(names, _)| names.contains(&name))
+}
 
 pub fn context(patterns: Vec<Pattern>) -> Context<'static, 'static> {
     let mut context = Context::with_env(ENVIRONMENT.clone());
@@ -49,12 +72,10 @@ pub fn context(patterns: Vec<Pattern>) -> Context<'static, 'static> {
     };
     add(READ, Box::new(read));
     add(LOOP, Box::new(turns));
-    add("@replace", Box::new(replace));
-    add("@split", Box::new(split));
-    add("@join", Box::new(join));
+    add(DECIMAL, Box::new(decimal));
     add("@matches", Box::new(move |call| matches(call, &patterns)));
-    for operator in [ADD, SUBSTRACT, MULTIPLY, DIVIDE] {
-        add(&format!("@{operator}"), Box::new(arithmetic));
+    for (names, replacement) in REPLACEMENTS {
+        names.iter().for_each(|name| add(&format!("@{name}"), Box::new(replacement)));
     }
     context
 }
@@ -77,27 +98,8 @@ fn turns<'b, 'v>(call: &mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> {
     Ok(sorted.map_or(range, |keys| CowVal::owned(CelList::from(keys))))
 }
 
-/// JSON does not tell 2 from 2.0, so an integer beside a double is taken as a double.
-fn arithmetic<'b, 'v>(call: &mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> {
-    if call.args.iter().any(|it| it.downcast_ref::<CelDouble>().is_some()) {
-        for operand in &mut call.args {
-            let signed = operand.downcast_ref::<CelInt>().map(|it| *it.inner() as f64);
-            if let Some(double) = signed.or(operand.downcast_ref::<CelUInt>().map(|it| *it.inner() as f64)) {
-                *operand = CowVal::owned(CelDouble::from(double));
-            }
-        }
-    }
-    let [left, right] = &call.args[..] else { return Err(mismatch(call)) };
-    let result = match &call.name[1..] {
-        ADD => left.as_adder().map(|it| it.add(right.as_ref())),
-        SUBSTRACT => left.as_subtractor().map(|it| it.sub(right.as_ref())),
-        MULTIPLY => left.as_multiplier().map(|it| it.mul(right.as_ref())),
-        _ => left.as_divider().map(|it| it.div(right.as_ref())),
-    };
-    match result {
-        None | Some(Err(ExecutionError::UnsupportedBinaryOperator(..))) => Err(mismatch(call)),
-        Some(result) => Ok(CowVal::Owned(result?.into_owned())),
-    }
+fn decimal<'b, 'v>(call: &mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> {
+    Ok(CowVal::owned(Decimal::new(text(call, 0)?)))
 }
 
 fn matches<'b, 'v>(call: &mut FunctionContext<'b, 'v>, patterns: &[Pattern]) -> Outcome<'b, 'v> {
@@ -138,6 +140,6 @@ fn number(call: &FunctionContext<'_, '_>, place: usize) -> Result<usize, Executi
     number.map(|it| *it.inner() as usize).ok_or_else(|| mismatch(call))
 }
 
-fn mismatch(call: &FunctionContext<'_, '_>) -> ExecutionError {
+pub fn mismatch(call: &FunctionContext<'_, '_>) -> ExecutionError {
     ExecutionError::no_such_overload(&call.name[1..], call.args.iter().map(|it| it.get_type().name().into()).collect())
 }

@@ -1,37 +1,55 @@
-//! A record as CEL's values. JSON is parsed straight into them, and strings stay slices of the record.
+//! A record as CEL's variables. Each is made when it is first read, so a value that no expression reads can be anything.
 
-use std::{collections::HashMap, fmt, sync::OnceLock};
+use std::{collections::HashMap, sync::OnceLock};
 
 use cel::{
     common::{
-        types::{CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt},
+        types::{CelBool, CelBytes, CelInt, CelMap, CelMapKey, CelNull, CelString},
         value::{CowVal, Val},
     },
     context::VariableResolver,
 };
 use flotilla_record::Record;
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use crate::Failure;
+use crate::{Failure, json::Document, surrogates::Surrogates};
 
-pub const VARIABLES: [&str; 4] = ["value", "key", "headers", "timestamp"];
+pub const VALUE: &str = "value";
+pub const VARIABLES: [&str; 4] = [VALUE, "key", "headers", "timestamp"];
+/// Stands for `value` where that is compared with `null`, which makes sense for a value that is not JSON too.
+pub const PRESENCE: &str = "@presence";
 
 type Boxed<'a> = Box<dyn Val + 'a>;
 
 pub struct Variables<'a> {
     record: &'a Record,
-    value: Boxed<'a>,
-    /// Made when they are first read.
+    json: Result<&'a [u8], &'a Failure>,
+    value: OnceLock<Result<Document<'a>, Failure>>,
     key: OnceLock<Boxed<'a>>,
     headers: OnceLock<Boxed<'a>>,
 }
 
 impl<'a> Variables<'a> {
-    pub fn of(record: &'a Record) -> Result<Self, Failure> {
-        let json = record.value.as_deref().unwrap_or(b"null");
-        flotilla_schema::measure_json(json).map_err(|why| format!("the value is too large: {why}"))?;
-        let Parsed(value) = serde_json::from_slice(json).map_err(|why| format!("the value is not JSON: {why}"))?;
-        Ok(Self { record, value, key: OnceLock::new(), headers: OnceLock::new() })
+    pub fn of(record: &'a Record, json: Result<&'a [u8], &'a Failure>) -> Self {
+        Self { record, json, value: OnceLock::new(), key: OnceLock::new(), headers: OnceLock::new() }
+    }
+
+    pub fn value(&self) -> Result<&(dyn Val + 'a), Failure> {
+        let parsed = self.value.get_or_init(|| self.json.map_err(Failure::clone).and_then(Document::parse));
+        parsed.as_ref().map(|it| it.root.as_ref()).map_err(Failure::clone)
+    }
+
+    /// Those of all that has been read so far.
+    pub fn surrogates(&self) -> Surrogates {
+        let Some(Ok(document)) = self.value.get() else { return Surrogates::default() };
+        let mut surrogates = document.surrogates;
+        if self.key.get().is_some() {
+            surrogates.note(self.record.key.as_deref().unwrap_or_default());
+        }
+        for header in self.record.headers.iter().filter(|_| self.headers.get().is_some()) {
+            surrogates.note(header.name.as_bytes());
+            surrogates.note(header.value.as_deref().unwrap_or_default());
+        }
+        surrogates
     }
 
     fn headers(&self) -> Boxed<'a> {
@@ -43,7 +61,9 @@ impl<'a> Variables<'a> {
 impl VariableResolver for Variables<'_> {
     fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
         Some(match variable {
-            "value" => CowVal::Borrowed(self.value.as_ref()),
+            VALUE => CowVal::Borrowed(self.value().ok()?),
+            PRESENCE if self.value().is_ok_and(|it| it.equals(&CelNull)) => CowVal::owned(CelNull),
+            PRESENCE => CowVal::owned(CelBool::from(true)),
             "key" => CowVal::Borrowed(self.key.get_or_init(|| data(self.record.key.as_deref())).as_ref()),
             "headers" => CowVal::Borrowed(self.headers.get_or_init(|| self.headers()).as_ref()),
             "timestamp" => CowVal::owned(CelInt::from(self.record.timestamp_ms)),
@@ -57,70 +77,5 @@ fn data(bytes: Option<&[u8]>) -> Boxed<'_> {
         Some(Ok(text)) => Box::new(CelString::from(text)),
         Some(Err(bytes)) => Box::new(CelBytes::from(bytes)),
         None => Box::new(CelNull),
-    }
-}
-
-struct Parsed<'a>(Boxed<'a>);
-
-impl<'a> Deserialize<'a> for Parsed<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder).map(Self)
-    }
-}
-
-struct Builder;
-
-impl<'a> Visitor<'a> for Builder {
-    type Value = Boxed<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelNull))
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelBool::from(value)))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelInt::from(value)))
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Boxed<'a>, E> {
-        match i64::try_from(value) {
-            Ok(signed) => self.visit_i64(signed),
-            Err(_) => Ok(Box::new(CelUInt::from(value))),
-        }
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelDouble::from(value)))
-    }
-
-    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelString::from(text)))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Boxed<'a>, E> {
-        Ok(Box::new(CelString::from(text.to_owned())))
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Boxed<'a>, A::Error> {
-        let mut list = Vec::new();
-        while let Some(Parsed(item)) = items.next_element()? {
-            list.push(item);
-        }
-        Ok(Box::new(CelList::from(list)))
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut entries: A) -> Result<Boxed<'a>, A::Error> {
-        let mut map = HashMap::new();
-        while let Some((Parsed(key), Parsed(item))) = entries.next_entry()? {
-            map.insert(CelMapKey::try_from(key).map_err(A::Error::custom)?, item);
-        }
-        Ok(Box::new(CelMap::from(map)))
     }
 }

@@ -6,6 +6,7 @@
 
 use std::mem;
 
+use bigdecimal::BigDecimal;
 use cel::{
     IdedExpr,
     common::ast::{
@@ -18,8 +19,10 @@ use regex::RegexBuilder;
 
 use crate::{
     budget::BYTES_PER_STEP,
-    functions::{LOOP, Pattern, READ, REPLACED, STANDARD},
-    input::VARIABLES,
+    functions::{DECIMAL, LOOP, Pattern, READ, STANDARD, is_replaced},
+    input::{PRESENCE, VALUE, VARIABLES},
+    number::DOUBLE_DIGITS,
+    operators::EQUALITIES,
 };
 
 const TYPES: [&str; 10] = ["bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "type"];
@@ -34,12 +37,23 @@ pub struct Fault {
     pub why: String,
 }
 
-pub fn rewrite(tree: &mut IdedExpr, patterns: &mut Vec<Pattern>) -> Result<(), Fault> {
-    Rewriter { patterns, locals: Vec::new(), steps: 0 }.value(tree, 0)
+/// What a processor's expressions need between them.
+#[derive(Default)]
+pub struct Needs {
+    pub patterns: Vec<Pattern>,
+    pub reads_value: bool,
+}
+
+/// Gives the text of the token that a node was made from.
+pub type Spelling<'a> = &'a dyn Fn(u64) -> Option<&'a str>;
+
+pub fn rewrite<'a>(tree: &mut IdedExpr, spelling: Spelling<'a>, needs: &'a mut Needs) -> Result<(), Fault> {
+    Rewriter { needs, spelling, locals: Vec::new(), steps: 0 }.value(tree, 0)
 }
 
 struct Rewriter<'a> {
-    patterns: &'a mut Vec<Pattern>,
+    needs: &'a mut Needs,
+    spelling: Spelling<'a>,
     /// The variables of the loops around the node in hand.
     locals: Vec<String>,
     /// The size of what has been visited.
@@ -64,7 +78,10 @@ impl Rewriter<'_> {
         self.steps += 1;
         match &mut node.expr {
             Expr::Ident(name) if self.locals.contains(name) => wrap(node, READ, None),
-            Expr::Ident(name) if VARIABLES.contains(&name.as_str()) => return Ok(true),
+            Expr::Ident(name) if VARIABLES.contains(&name.as_str()) || name == PRESENCE => {
+                self.needs.reads_value |= name == VALUE || name == PRESENCE;
+                return Ok(true);
+            }
             Expr::Ident(name) if name == ACCUMULATOR || TYPES.contains(&name.as_str()) => {}
             Expr::Ident(name) => return refuse(format!("there is no {name}: use value, key, headers or timestamp")),
             Expr::Select(select) => {
@@ -88,6 +105,13 @@ impl Rewriter<'_> {
             }
             Expr::Literal(LiteralValue::String(text)) => self.steps += text.len() / BYTES_PER_STEP,
             Expr::Literal(LiteralValue::Bytes(bytes)) => self.steps += bytes.inner().len() / BYTES_PER_STEP,
+            Expr::Literal(LiteralValue::Double(rounded)) => {
+                if let Some(digits) = self.long_literal(id, *rounded.inner()) {
+                    self.steps += digits.len() / BYTES_PER_STEP;
+                    node.expr = Expr::Literal(LiteralValue::String(digits.into()));
+                    wrap(node, DECIMAL, None);
+                }
+            }
             Expr::Literal(_) => {}
             Expr::Struct(_) => return refuse(r#"there are no message types: write a map, like {"id": 1}"#.into()),
             Expr::Comprehension(_) | Expr::Unspecified => return refuse("this form is not supported".into()),
@@ -100,19 +124,40 @@ impl Rewriter<'_> {
         // The interpreter appends to an accumulator in place only while it can recognize the step.
         let gathers = call.args.first().is_some_and(|it| matches!(&it.expr, Expr::Ident(name) if name == ACCUMULATOR));
         let is_operator = !name.contains(char::is_alphabetic) || [IN, NOT_STRICTLY_FALSE].contains(&name.as_str());
-        if REPLACED.contains(&name.as_str()) && !gathers {
+        if EQUALITIES.contains(&name.as_str()) {
+            self.test_presence(&mut call.args);
+        }
+        if is_replaced(&name) && !gathers {
             call.func_name.insert(0, '@');
             call.args.splice(..0, call.target.take().map(|target| *target));
             match (name.as_str(), &mut call.args[..]) {
                 ("matches", [_, pattern]) => self.pattern(pattern)?,
                 ("replace", [_, _, _]) | ("split", [_, _]) | ("join", [_] | [_, _]) => {}
-                _ if is_operator => {}
-                _ => return Err(Fault { id, why: format!("{name} has the wrong number of arguments") }),
+                ("matches" | "replace" | "split" | "join", _) => {
+                    return Err(Fault { id, why: format!("{name} has the wrong number of arguments") });
+                }
+                _ => {}
             }
         } else if !is_operator && !STANDARD.split(' ').any(|known| known == name) {
             return Err(Fault { id, why: format!("there is no function {name}") });
         }
         call.target.as_deref_mut().into_iter().chain(&mut call.args).try_for_each(|it| self.value(it, depth))
+    }
+
+    /// Lets `value == null` tell a tombstone from a value that is not JSON.
+    fn test_presence(&self, operands: &mut [IdedExpr]) {
+        let has_null = operands.iter().any(|it| matches!(it.expr, Expr::Literal(LiteralValue::Null)));
+        for operand in operands.iter_mut().filter(|_| has_null) {
+            if matches!(&operand.expr, Expr::Ident(name) if name == VALUE && !self.locals.contains(name)) {
+                operand.expr = Expr::Ident(PRESENCE.into());
+            }
+        }
+    }
+
+    /// The digits of a literal that the parser may have rounded. Its sign is a token of its own.
+    fn long_literal(&self, id: u64, rounded: f64) -> Option<String> {
+        let exact: BigDecimal = (self.spelling)(id).filter(|it| it.len() > DOUBLE_DIGITS)?.parse().ok()?;
+        Some(if rounded.is_sign_negative() { -exact } else { exact }.to_string())
     }
 
     fn comprehension(&mut self, it: &mut ComprehensionExpr, depth: usize) -> Result<(), Fault> {
@@ -131,7 +176,7 @@ impl Rewriter<'_> {
         let Expr::Literal(LiteralValue::String(text)) = &node.expr else {
             return Err(fault("the pattern of matches must be written out, as a string".into()));
         };
-        if self.patterns.len() == MAX_EXPRESSION_PATTERNS {
+        if self.needs.patterns.len() == MAX_EXPRESSION_PATTERNS {
             return Err(fault(format!("a processor may have at most {MAX_EXPRESSION_PATTERNS} patterns")));
         }
         let compile = |(bytes, steps_per_byte)| {
@@ -141,8 +186,8 @@ impl Rewriter<'_> {
         let pattern = compile(small).or_else(|_| compile(medium)).or_else(|_| compile(large)).map_err(|cause| {
             fault(format!("the pattern is wrong: {}", cause.to_string().lines().last().unwrap_or_default()))
         })?;
-        *node = number(self.patterns.len());
-        self.patterns.push(pattern);
+        *node = number(self.needs.patterns.len());
+        self.needs.patterns.push(pattern);
         Ok(())
     }
 }

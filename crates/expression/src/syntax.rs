@@ -9,8 +9,8 @@ use cel::{
 use flotilla_model::{ErrorKind, Result, limits::MAX_EXPRESSION_DEPTH, one_line};
 
 use crate::{
-    functions::{ENVIRONMENT, Pattern},
-    rewrite::{Fault, rewrite},
+    functions::ENVIRONMENT,
+    rewrite::{Fault, Needs, rewrite},
 };
 
 /// The parser takes many frames for each level of nesting.
@@ -19,10 +19,10 @@ const PARSER_STACK_BYTES: usize = 64 << 20;
 /// The line and column, from 1, and what is wrong there.
 type Located = ((usize, usize), String);
 
-pub fn compile(role: &str, text: &str, patterns: &mut Vec<Pattern>) -> Result<IdedExpr> {
+pub fn compile(role: &str, text: &str, needs: &mut Needs) -> Result<IdedExpr> {
     let parsed = thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES);
-        let parser = parser.spawn_scoped(scope, || parse(role, text, patterns));
+        let parser = parser.spawn_scoped(scope, || parse(role, text, needs));
         let parser = parser.map_err(|cause| ErrorKind::Unavailable.with(format!("no thread is free: {cause}")));
         parser.map(|it| it.join().unwrap_or_else(|_| Err(((1, 1), "the parser gave up on it".into()))))
     })?;
@@ -32,7 +32,7 @@ pub fn compile(role: &str, text: &str, patterns: &mut Vec<Pattern>) -> Result<Id
     })
 }
 
-fn parse(role: &str, text: &str, patterns: &mut Vec<Pattern>) -> Result<IdedExpr, Located> {
+fn parse(role: &str, text: &str, needs: &mut Needs) -> Result<IdedExpr, Located> {
     let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_EXPRESSION_DEPTH as u16).error_recovery_limit(1);
     let (mut tree, source) = parser.parse_with_source_info(text).map_err(|refused| {
         let first = refused.errors.iter().find(|it| it.pos.0 > 0).or(refused.errors.first());
@@ -46,7 +46,8 @@ fn parse(role: &str, text: &str, patterns: &mut Vec<Pattern>) -> Result<IdedExpr
     if role == "filter" && is_no_verdict {
         return Err(((1, 1), "it must give true or false".into()));
     }
-    match rewrite(&mut tree, patterns) {
+    let spelling = |id| source.offset_for(id).and_then(|(first, last)| text.get(first as usize..=last as usize));
+    match rewrite(&mut tree, &spelling, needs) {
         Ok(()) => Ok(tree),
         Err(Fault { id, why }) => Err((position(text, source.offset_for(id).map_or(0, |it| it.0 as usize)), why)),
     }

@@ -59,6 +59,72 @@ fn the_language_has_what_the_manual_lists() {
 }
 
 #[test]
+fn numbers_are_compared_and_computed_with_all_their_digits() {
+    let value = r#"{"id": 31415926535897932384, "next": 31415926535897932385, "odd": 9007199254740993, "price": 12.30,
+        "amount": 98765432109876.543211, "u": 18446744073709551615, "huge": 1e999999999, "c": 0.10000000000000001,
+        "zero": -0, "one": 1.0, "m": {"$serde_json::private::Number": "1"}}"#;
+    for (map, expected) in [
+        ("[value.id == value.next, value.id < value.next, value.id in [value.next]]", "[false,true,false]"),
+        (
+            "[value.odd == 9007199254740992.0, [value.price] == [12.3], {1: value.price} != {1: 12.3}]",
+            "[false,true,false]",
+        ),
+        ("[value.amount == 98765432109876.543211, value.amount > 98765432109876.54321]", "[true,true]"),
+        ("[-value.amount == -98765432109876.543211, value.huge > value.id, value.one in {1: 2}]", "[true,true,true]"),
+        (
+            "[value.id + 1, value.id % 10, value.id / 1000, value.u - 5]",
+            "[31415926535897932385,4,31415926535897932,18446744073709551610]",
+        ),
+        (
+            "[value.amount * 2, value.odd / 1e3, value.odd * 1.0]",
+            "[197530864219753.086422,9007199254740.993,9007199254740993.0]",
+        ),
+        ("[value.price * 2, value.c * 2, -value.price, value.zero, [5, 6][value.one]]", "[24.6,0.2,-12.30,-0,6]"),
+        (
+            "[string(value.id), int(value.amount), int(value.price), double(value.amount)]",
+            r#"["31415926535897932384",98765432109876,12,98765432109876.55]"#,
+        ),
+        (
+            "[type(value.price) == double, value.?price == value.?price, value.m]",
+            r#"[true,true,{"$serde_json::private::Number":"1"}]"#,
+        ),
+    ] {
+        assert_eq!(mapped(map, value), expected, "{map}");
+    }
+    for (map, cause) in [("value.huge + 1", "1000 digits"), ("value.id / 0", "by zero"), ("int(value.id)", "too large")]
+    {
+        assert!(mapped(map, value).contains(cause), "{map}: {}", mapped(map, value));
+    }
+}
+
+#[test]
+fn a_duration_is_read_whole_and_exactly() {
+    let map = "[duration('1.001s'), duration('-1h30m'), duration('0'), duration('1000000h1ns')]";
+    assert_eq!(mapped(map, "0"), r#"["1.001s","-5400s","0s","3600000000.000000001s"]"#);
+    for text in ["1month", "1h30", "", "1d"] {
+        assert!(mapped(&format!("duration('{text}')"), "0").contains("is not like 1h30m"), "{text}");
+    }
+}
+
+#[test]
+fn a_lone_surrogate_is_carried_or_fails() {
+    assert_eq!(mapped("[value]", r#"{"\udc00": "\ud83d\ude00\ud83d\n"}"#), r#"[{"\udc00":"😀\ud83d\n"}]"#);
+    assert_eq!(mapped("[value]", r#""\udbff\udfff""#), "[\"\u{10ffff}\"]");
+    assert!(mapped("[value]", r#"["\udbff\udfff", "\ud83d"]"#).contains("both a lone surrogate"));
+    assert!(program("", "", "value").unwrap().apply(&record(r#""\ud83d""#)).unwrap_err().contains("UTF-8 cannot hold"));
+}
+
+#[test]
+fn a_value_is_parsed_only_where_it_is_read() {
+    let apply = |filter| program(filter, "", "").unwrap().apply(&record("plain"));
+    for filter in ["key == 'k'", "key == 'k' || value.x", "value != null && headers.h == 'v'"] {
+        assert_eq!(apply(filter), Ok(Some(record("plain"))), "{filter}");
+    }
+    assert!(apply("key == 'k' && has(value.x)").unwrap_err().starts_with("the value is not JSON"));
+    assert!(mapped("value", "plain").starts_with("the value is not JSON"));
+}
+
+#[test]
 fn a_tombstone_stays_one_unless_the_filter_says_no() {
     let tombstone = Record { value: None, ..record("") };
     let apply = |filter| program(filter, "value.id", "").unwrap().apply(&tombstone);

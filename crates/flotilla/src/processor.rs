@@ -14,7 +14,7 @@ use self::{
 };
 use crate::{
     connection::Connection,
-    output::{Output, note, print},
+    output::{Output, count, note, print},
 };
 
 #[derive(Args)]
@@ -40,7 +40,7 @@ enum Action {
     },
     /// Stop a processor, and keep its positions
     Pause(Named),
-    /// Let a paused processor go on
+    /// Let a paused processor go on. It needs read on the source
     Resume(Named),
     /// Change a processor from where it is now. It then runs with your rights
     #[command(alias = "alter")]
@@ -75,6 +75,9 @@ struct ExpressionFlags {
     /// The new key, such as 'value.customer' [default: the same]
     #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
     key: Option<String>,
+    /// Whether records with no value pass or drop [default: pass, unless a filter feeds another tenant]
+    #[arg(long, value_name = "pass|drop")]
+    tombstones: Option<String>,
 }
 
 #[derive(Args)]
@@ -114,7 +117,8 @@ struct Update {
 
 impl ExpressionFlags {
     fn into_spec(self, source: Option<String>, target: Option<String>, dead_letter: Option<String>) -> ProcessorSpec {
-        ProcessorSpec { source, target, dead_letter, filter: self.filter, map: self.map, key: self.key }
+        let Self { filter, map, key, tombstones } = self;
+        ProcessorSpec { source, target, dead_letter, filter, map, key, tombstones }
     }
 
     fn into_expressions(self) -> Expressions {
@@ -135,6 +139,14 @@ impl Processor {
                         "There are no processors. `flotilla processor create NAME --from TOPIC --to TOPIC` makes one.",
                     );
                     return Ok(());
+                }
+                for processor in &processors {
+                    if let Some(missed @ 1..) = processor.counts.as_ref().map(|it| it.missed) {
+                        let (name, missed) = (&processor.name, count(missed, "record"));
+                        note(format_args!(
+                            "warning: processor {name} has missed {missed}, deleted before it got there"
+                        ));
+                    }
                 }
                 return output.print(&Listing(processors.into_iter().map(Report::from).collect()));
             }

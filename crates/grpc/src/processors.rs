@@ -71,13 +71,14 @@ async fn change<T: Default>(service: &Service, name: &str, step: ProcessorStep) 
 }
 
 pub fn fields(spec: Option<v1::ProcessorSpec>) -> ProcessorFields {
-    let v1::ProcessorSpec { source, target, dead_letter, filter, map, key } = spec.unwrap_or_default();
-    ProcessorFields { source, target, dead_letter, expressions: Expressions { filter, map, key } }
+    let v1::ProcessorSpec { source, target, dead_letter, filter, map, key, tombstones } = spec.unwrap_or_default();
+    ProcessorFields { source, target, dead_letter, expressions: Expressions { filter, map, key }, tombstones }
 }
 
-fn describe(session: &Session, ProcessorStatus { processor, obstacle, partitions }: ProcessorStatus) -> v1::Processor {
+fn describe(session: &Session, status: ProcessorStatus) -> v1::Processor {
+    let lag = status.lag();
+    let ProcessorStatus { processor, hides_expressions, obstacle, partitions, .. } = status;
     let known = || partitions.iter().filter_map(|(partition, standing)| Some((partition, standing.as_ref()?)));
-    let is_whole = known().count() == partitions.len();
     let mut total = Tally::default();
     known().for_each(|(_, standing)| total.add(standing.tally.clone()));
     let Tally { written, filtered, dead_lettered, missed, .. } = total;
@@ -105,10 +106,11 @@ fn describe(session: &Session, ProcessorStatus { processor, obstacle, partitions
         revision: processor.revision,
         state: state.into(),
         reason,
-        lag: is_whole.then(|| known().map(|(_, it)| it.end.0.saturating_sub(it.position.0)).sum()),
-        counts: is_whole.then_some(v1::ProcessorCounts { written, filtered, dead_lettered, missed }),
+        lag,
+        counts: lag.is_some().then_some(v1::ProcessorCounts { written, filtered, dead_lettered, missed }),
         last_error: last_error.map(|(partition, fault)| error(session, partition, fault)),
         partitions: partitions.iter().map(|(it, standing)| partition(session, it, standing.as_ref())).collect(),
+        expressions_hidden: hides_expressions,
     }
 }
 
@@ -116,7 +118,8 @@ fn spec(session: &Session, spec: &Spec) -> v1::ProcessorSpec {
     let (name, Expressions { filter, map, key }) =
         (|topic| session.name_of(topic).to_owned(), spec.expressions.clone());
     let (source, target) = (Some(name(&spec.source)), Some(name(&spec.target)));
-    v1::ProcessorSpec { source, target, dead_letter: spec.dead_letter.as_ref().map(name), filter, map, key }
+    let tombstones = spec.tombstones.map(|it| it.name().to_owned());
+    v1::ProcessorSpec { source, target, dead_letter: spec.dead_letter.as_ref().map(name), filter, map, key, tombstones }
 }
 
 fn error(session: &Session, partition: &Partition, fault: &Fault) -> v1::ProcessorError {

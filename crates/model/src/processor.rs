@@ -1,13 +1,14 @@
 //! Event processors, as the controller knows them. How far each has come is kept in the logs that it reads.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ErrorKind, Home, Metadata, Result, Topic, TopicId, TopicName,
-    access::{Principal, Resource, Right},
+    Error, ErrorKind, FeatureLevel, Home, Metadata, Result, Topic, TopicId, TopicName,
+    access::{Denial, Fingerprint, Principal, Resource, Right},
     limits::{MAX_EXPRESSION_BYTES, MAX_PROCESSORS},
+    quoted,
 };
 
 /// Spelled and scoped like a topic's name.
@@ -28,9 +29,12 @@ pub struct Processor {
     pub is_paused: bool,
     /// Its source at its creation, and the version of that topic's shape.
     born: (TopicId, u64),
+    /// A tenant of its topics that has been deleted since its last update. A later one of that name is somebody else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deleted_tenant: Option<String>,
 }
 
-/// Topics go by name, as rights do. So a processor goes on with one that is deleted and made again.
+/// Topics go by name, as rights do. So a processor goes on with one that is deleted and made again in its tenant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
     pub source: TopicName,
@@ -39,6 +43,22 @@ pub struct Spec {
     pub expressions: Expressions,
     /// Whoever created it or last updated it. It runs with their rights.
     pub owner: Principal,
+    /// The key in the owner's certificate, if that is an admin's. Admins' names are not unique, and keys are revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_key: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tombstones: Option<Tombstones>,
+    /// It dates from feature level 2 or later. An older one decodes Avro and Protobuf for a target that has no model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_bytes: bool,
+}
+
+/// What becomes of a record that has no value. By default they pass, unless a filter feeds another tenant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tombstones {
+    /// They are left out only if the filter says `false`.
+    Pass,
+    Drop,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +115,25 @@ impl fmt::Display for ProcessorName {
     }
 }
 
+impl Tombstones {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Drop => "drop",
+        }
+    }
+}
+
+impl FromStr for Tombstones {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        [Self::Pass, Self::Drop].into_iter().find(|it| it.name() == text).ok_or_else(|| {
+            ErrorKind::InvalidRequest.with(format!("tombstones must be pass or drop, and not {}", quoted(text)))
+        })
+    }
+}
+
 impl Expressions {
     pub fn named(&self) -> [(&'static str, Option<&str>); 3] {
         [("filter", self.filter.as_deref()), ("map", self.map.as_deref()), ("key", self.key.as_deref())]
@@ -114,6 +153,10 @@ impl Spec {
         [&self.target].into_iter().chain(&self.dead_letter)
     }
 
+    pub fn uses_tenant(&self, tenant: &str) -> bool {
+        self.needs().any(|(_, topic)| topic.tenant() == tenant)
+    }
+
     /// What its owner must be allowed.
     pub fn needs(&self) -> impl Iterator<Item = (Right, &TopicName)> {
         [(Right::Read, &self.source)].into_iter().chain(self.outputs().map(|topic| (Right::Write, topic)))
@@ -128,7 +171,24 @@ impl Metadata {
     }
 
     /// Fails, saying why, if a processor cannot run as things are.
-    pub fn check_runnable(&self, spec: &Spec) -> Result<()> {
+    pub fn check_processor(&self, processor: &Processor) -> Result<()> {
+        if let Some(tenant) = &processor.deleted_tenant {
+            let step = "`flotilla processor update` lets it go on with a new one of that name";
+            return Err(ErrorKind::Denied(Denial::Topic).with(format!("tenant {tenant} has been deleted: {step}")));
+        }
+        self.check_runnable(&processor.spec)
+    }
+
+    /// Stops the processors of other tenants that read or write in one that is being deleted.
+    pub(crate) fn stop_processors_using(&mut self, tenant: &str) {
+        if self.level >= FeatureLevel::V2 {
+            for processor in self.processors.values_mut().filter(|it| it.spec.uses_tenant(tenant)) {
+                Arc::make_mut(processor).deleted_tenant = Some(tenant.to_owned());
+            }
+        }
+    }
+
+    fn check_runnable(&self, spec: &Spec) -> Result<()> {
         spec.needs().try_for_each(|(right, name)| {
             let resource = Resource::Topic(name);
             if !self.allows(&spec.owner, right, resource) {
@@ -166,7 +226,7 @@ impl Metadata {
                     );
                 }
                 self.check_spec(&name, &spec)?;
-                Some(Processor { spec, revision, ..present })
+                Some(Processor { spec, revision, deleted_tenant: None, ..present })
             }
             Action::SetPaused(is_paused) => Some(Processor { is_paused, ..present? }),
             Action::Delete => present.map(|_| None)?,
@@ -190,7 +250,8 @@ impl Metadata {
         self.check_tenant(name.tenant())?;
         self.check_spec(&name, &spec)?;
         let source = self.topic(&spec.source)?;
-        Ok(Processor { id, name, revision: 1, is_paused: false, born: (source.id, source.shape.version), spec })
+        let born = (source.id, source.shape.version);
+        Ok(Processor { id, name, revision: 1, is_paused: false, born, deleted_tenant: None, spec })
     }
 
     fn check_spec(&self, name: &ProcessorName, spec: &Spec) -> Result<()> {

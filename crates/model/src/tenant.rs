@@ -178,6 +178,7 @@ impl Metadata {
             return refuse("revoke the users whose home it is first".to_owned());
         }
         Arc::make_mut(&mut self.access).forget_tenant(name);
+        self.stop_processors_using(name);
         self.tenants.by_name.remove(name);
         Ok(())
     }

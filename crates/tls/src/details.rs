@@ -69,6 +69,11 @@ impl Details {
         })
     }
 
+    /// What `revoked.crt` would know a certificate in DER by.
+    pub fn key_of(der: &[u8]) -> Option<Fingerprint> {
+        Self::of(&der.into()).ok().map(|it| it.key)
+    }
+
     /// Reads a certificate in PEM that is to be a user's, and refuses one that could not serve as that.
     pub fn for_user(text: &str) -> Result<Self> {
         let der = pem::certificates(text).map_err(|cause| error!("the certificate cannot be used: {cause}"))?.remove(0);

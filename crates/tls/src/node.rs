@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 pub use self::handshake::{Arrival, Bearer, HTTP2};
 use crate::{
-    Bundle, Connector, Details, Error, Result,
+    Bundle, Connector, Details, Error, Result, Role,
     bundle::{NODE_STEM, SECRET_STEM},
     connector::client_config,
     error,
@@ -47,6 +47,8 @@ pub struct NodeTls {
 struct Files {
     bundle: Bundle,
     revoked: BTreeSet<Fingerprint>,
+    /// The names in those of them that are admins'.
+    revoked_admins: BTreeSet<String>,
 }
 
 struct Loaded {
@@ -112,6 +114,15 @@ impl NodeTls {
         cures.into_iter().filter_map(overdue).collect()
     }
 
+    pub fn has_revoked_key(&self, key: &Fingerprint) -> bool {
+        self.loaded().files.revoked.contains(key)
+    }
+
+    /// Whether any admin certificate with this name is revoked.
+    pub fn has_revoked_admin(&self, name: &str) -> bool {
+        self.loaded().files.revoked_admins.contains(name)
+    }
+
     /// For a gRPC channel to a peer.
     pub fn connector(&self, address: &Address) -> Connector {
         let tls = self.clone();
@@ -131,8 +142,9 @@ impl Files {
         let list = folder.join(REVOKED);
         let is_empty = list.metadata().map_or_else(|_| !list.is_symlink(), |file| file.len() == 0);
         let revoked = if is_empty { Vec::new() } else { pem::read_certificates(&list)? };
-        let revoked = revoked.iter().map(|der| Ok(Details::of(der)?.key)).collect::<Result<_>>()?;
-        Ok(Self { bundle, revoked })
+        let revoked = revoked.iter().map(Details::of).collect::<Result<Vec<_>>>()?;
+        let revoked_admins = revoked.iter().filter(|it| it.role == Role::Admin).map(|it| it.name.clone()).collect();
+        Ok(Self { bundle, revoked: revoked.into_iter().map(|it| it.key).collect(), revoked_admins })
     }
 }
 

@@ -121,6 +121,8 @@ async fn the_rules_the_dashboard_and_the_manual_name_real_metrics_and_tls_hides_
     };
     secured.admin("tenant create hush --storage-quota 1GB").await;
     secured.admin("topic create hush/hush/hush/hush").await;
+    secured.admin("topic create hush/hush/hush/copy").await;
+    secured.admin("processor create hush --from hush/hush/hush/hush --to hush/hush/hush/copy").await;
     let nameless = prepare(&secured).await;
     assert!(!nameless.contains("hush"), "{nameless}");
     assert_eq!([value(&nameless, "group_lag_records"), value(&nameless, "tenant_quota_bytes")], [Some(1.0), Some(1e9)]);

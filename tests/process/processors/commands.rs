@@ -103,7 +103,7 @@ async fn values_go_through_the_models_of_both_topics() {
 
     let map = "{'id': value.id, 'name': value.name + value.tag}";
     processor(&cluster, "create p --from avro --to protobuf --map", &[map]).await.success();
-    processor(&cluster, "create q --from protobuf --to plain", &[]).await.success();
+    processor(&cluster, "create q --from protobuf --to plain --map value", &[]).await.success();
     drained(&cluster, "p").await;
     drained(&cluster, "q").await;
     assert_eq!(cluster.any().read_values("protobuf").await, ["\x08\x07\x12\x06ab-old", "\x08\x08\x12\x02c!"]);

@@ -1,9 +1,13 @@
 //! Event processors.
 
+mod backlog;
 mod commands;
 mod failures;
+mod identity;
 mod retries;
 mod rights;
+mod tenants;
+mod values;
 
 use std::ops::Range;
 

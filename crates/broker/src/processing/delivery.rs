@@ -1,8 +1,11 @@
 //! Getting a plan's outputs into their logs. Nothing is retried here: after any failure, the worker asks for the marks.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use flotilla_model::{ErrorKind, LogId, Metadata, Offset, Result, processor::ProcessorId};
+use flotilla_model::{
+    ErrorKind, LogId, Metadata, Offset, Result,
+    processor::{ProcessorId, ProcessorName},
+};
 use flotilla_record::{BatchBuilder, Compression};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time;
@@ -12,7 +15,7 @@ use super::{
     plan::{Detour, Mark, Origin, Outlet, Plan, Recipe, Route},
     transform::Output,
 };
-use crate::{Partition, Session, now_ms, partition::Prepared};
+use crate::{Broker, Partition, Session, now_ms, partition::Prepared};
 
 const CONCURRENT_LOGS: usize = 64;
 /// A write that hangs must not keep other processors from their turn.
@@ -24,7 +27,9 @@ pub type Marks = BTreeMap<LogId, Option<Mark>>;
 
 /// Acts for one processor and one source log.
 pub struct Courier {
+    pub broker: Arc<Broker>,
     pub session: Session,
+    pub name: ProcessorName,
     pub processor: ProcessorId,
     pub source: LogId,
 }
@@ -36,8 +41,7 @@ struct Parcel {
 }
 
 impl Courier {
-    /// Writes what the logs lack. Outputs for a retired log are left for a detour, and those for a deleted topic go
-    /// with it, as if they had been written just before.
+    /// Writes what the logs lack. Outputs for a retired log are left for a detour.
     pub async fn deliver(
         &self,
         (recipe, plan): (&Recipe, &Plan),
@@ -45,25 +49,47 @@ impl Courier {
         marks: &Marks,
         metadata: &Metadata,
     ) -> Result<()> {
-        let mut shares = Vec::new();
+        let mut sends = Vec::new();
         for route in routes(recipe, plan) {
             for (log, parcels) in pack(&route, &outputs, marks) {
-                shares.extend(find(route.outlet.topic(metadata), log).map(|it| (it, route.outlet.model, parcels)));
+                let partition = find(route.outlet.topic(metadata), log);
+                sends.extend(partition.map(|it| self.send(it, (recipe, route.outlet), parcels)));
             }
         }
         drop(outputs);
-        let sending = stream::iter(shares).map(|(partition, model, parcels)| self.send(partition, model, parcels));
         // One log's failure does not cut the others' writes short.
-        sending.buffer_unordered(CONCURRENT_LOGS).collect::<Vec<_>>().await.into_iter().collect()
+        stream::iter(sends).buffer_unordered(CONCURRENT_LOGS).collect::<Vec<_>>().await.into_iter().collect()
     }
 
     /// One after the other, so that none can get in behind a gap.
-    async fn send(&self, partition: Partition, model: u32, parcels: Vec<Parcel>) -> Result<()> {
+    async fn send(
+        &self,
+        partition: Partition,
+        (recipe, outlet): (&Recipe, &Outlet),
+        parcels: Vec<Parcel>,
+    ) -> Result<()> {
         for Parcel { first, last, records } in parcels {
+            self.check_rights(recipe, outlet)?;
             let origin = Origin { processor: self.processor, source: self.source.0, first, last };
-            let batch =
-                Prepared::output(records.finish(Compression::None, None), partition.topic(), origin, model, now_ms());
+            let batch = Prepared::output(
+                records.finish(Compression::None, None),
+                partition.topic(),
+                origin,
+                outlet.model,
+                now_ms(),
+            );
             timely(&partition, self.session.append_output(&partition, batch)).await?;
+        }
+        Ok(())
+    }
+
+    /// A round can take seconds, so the rights that it began with may be gone.
+    fn check_rights(&self, recipe: &Recipe, outlet: &Outlet) -> Result<()> {
+        let metadata = self.broker.metadata();
+        let processor = metadata.processor(&self.name)?;
+        self.broker.check_processor(processor, &metadata)?;
+        if !self.broker.may_write(&processor.spec, recipe, outlet, &metadata) {
+            return Err(ErrorKind::Unavailable.with(format!("it may no longer write to topic {}", outlet.name)));
         }
         Ok(())
     }

@@ -113,6 +113,13 @@ impl Progress {
         self.plan.as_ref().map_or(self.position, |plan| plan.end)
     }
 
+    /// The input that has been deleted unread, given the log's start. It counts what no worker has come upon yet too.
+    pub fn missed(&self, log_start: Offset) -> u64 {
+        let planned = self.plan.as_ref().filter(|plan| plan.end > self.reached).map_or(0, |plan| plan.tally.missed);
+        let ahead = if self.serial == 0 { 0 } else { log_start.0.saturating_sub(self.next().max(self.reached).0) };
+        self.tally.missed + planned + ahead
+    }
+
     fn take(&mut self, step: Step) {
         self.serial += 1;
         match step {

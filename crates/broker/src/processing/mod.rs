@@ -7,18 +7,26 @@
 //!
 //! So a worker may be stopped at any point, and two may run at once.
 
+mod backlog;
 mod delivery;
 mod flows;
 mod plan;
+mod redirect;
+mod rights;
 mod transform;
+mod values;
 mod worker;
 
-use std::{collections::HashMap, convert::Infallible, num::NonZero, sync::Arc, thread, time::Duration};
-
-use flotilla_model::{
-    LogId, Offset, Result,
-    processor::{Processor, ProcessorId},
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    num::NonZero,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
+
+use flotilla_model::{LogId, Offset, Result, processor::ProcessorId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Semaphore, time};
@@ -27,6 +35,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::plan::{Fault, Tally};
 use self::worker::Worker;
 pub(crate) use self::{
+    backlog::Backlog,
     flows::{Flows, Order},
     plan::{Mark, Origin},
 };
@@ -44,7 +53,8 @@ pub(crate) struct Workshop {
     plans: Semaphore,
     /// Expressions get half of the cores at most.
     cores: Arc<Semaphore>,
-    holds: Mutex<HashMap<(ProcessorId, LogId), Hold>>,
+    /// Each with the time since which its worker has not got on.
+    holds: Mutex<HashMap<(ProcessorId, LogId), (Hold, Instant)>>,
 }
 
 /// Why a worker is not getting on.
@@ -66,6 +76,12 @@ pub struct Standing {
     pub hold: Option<Hold>,
 }
 
+impl Standing {
+    pub fn lag(&self) -> u64 {
+        self.end.0.saturating_sub(self.position.0)
+    }
+}
+
 impl Default for Workshop {
     fn default() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2);
@@ -74,20 +90,21 @@ impl Default for Workshop {
 }
 
 impl Broker {
-    /// Keeps a worker for each source partition that this node leads, while its processor may run.
+    /// Keeps a worker for each source partition that this node leads. That of a processor that may not run is idle.
     pub(crate) async fn drive_processors(self: &Arc<Self>) -> Infallible {
         self.joined.cancelled().await;
         let _sweeping = AbortOnDropHandle::new(tokio::spawn(self.clone().sweep()));
         let (mut workers, mut leaders) = (HashMap::new(), self.node.leaders_changed());
         loop {
             let (metadata, entries) = self.controller.read(|it, entries| (it.metadata.clone(), entries));
-            let is_running = |it: &&Arc<Processor>| !it.is_paused && metadata.check_runnable(&it.spec).is_ok();
             let mut kept = HashMap::new();
-            for processor in metadata.processors.values().filter(is_running) {
+            for processor in metadata.processors.values() {
+                let is_idle = processor.is_paused || metadata.check_processor(processor).is_err();
                 let logs = metadata.sources_of(processor).into_iter().flat_map(|topic| &topic.partitions);
-                for log in logs.filter(|log| self.node.leader(log.id).is_some_and(|it| it.node == self.node.id())) {
-                    let start = || AbortOnDropHandle::new(tokio::spawn(Worker::new(self, processor, log.id).run()));
-                    kept.insert((processor.id, log.id), workers.remove(&(processor.id, log.id)).unwrap_or_else(start));
+                for log in logs.map(|log| log.id).filter(|log| self.leads(*log)) {
+                    let key = (processor.id, log, is_idle);
+                    let start = || tokio::spawn(Worker::new(self, processor, log, is_idle).run());
+                    kept.insert(key, workers.remove(&key).unwrap_or_else(|| AbortOnDropHandle::new(start())));
                 }
             }
             workers = kept;
@@ -102,8 +119,13 @@ impl Broker {
         let replica = self.replica(log)?;
         let extent = replica.acknowledged_extent()?;
         let progress = replica.flows(|flows| flows.progress(processor).cloned())?.unwrap_or_default();
-        let hold = self.workshop.holds.lock().get(&(processor, log)).cloned();
-        Ok(Standing { position: progress.position.max(extent.start), end: extent.end, tally: progress.tally, hold })
+        let hold = self.workshop.holds.lock().get(&(processor, log)).map(|(hold, _)| hold.clone());
+        let tally = Tally { missed: progress.missed(extent.start), ..progress.tally };
+        Ok(Standing { position: progress.position.max(extent.start), end: extent.end, tally, hold })
+    }
+
+    fn leads(&self, log: LogId) -> bool {
+        self.node.leader(log).is_some_and(|it| it.node == self.node.id())
     }
 
     async fn sweep(self: Arc<Self>) {

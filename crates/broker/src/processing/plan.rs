@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fmt};
 
 use flotilla_model::{
-    LogId, Metadata, Offset, Result, Settings, Topic, TopicId, TopicName,
-    processor::{Expressions, Spec},
+    FeatureLevel, LogId, Metadata, Offset, Result, Settings, Topic, TopicId, TopicName,
+    processor::{Expressions, Spec, Tombstones},
 };
 use flotilla_record::partition_for_key;
 use serde::{Deserialize, Serialize};
 
+use super::rights::Owner;
 use crate::Partition;
 
 /// An output's place in the order of its source.
@@ -50,6 +51,14 @@ pub struct Recipe {
     pub model: u32,
     pub target: Outlet,
     pub dead_letter: Option<Outlet>,
+    /// Who chose these topics. It is not known at feature level 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tombstones: Option<Tombstones>,
+    /// See [`Spec::keeps_bytes`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_bytes: bool,
 }
 
 /// A topic to write to, as it was.
@@ -117,7 +126,16 @@ impl Recipe {
             model: source.topic().models.current_number(),
             target: outlet(&spec.target)?,
             dead_letter: spec.dead_letter.as_ref().map(outlet).transpose()?,
+            owner: (metadata.level >= FeatureLevel::V2).then(|| Owner::of(spec)),
+            tombstones: spec.tombstones,
+            keeps_bytes: spec.keeps_bytes,
         })
+    }
+
+    /// A filter cannot tell whether it kept the records that a tombstone deletes, so its key could leak to another tenant.
+    pub fn drops_tombstones(&self) -> bool {
+        let could_leak = self.expressions.filter.is_some() && self.source.tenant() != self.target.name.tenant();
+        self.tombstones.map_or(could_leak, |rule| rule == Tombstones::Drop)
     }
 
     pub fn outlets(&self) -> impl Iterator<Item = (Role, &Outlet)> {

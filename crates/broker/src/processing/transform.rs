@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::{HashMap, hash_map::Entry},
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
@@ -14,9 +15,12 @@ use flotilla_model::{
     processor::ProcessorName,
 };
 use flotilla_record::{Batch, Header, Record};
-use flotilla_schema::Schema;
+use flotilla_schema::{Schema, Violation};
 
-use super::plan::{Fault, Mark, Outlet, Recipe, Role, Tally};
+use super::{
+    plan::{Fault, Mark, Outlet, Recipe, Role, Tally},
+    values::Reader,
+};
 use crate::{RecordRules, StoredBatch, schemas::Schemas};
 
 /// A slice ends after either of these, so that other processors get their turn and memory stays bounded. Each costs two
@@ -87,11 +91,16 @@ impl Transform {
         let (Range { start, end }, time_ms) = (input.wanted.clone(), input.time_ms);
         let rules = self.target.topic.as_ref().map(|topic| RecordRules::of(topic, time_ms));
         let (mut slice, mut bytes, mut began) = (Slice { end: start, ..Slice::default() }, 0, None);
+        let (in_force, target, mut readers) = (self.recipe.model, self.target.schema.as_deref(), HashMap::new());
         for stored in &input.batches {
             if stored.base_offset >= end {
                 return Ok(Slice { end, ..slice });
             }
-            let reader = Reader::at(stored.base_offset, input, self.recipe.model, schemas)?;
+            let version = input.spans.reader_at(stored.base_offset, in_force);
+            let reader = match readers.entry(version) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Reader::new(&input.source, version, in_force, target, schemas)?),
+            };
             let records = Batch::parse(stored.bytes.clone()).and_then(|batch| batch.records(MAX_DECOMPRESSED_BYTES));
             for item in records.map_err(damaged)? {
                 let (delta, record) = item.map_err(damaged)?;
@@ -104,7 +113,7 @@ impl Transform {
                     return Ok(Slice { end: offset.min(end), ..slice });
                 }
                 bytes += weight(&record);
-                let output = match self.convert(&record, &reader, rules.as_ref()) {
+                let output = match self.convert(&record, reader, rules.as_ref()) {
                     Ok(output) => output.map(|record| (Role::Target, record)),
                     Err(cause) => match self.bury(record, Fault { offset, cause, time_ms }, &mut slice.tally) {
                         Ok(letter) => Some((Role::DeadLetter, letter)),
@@ -130,15 +139,42 @@ impl Transform {
         reader: &Reader,
         rules: Option<&RecordRules<'_>>,
     ) -> Result<Option<Record>, Failure> {
-        let Some(mut output) = self.program.apply(&*reader.as_json(record)?)? else { return Ok(None) };
-        if let (Some(schema), Some(json)) = (&self.target.schema, &output.value) {
-            let unfit = |why| format!("the output does not fit the model of topic {}: {why}", self.recipe.target.name);
-            if let Cow::Owned(encoded) = schema.encode(json).map_err(unfit)? {
-                output.value = Some(encoded.into());
-            }
+        let json = match &record.value {
+            None if self.recipe.drops_tombstones() => return Ok(None),
+            Some(value) if self.program.reads_value() => reader.json(value),
+            _ => Ok(Cow::default()),
+        };
+        let Some(mut output) = self.program.apply_decoded(record, json.as_deref())? else { return Ok(None) };
+        if let Some(value) = output.value.take() {
+            let value = if self.program.keeps_value() { self.carry(value, reader) } else { self.encode(value) };
+            output.value = Some(value?);
         }
         rules.map_or(Ok(()), |rules| rules.check(&output)).map_err(|why| format!("the output is refused: {why}"))?;
         Ok(Some(output))
+    }
+
+    /// An input's own value, untouched wherever the target takes it so.
+    fn carry(&self, value: Bytes, reader: &Reader) -> Result<Bytes, Failure> {
+        match &self.target.schema {
+            // The map `value` is how one asks for JSON.
+            None if self.recipe.keeps_bytes && self.recipe.expressions.map.is_none() => Ok(value),
+            Some(schema) if reader.passes_untouched(&value) => {
+                schema.check(&value).map_err(|why| self.unfit(why)).map(|()| value)
+            }
+            _ => self.encode(reader.whole_json(&value)?),
+        }
+    }
+
+    fn encode(&self, json: Bytes) -> Result<Bytes, Failure> {
+        let Some(schema) = &self.target.schema else { return Ok(json) };
+        Ok(match schema.encode(&json).map_err(|why| self.unfit(why))? {
+            Cow::Borrowed(_) => json.clone(),
+            Cow::Owned(encoded) => encoded.into(),
+        })
+    }
+
+    fn unfit(&self, why: Violation) -> Failure {
+        format!("the output does not fit the model of topic {}: {why}", self.recipe.target.name)
     }
 
     /// The input as it was, with headers that say where it came from and why it failed.
@@ -164,37 +200,6 @@ impl Transform {
         tally.dead_lettered += 1;
         tally.last_fault = Some(fault);
         Ok(record)
-    }
-}
-
-/// How the values of one batch become JSON.
-enum Reader {
-    AsTheyAre,
-    Model { written: Arc<Schema>, later: Option<Arc<Schema>> },
-    Forgotten(u32),
-}
-
-impl Reader {
-    fn at(offset: Offset, Input { source, spans, .. }: &Input, in_force: u32, schemas: &Schemas) -> Result<Self> {
-        let get = |number| source.models.decoder_of(number).map(|version| schemas.get(source, version)).transpose();
-        let number = spans.reader_at(offset, in_force);
-        Ok(match get(number)? {
-            Some(written) => Self::Model { written, later: schemas.later(source, number, in_force)? },
-            None if number == 0 => Self::AsTheyAre,
-            None => Self::Forgotten(number),
-        })
-    }
-
-    fn as_json<'a>(&self, record: &'a Record) -> Result<Cow<'a, Record>, Failure> {
-        match (self, &record.value) {
-            (Self::AsTheyAre, _) | (_, None) => Ok(Cow::Borrowed(record)),
-            (Self::Forgotten(number), _) => Err(format!("the source no longer keeps version {number} of its model")),
-            (Self::Model { written, later }, Some(value)) => match written.to_json(value, later.as_deref()) {
-                Ok(Cow::Borrowed(_)) => Ok(Cow::Borrowed(record)),
-                Ok(Cow::Owned(json)) => Ok(Cow::Owned(Record { value: Some(Bytes::from(json)), ..record.clone() })),
-                Err(why) => Err(format!("the value does not fit the model of its topic: {why}")),
-            },
-        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! One processor's work on one source log. Each round starts afresh from what that log says.
 
-use std::{ops::Range, sync::Arc, time::Duration};
-
-use flotilla_model::{
-    ErrorKind, LogId, Metadata, Offset, Result,
-    processor::{Processor, ProcessorName},
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
 };
+
+use flotilla_model::{ErrorKind, LogId, Metadata, Offset, Result, processor::Processor};
 use tokio::time;
 
 use super::{
@@ -13,7 +14,8 @@ use super::{
     delivery::{self, Courier, Marks},
     find,
     flows::{Order, Progress, Step},
-    plan::{Plan, Recipe, Tally},
+    plan::{Outlet, Plan, Recipe, Tally},
+    redirect::redirect,
     transform::{Input, Slice, Transform},
 };
 use crate::{
@@ -31,8 +33,9 @@ const PAUSE_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Worker {
     broker: Arc<Broker>,
-    name: ProcessorName,
     courier: Courier,
+    /// Its processor is paused or stopped. It only notes where the log starts, so that what is deleted counts as missed.
+    is_idle: bool,
     transform: Option<Arc<Transform>>,
     /// The step whose plan this worker has seen through.
     delivered: Option<u64>,
@@ -52,14 +55,16 @@ enum Next {
     Nothing,
     Records(Replica, Offset),
     Remedy(Hold),
+    /// An idle worker has done its part.
+    End,
 }
 
 impl Worker {
-    /// It is started only while the processor's owner has the rights, and so acts for the node itself.
-    pub fn new(broker: &Arc<Broker>, processor: &Processor, source: LogId) -> Self {
+    pub fn new(broker: &Arc<Broker>, processor: &Processor, source: LogId, is_idle: bool) -> Self {
         let session = Session::new(broker.clone(), Caller::internal(), Routing::Forward);
-        let courier = Courier { session, processor: processor.id, source };
-        Self { broker: broker.clone(), name: processor.name.clone(), courier, transform: None, delivered: None }
+        let courier =
+            Courier { broker: broker.clone(), session, name: processor.name.clone(), processor: processor.id, source };
+        Self { broker: broker.clone(), courier, is_idle, transform: None, delivered: None }
     }
 
     pub async fn run(mut self) {
@@ -72,11 +77,14 @@ impl Worker {
         loop {
             let (metadata, entries) = self.broker.controller.read(|it, entries| (it.metadata.clone(), entries));
             let next = self.round(metadata).await.unwrap_or_else(|error| Next::Remedy(Hold::Waiting(error.message)));
+            if matches!(next, Next::End) {
+                return;
+            }
             self.report(if let Next::Remedy(hold) = &next { Some(hold.clone()) } else { None });
             backoff = if matches!(next, Next::Remedy(_)) { (2 * backoff).min(MAX_BACKOFF) } else { FIRST_BACKOFF };
             let waiting = async {
                 match next {
-                    Next::Nothing => {}
+                    Next::Nothing | Next::End => {}
                     Next::Records(replica, offset) => _ = replica.await_records(offset, Duration::MAX).await,
                     Next::Remedy(Hold::Paused(_)) => time::sleep(PAUSE_INTERVAL).await,
                     Next::Remedy(Hold::Waiting(_)) => time::sleep(backoff).await,
@@ -91,26 +99,60 @@ impl Worker {
 
     async fn round(&mut self, metadata: Arc<Metadata>) -> Result<Next> {
         let ended = || ErrorKind::Unavailable.with("it is being stopped");
-        let processor = metadata.processor(&self.name)?.clone();
-        metadata.check_runnable(&processor.spec)?;
-        let is_running = processor.id == self.courier.processor && !processor.is_paused;
+        let processor = metadata.processor(&self.courier.name)?.clone();
+        let is_same = processor.id == self.courier.processor;
         let source =
-            find(metadata.sources_of(&processor), self.courier.source).filter(|_| is_running).ok_or_else(ended)?;
+            find(metadata.sources_of(&processor), self.courier.source).filter(|_| is_same).ok_or_else(ended)?;
         let replica = self.broker.replica(self.courier.source)?;
         let progress = replica.flows(|flows| flows.progress(processor.id).cloned())?.unwrap_or_default();
-        let round = Round { metadata, processor, source, replica, progress };
+        let mut round = Round { metadata, processor, source, replica, progress };
+        if round.progress.serial == 0 {
+            return round.take(Step::StartAt(round.replica.acknowledged_extent()?.start)).await.map(|()| Next::Nothing);
+        }
+        if self.is_idle {
+            return Ok(Next::End);
+        }
+        self.broker.check_processor(&round.processor, &round.metadata)?;
+        if round.processor.is_paused {
+            return Err(ended());
+        }
 
-        let Progress { serial, recipe, plan, recoveries, .. } = &round.progress;
-        let step = match (recipe, plan) {
-            _ if *serial == 0 => Step::StartAt(round.replica.acknowledged_extent()?.start),
-            (Some(recipe), _) if delivery::recoveries(recipe, &round.metadata) != *recoveries => {
-                let to = self.courier.first_lost(recipe, &round.metadata).await?;
-                Step::Rewind { to, recoveries: delivery::recoveries(recipe, &round.metadata) }
+        let Progress { serial, position, reached, recipe, plan, recoveries, .. } = round.progress.clone();
+        let Some(recipe) = recipe else { return self.advance(&round).await };
+        let is_allowed = recipe.outlets().all(|(_, outlet)| round.may_write(&self.broker, &recipe, outlet));
+        let step = match plan.filter(|_| self.delivered != Some(serial)) {
+            Some(plan) if !is_allowed => self.replan(&mut round, &recipe, &plan).await?,
+            // Input that was to be done again for a recovered log can no longer go the way that it went.
+            None if !is_allowed && position < reached => Step::StartAt(round.progress.next()),
+            _ if is_allowed && delivery::recoveries(&recipe, &round.metadata) != recoveries => {
+                let to = self.courier.first_lost(&recipe, &round.metadata).await?;
+                Step::Rewind { to, recoveries: delivery::recoveries(&recipe, &round.metadata) }
             }
-            (Some(recipe), Some(plan)) if self.delivered != Some(*serial) => self.resume(&round, recipe, plan).await?,
-            _ => return self.advance(&round).await,
+            Some(plan) => self.resume(&round, &recipe, &plan).await?,
+            None => return self.advance(&round).await,
         };
         round.take(step).await.map(|()| Next::Nothing)
+    }
+
+    /// Gives up a plan that names a topic which may not be written, and returns the step that plans its input anew.
+    async fn replan(&mut self, round: &mut Round, old: &Recipe, plan: &Plan) -> Result<Step> {
+        let (broker, position) = (self.broker.clone(), round.progress.position);
+        let current = Recipe::of(&round.processor.spec, &round.source, &round.metadata)?;
+        let (recipe, detours) = redirect(old, plan, current, round.may_write(&broker, old, &old.target));
+        let (recipe, mut plan) = (Arc::new(recipe), Plan { detours, tally: Tally::default(), ..plan.clone() });
+        let (_room, mut start) = (broker.workshop.plans.acquire().await, position);
+        while start < plan.end {
+            let slice = self.slice(round, &recipe, start..plan.end, plan.time_ms).await?;
+            plan.tally.add(slice.tally);
+            if slice.stop.is_some() {
+                plan.end = slice.end;
+            }
+            start = slice.end;
+        }
+        round.take(Step::StartAt(position)).await?;
+        round.progress.serial += 1;
+        let recoveries = delivery::recoveries(&recipe, &round.metadata);
+        Ok(Step::Plan { plan, recipe: Some((recipe, recoveries)) })
     }
 
     /// Plans the next stretch of input, and writes its output.
@@ -181,8 +223,8 @@ impl Worker {
     ) -> Result<Slice> {
         let start = round.replica.acknowledged_extent()?.start.min(wanted.end);
         if start > wanted.start {
-            let missed = start.0 - wanted.start.0;
-            tracing::warn!(processor = %self.name, missed, "{} lost records before they were processed", round.source);
+            let (processor, missed) = (&self.courier.name, start.0 - wanted.start.0);
+            tracing::warn!(%processor, missed, "{} lost records before they were processed", round.source);
             return Ok(Slice { end: start, tally: Tally { missed, ..Tally::default() }, ..Slice::default() });
         }
         let batches = round.replica.fetch(wanted.start, FETCH_BYTES).await?.batches;
@@ -192,7 +234,7 @@ impl Worker {
             source = self.courier.session.latest(&source)?;
         }
         let (broker, name, recipe, metadata) =
-            (self.broker.clone(), self.name.clone(), recipe.clone(), round.metadata.clone());
+            (self.broker.clone(), self.courier.name.clone(), recipe.clone(), round.metadata.clone());
         let compiled = self.transform.take().filter(|transform| transform.recipe == recipe);
         let core = broker.workshop.cores.clone().acquire_owned().await;
         let (transform, slice) = off_thread(move || -> Result<_> {
@@ -208,8 +250,11 @@ impl Worker {
     }
 
     fn report(&self, hold: Option<Hold>) {
+        if self.is_idle {
+            return;
+        }
         let (key, mut holds) = ((self.courier.processor, self.courier.source), self.broker.workshop.holds.lock());
-        let before = holds.remove(&key);
+        let (before, since) = holds.remove(&key).unzip();
         let hold = match (before, hold) {
             // It keeps the time at which it first failed.
             (Some(Hold::Paused(old)), Some(Hold::Paused(new)))
@@ -219,12 +264,12 @@ impl Worker {
             }
             (_, Some(Hold::Paused(fault))) => {
                 // The cause may quote the record, which is not for the log.
-                tracing::warn!(processor = %self.name, offset = %fault.offset, "a record failed, and its partition is paused");
+                tracing::warn!(processor = %self.courier.name, offset = %fault.offset, "a record failed, and its partition is paused");
                 Some(Hold::Paused(fault))
             }
             (_, hold) => hold,
         };
-        holds.extend(hold.map(|hold| (key, hold)));
+        holds.extend(hold.map(|hold| (key, (hold, since.unwrap_or_else(Instant::now)))));
     }
 }
 
@@ -235,6 +280,10 @@ impl Drop for Worker {
 }
 
 impl Round {
+    fn may_write(&self, broker: &Broker, recipe: &Recipe, outlet: &Outlet) -> bool {
+        broker.may_write(&self.processor.spec, recipe, outlet, &self.metadata)
+    }
+
     async fn take(&self, step: Step) -> Result<()> {
         let (processor, serial) = (self.processor.id, self.progress.serial + 1);
         self.replica.order(&Order::Step { processor, serial, step: Box::new(step) }).await

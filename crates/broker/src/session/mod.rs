@@ -22,18 +22,19 @@ mod users;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 pub use cluster::{ClusterStatus, Leadership, NodeStatus};
 use flotilla_model::{ErrorKind, Home, Result, TopicName, access::Principal};
 pub use groups::Reset;
 pub use lookup::Lookup;
 pub use models::NewModel;
-pub use processors::{ProcessorFields, ProcessorStatus, ProcessorStep};
+pub use processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep, StuckProcessor};
 pub use reading::Page;
 pub use records::PendingAppend;
 pub use shrinking::{ShrinkRequest, Shrunk};
 pub use users::Catalog;
 
-use crate::{Broker, controller::ELECTION_PATIENCE};
+use crate::{Broker, Visitor, controller::ELECTION_PATIENCE};
 
 /// Who is asking, and by which way they came.
 #[derive(Debug, Clone)]
@@ -42,12 +43,14 @@ pub struct Caller {
     pub home: Home,
     /// The name of the listener. The caller is told the addresses of that name.
     pub listener: Arc<str>,
+    /// The certificate that it has shown, in DER.
+    pub certificate: Option<Bytes>,
 }
 
 impl Caller {
     /// The node itself, which may do anything.
     pub(crate) fn internal() -> Self {
-        Self { principal: Principal::Unchecked, home: Home::default(), listener: Arc::default() }
+        Self { principal: Principal::Unchecked, home: Home::default(), listener: Arc::default(), certificate: None }
     }
 }
 
@@ -71,9 +74,10 @@ pub struct Session {
 impl Session {
     /// For a principal that has shown its certificate, now or when it left some work behind. Its rights are looked up
     /// at each use, and [`Self::withdrawal`] tells when one is gone.
-    pub(crate) fn acting_as(broker: Arc<Broker>, principal: Principal, listener: Arc<str>, routing: Routing) -> Self {
+    pub(crate) fn acting_as(broker: Arc<Broker>, principal: Principal, visitor: &Visitor, routing: Routing) -> Self {
         let home = broker.metadata().access.home_of(&principal);
-        Self::new(broker, Caller { principal, home, listener }, routing)
+        let (listener, certificate) = (visitor.listener.clone(), visitor.chain.first().cloned());
+        Self::new(broker, Caller { principal, home, listener, certificate }, routing)
     }
 
     pub(crate) fn new(broker: Arc<Broker>, caller: Caller, routing: Routing) -> Self {

@@ -1,28 +1,25 @@
 //! Managing event processors.
 //!
-//! A processor's name lies in its creator's home, or in a tenant that they are an admin of. It can be changed by its
-//! owner, that tenant's admins and its target's admins, and seen also by whoever may read its source and see its target.
+//! A processor's name lies in its creator's home, or in a tenant that they are an admin of. Its **managers** are its owner,
+//! that tenant's admins and its target's admins. Its source's admins can see and pause it too. Whatever lets records flow,
+//! or tells of them, also needs `read` on the source.
+
+mod status;
 
 use std::sync::Arc;
 
 use flotilla_expression::Program;
 use flotilla_model::{
-    Command, ErrorKind, LogId, Metadata, Result, TopicId,
-    access::{Denial, Resource, Right},
+    Command, ErrorKind, FeatureLevel, LogId, Metadata, Result, TopicId,
+    access::{Denial, Principal, Resource, Right},
+    data_model::Format,
     processor::{Action, Change, Expressions, Processor, ProcessorId, ProcessorName, Spec},
 };
-use futures::{StreamExt, stream};
+use flotilla_tls::Details;
 
+pub use self::status::{ProcessorGauges, ProcessorStatus, StuckProcessor};
 use super::{Session, records::held_to_majority};
-use crate::{
-    Partition,
-    calls::Call,
-    controller::ELECTION_PATIENCE,
-    partition::Prepared,
-    processing::{Hold, Mark, Standing},
-};
-
-const CONCURRENT_LOOKUPS: usize = 64;
+use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, partition::Prepared, processing::Mark};
 
 /// What a request says of a processor. In an update, what is absent stays as it is, and what is empty is removed.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +28,7 @@ pub struct ProcessorFields {
     pub target: Option<String>,
     pub dead_letter: Option<String>,
     pub expressions: Expressions,
+    pub tombstones: Option<String>,
 }
 
 #[derive(Debug)]
@@ -39,15 +37,6 @@ pub enum ProcessorStep {
     Update(ProcessorFields),
     SetPaused(bool),
     Delete,
-}
-
-#[derive(Debug)]
-pub struct ProcessorStatus {
-    pub processor: Arc<Processor>,
-    /// Why it cannot run at all.
-    pub obstacle: Option<String>,
-    /// Each source partition, with where it stands unless it has no leader to say.
-    pub partitions: Vec<(Partition, Option<Standing>)>,
 }
 
 impl Session {
@@ -67,20 +56,15 @@ impl Session {
         self.administer(what, command).await
     }
 
-    /// Those that the caller may see, sorted by the names that it knows.
-    pub async fn processors(&self) -> Vec<ProcessorStatus> {
-        let (metadata, mut found) = (self.recent_metadata().await, Vec::new());
-        for processor in metadata.processors.values().filter(|it| self.sees_processor(it)) {
-            found.push(self.status(processor, &metadata).await);
+    /// For a tenant that has been deleted. From feature level 2 on, the controller has stopped them already.
+    pub(super) async fn pause_processors_using(&self, tenant: &str) -> Result<()> {
+        let metadata = self.broker.metadata();
+        if metadata.level < FeatureLevel::V2 {
+            for processor in metadata.processors.values().filter(|it| it.spec.uses_tenant(tenant)) {
+                self.change_processor(processor.name.full(), ProcessorStep::SetPaused(true)).await?;
+            }
         }
-        found.sort_by_key(|it| it.processor.name.relative_to(self.home()).to_owned());
-        found
-    }
-
-    pub async fn describe_processor(&self, name: &str) -> Result<ProcessorStatus> {
-        let (name, metadata) = (ProcessorName::parse(name, self.home())?, self.recent_metadata().await);
-        let processor = self.find_processor(&metadata, &name, Self::sees_processor)?;
-        Ok(self.status(processor, &metadata).await)
+        Ok(())
     }
 
     /// Authorizes a step, compiles its expressions, and returns its command. This blocks.
@@ -93,7 +77,7 @@ impl Session {
         let present = || self.find_processor(metadata, &name, Self::manages_processor);
         let (id, action) = match step {
             ProcessorStep::Create(fields) => {
-                let spec = self.spec(fields, None)?;
+                let spec = self.spec(fields, None, metadata)?;
                 if !name.lies_in(self.home()) {
                     self.require(Right::Admin, Resource::Tenant(name.tenant()))?;
                 }
@@ -101,16 +85,23 @@ impl Session {
             }
             ProcessorStep::Update(fields) => {
                 let it = present()?;
-                (it.id, Action::Update { revision: it.revision + 1, spec: self.spec(fields, Some(&it.spec))? })
+                let spec = self.spec(fields, Some(&it.spec), metadata)?;
+                (it.id, Action::Update { revision: it.revision + 1, spec })
             }
-            ProcessorStep::SetPaused(is_paused) => (present()?.id, Action::SetPaused(is_paused)),
+            ProcessorStep::SetPaused(is_paused) => {
+                let it = self.find_processor(metadata, &name, Self::may_pause_processor)?;
+                if !is_paused {
+                    self.require(Right::Read, Resource::Topic(&it.spec.source))?;
+                }
+                (it.id, Action::SetPaused(is_paused))
+            }
             ProcessorStep::Delete => (present()?.id, Action::Delete),
         };
         Ok(Command::Processor(Change { token: TopicId::from_random(rand::random()), name, id, action }))
     }
 
     /// The caller becomes the owner. Otherwise an update could put another user's rights to new uses.
-    fn spec(&self, fields: ProcessorFields, present: Option<&Spec>) -> Result<Spec> {
+    fn spec(&self, fields: ProcessorFields, present: Option<&Spec>, metadata: &Metadata) -> Result<Spec> {
         let merged = |given: Option<String>, had: Option<&str>| {
             given.or(had.map(str::to_owned)).filter(|text| !text.trim().is_empty())
         };
@@ -118,7 +109,19 @@ impl Session {
             merged(given, had.map(|name| name.full())).map(|name| self.parse(&name)).transpose()
         };
         let lacks = |what| ErrorKind::InvalidRequest.with(format!("a processor needs a {what} topic"));
-        let (given, had) = (fields.expressions, present.map(|it| it.expressions.clone()).unwrap_or_default());
+        let (given, mut had) = (fields.expressions, present.map(|it| it.expressions.clone()).unwrap_or_default());
+        // A node of release 0.1 would lose the fields that it does not know.
+        let is_upgraded = metadata.level >= FeatureLevel::V2;
+        if is_upgraded && present.is_some_and(|it| decodes_unasked(it, metadata)) {
+            // Its target's readers expect JSON, whatever else this update changes.
+            had.map = Some("value".into());
+        }
+        let tombstones = merged(fields.tombstones, present.and_then(|it| it.tombstones).map(|it| it.name()));
+        if tombstones.is_some() {
+            metadata.require_level(FeatureLevel::V2, "a processor's rule for tombstones")?;
+        }
+        let is_admin = matches!(self.principal(), Principal::Root(_));
+        let certificate = self.caller.certificate.as_deref().filter(|_| is_admin && is_upgraded);
         let spec = Spec {
             source: topic(fields.source, present.map(|it| &it.source))?.ok_or_else(|| lacks("source"))?,
             target: topic(fields.target, present.map(|it| &it.target))?.ok_or_else(|| lacks("target"))?,
@@ -129,6 +132,9 @@ impl Session {
                 key: merged(given.key, had.key.as_deref()),
             },
             owner: self.principal().clone(),
+            owner_key: certificate.and_then(Details::key_of),
+            tombstones: tombstones.map(|it| it.parse()).transpose()?,
+            keeps_bytes: is_upgraded,
         };
         spec.needs().try_for_each(|(right, topic)| self.require(right, Resource::Topic(topic)))?;
         Program::compile(&spec.expressions).map(|_| spec)
@@ -156,28 +162,14 @@ impl Session {
             || self.may(Right::Admin, Resource::Topic(&processor.spec.target))
     }
 
-    fn sees_processor(&self, processor: &Processor) -> bool {
-        let Spec { source, target, .. } = &processor.spec;
-        self.manages_processor(processor)
-            || self.may(Right::Read, Resource::Topic(source)) && self.sees(Resource::Topic(target))
+    fn may_pause_processor(&self, processor: &Processor) -> bool {
+        self.manages_processor(processor) || self.may(Right::Admin, Resource::Topic(&processor.spec.source))
     }
 
-    async fn status(&self, processor: &Arc<Processor>, metadata: &Metadata) -> ProcessorStatus {
-        let (id, may_read) = (processor.id, self.may(Right::Read, Resource::Topic(&processor.spec.source)));
-        let ask = |partition: Partition| async move {
-            let log = partition.log().id;
-            let call = Call::Standing { log, processor: id };
-            let standing =
-                self.on_leader(&partition, call, |_| async move { self.broker.standing(id, log) }).await.ok();
-            (partition, if may_read { standing } else { standing.map(without_causes) })
-        };
-        let sources = metadata.sources_of(processor).into_iter().filter(|it| self.sees(Resource::Topic(&it.name)));
-        let partitions = Vec::from_iter(sources.flat_map(Partition::all));
-        ProcessorStatus {
-            processor: processor.clone(),
-            obstacle: metadata.check_runnable(&processor.spec).err().map(|it| it.message),
-            partitions: stream::iter(partitions).map(ask).buffered(CONCURRENT_LOOKUPS).collect().await,
-        }
+    fn sees_processor(&self, processor: &Processor) -> bool {
+        let Spec { source, target, .. } = &processor.spec;
+        self.may_pause_processor(processor)
+            || self.may(Right::Read, Resource::Topic(source)) && self.sees(Resource::Topic(target))
     }
 
     pub(crate) async fn append_output(&self, partition: &Partition, batch: Prepared) -> Result<()> {
@@ -198,12 +190,9 @@ impl Session {
     }
 }
 
-/// A cause may quote its record.
-fn without_causes(mut standing: Standing) -> Standing {
-    let paused =
-        standing.hold.as_mut().and_then(|hold| if let Hold::Paused(fault) = hold { Some(fault) } else { None });
-    for fault in paused.into_iter().chain(&mut standing.tally.last_fault) {
-        fault.cause = "the cause is shown to those who may read the source".into();
-    }
-    standing
+/// Whether it has no map and yet writes JSON for Avro or Protobuf, as one from feature level 1 may.
+fn decodes_unasked(spec: &Spec, metadata: &Metadata) -> bool {
+    let format = |name| Some(metadata.topics.get(name)?.models.current()?.definition.format);
+    let is_binary = format(&spec.source).is_some_and(|it| it != Format::Json);
+    !spec.keeps_bytes && spec.expressions.map.is_none() && is_binary && format(&spec.target).is_none()
 }

@@ -14,7 +14,7 @@ use flotilla_model::{
 use flotilla_schema::Violation;
 use flotilla_storage::Histogram;
 
-use super::Session;
+use super::{ProcessorGauges, Session};
 use crate::{
     now_ms,
     telemetry::{Meters, Question, Refusal, Report},
@@ -30,6 +30,7 @@ pub struct Instruments<'a> {
     pub lags: Vec<(GroupName, u64)>,
     /// The batches that did not fit a data model: in all, and by topic.
     pub model_refusals: (u64, HashMap<TopicId, u64>),
+    pub processors: Vec<ProcessorGauges>,
 }
 
 impl Session {
@@ -39,6 +40,7 @@ impl Session {
         Ok(Instruments {
             lags: broker.lags().await,
             model_refusals: broker.telemetry.refusals.lock().counts(),
+            processors: self.processor_gauges(),
             meters: &broker.telemetry.meters,
             fsync_time: broker.storage.fsync_time(),
             written_bytes: broker.storage.written_bytes(),

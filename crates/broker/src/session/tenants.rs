@@ -80,7 +80,8 @@ impl Session {
 
     /// Refused while it has topics or users.
     pub async fn delete_tenant(&self, name: &str) -> Result<()> {
-        self.act(Action::Delete { name: name.to_owned() }).await
+        self.act(Action::Delete { name: name.to_owned() }).await?;
+        self.pause_processors_using(name).await
     }
 
     /// What a tenant, or else the cluster, has set, and then what a new topic there gets.

@@ -49,6 +49,8 @@ pub enum Question {
     /// The lag of each group that it coordinates.
     Lags,
     LagHistory(GroupName),
+    /// Its share of each processor.
+    Backlogs,
     /// A [`Report`].
     Report,
     /// What needs a person there.
@@ -129,6 +131,7 @@ impl Broker {
             Question::Concerns => answer(self.own_concerns().await),
             Question::Lags => answer(self.lags().await),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
+            Question::Backlogs => answer(self.backlogs()),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),
             Question::Refusals(topic) => answer(self.telemetry.refusals.lock().recent(topic)),
         }

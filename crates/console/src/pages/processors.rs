@@ -22,9 +22,10 @@ use crate::{
 /// A processor over all of its partitions.
 struct Summary<'a> {
     processor: &'a Processor,
+    hides_expressions: bool,
     tone: Tone,
     state: &'static str,
-    /// `None` while a partition has no leader to say.
+    /// `None` while a partition has no leader to say, or if the viewer has no right on the source.
     lag: Option<u64>,
     tally: Tally,
     /// The records that were set aside, and those that hold a partition up.
@@ -56,8 +57,9 @@ pub async fn show(viewer: Viewer, params: Params) -> Page {
     Page::new("Processors", body)
 }
 
-fn summarize(ProcessorStatus { processor, obstacle, partitions }: &ProcessorStatus) -> Summary<'_> {
+fn summarize(status: &ProcessorStatus) -> Summary<'_> {
     const MAX_TROUBLES: usize = 5;
+    let &ProcessorStatus { ref processor, hides_expressions, hides_progress, ref obstacle, ref partitions } = status;
     let known = || partitions.iter().filter_map(|(partition, standing)| Some((partition.number(), standing.as_ref()?)));
     let failed = |partition, Fault { offset, cause, time_ms }: &Fault| {
         format!(
@@ -74,22 +76,22 @@ fn summarize(ProcessorStatus { processor, obstacle, partitions }: &ProcessorStat
             Hold::Waiting(why) => format!("partition {partition} is waiting: {why}"),
         }));
     }
-    let lag: Option<u64> =
-        partitions.iter().map(|(_, it)| it.as_ref().map(|it| it.end.0.saturating_sub(it.position.0))).sum();
+    let lag = status.lag();
     let (tone, state) = match () {
         () if processor.is_paused => (Tone::Plain, "Paused"),
         () if obstacle.is_some() => (Tone::Bad, "Stopped"),
         () if blocked > 0 => (Tone::Bad, "Blocked"),
-        () if lag.is_none() || !troubles.is_empty() => (Tone::Warn, "Waiting"),
+        () if (lag.is_none() && !hides_progress) || !troubles.is_empty() => (Tone::Warn, "Waiting"),
         () => (Tone::Good, "Running"),
     };
     let set_aside = known().filter_map(|(partition, it)| Some((partition, it.tally.last_fault.as_ref()?)));
     troubles.truncate(MAX_TROUBLES);
     troubles.extend(set_aside.max_by_key(|(_, it)| it.time_ms).map(|(partition, it)| failed(partition, it)));
-    Summary { processor, tone, state, lag, errors: tally.dead_lettered + blocked, tally, troubles }
+    Summary { processor, hides_expressions, tone, state, lag, errors: tally.dead_lettered + blocked, tally, troubles }
 }
 
-fn card(viewer: &Viewer, Summary { processor, tone, state, lag, tally, troubles, .. }: &Summary) -> Markup {
+fn card(viewer: &Viewer, summary: &Summary) -> Markup {
+    let Summary { processor, hides_expressions, tone, state, lag, tally, troubles, .. } = summary;
     let Expressions { filter, map, key } = &processor.spec.expressions;
     let counts = [
         ("Written", tally.written),
@@ -112,6 +114,8 @@ fn card(viewer: &Viewer, Summary { processor, tone, state, lag, tally, troubles,
                     @for (name, expression) in [("filter", filter), ("map", map), ("key", key)] {
                         @if let Some(expression) = expression { dt { (name) } dd { (expression) } }
                     }
+                    @if *hides_expressions { dt { "expressions" } dd { "shown to those who may read the source" } }
+                    @if let Some(rule) = processor.spec.tombstones { dt { "tombstones" } dd { (rule.name()) } }
                 }
                 @for trouble in troubles { p.banner.(if *tone == Tone::Bad { Tone::Bad } else { Tone::Warn }) { (sentence(trouble)) } }
             }

@@ -5,7 +5,7 @@ use flotilla_client::Client;
 use flotilla_expression::Program;
 use flotilla_model::{
     Home, TopicName,
-    processor::{Expressions, ProcessorName},
+    processor::{Expressions, ProcessorName, Tombstones},
 };
 use flotilla_proto::v1::{
     CreateProcessorRequest, DeleteProcessorRequest, ProcessorSpec, UpdateProcessorRequest, step::Action,
@@ -21,9 +21,17 @@ use super::{
 pub struct Processor(ProcessorSpec);
 
 /// Each field under its key in the file. Topics come first.
-fn keyed(spec: &mut ProcessorSpec) -> [(&'static str, &mut Option<String>); 6] {
-    let ProcessorSpec { source, target, dead_letter, filter, map, key } = spec;
-    [("from", source), ("to", target), ("dead-letter", dead_letter), ("filter", filter), ("map", map), ("key", key)]
+fn keyed(spec: &mut ProcessorSpec) -> [(&'static str, &mut Option<String>); 7] {
+    let ProcessorSpec { source, target, dead_letter, filter, map, key, tombstones } = spec;
+    [
+        ("from", source),
+        ("to", target),
+        ("dead-letter", dead_letter),
+        ("filter", filter),
+        ("map", map),
+        ("key", key),
+        ("tombstones", tombstones),
+    ]
 }
 
 impl Declaration for Processor {
@@ -35,6 +43,7 @@ impl Declaration for Processor {
         ProcessorName::parse(name, &Home::default())?;
         ensure!(!self.0.source().is_empty() && !self.0.target().is_empty(), "a processor needs from and to");
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        given(self.0.tombstones()).map(|it| it.parse::<Tombstones>()).transpose()?;
         Program::compile(&Expressions {
             filter: given(self.0.filter()),
             map: given(self.0.map()),

@@ -23,6 +23,8 @@ pub struct Report {
     filter: Option<String>,
     map: Option<String>,
     key: Option<String>,
+    expressions_hidden: bool,
+    tombstones: Option<String>,
     owner: String,
     revision: u32,
     lag: Option<u64>,
@@ -64,7 +66,8 @@ struct Partition {
 impl From<v1::Processor> for Report {
     fn from(it: v1::Processor) -> Self {
         let state = it.state().as_str_name().trim_start_matches("PROCESSOR_STATE_").to_lowercase();
-        let v1::ProcessorSpec { source, target, dead_letter, filter, map, key } = it.spec.unwrap_or_default();
+        let v1::ProcessorSpec { source, target, dead_letter, filter, map, key, tombstones } =
+            it.spec.unwrap_or_default();
         let counts = |v1::ProcessorCounts { written, filtered, dead_lettered, missed }| Counts {
             read: written + filtered + dead_lettered,
             written,
@@ -90,6 +93,8 @@ impl From<v1::Processor> for Report {
             filter,
             map,
             key,
+            expressions_hidden: it.expressions_hidden,
+            tombstones,
             owner: it.owner,
             revision: it.revision,
             lag: it.lag,
@@ -135,6 +140,8 @@ impl fmt::Display for Report {
             ("Filter", self.filter.clone()),
             ("Map", self.map.clone()),
             ("Key", self.key.clone()),
+            ("Expressions", self.expressions_hidden.then(|| "shown to those who may read the source".to_owned())),
+            ("Tombstones", self.tombstones.clone()),
             ("Runs as", Some(self.owner.clone())),
             ("Lag", Some(known(self.lag))),
             ("Records", self.counts.as_ref().map(Counts::to_string)),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use clap::Args;
 use flotilla_client::{ConsumedRecord, Message, Record};
 use flotilla_expression::Program;
-use flotilla_model::limits::MAX_MESSAGE_BYTES;
+use flotilla_model::{limits::MAX_MESSAGE_BYTES, processor::Tombstones};
 
 use super::ExpressionFlags;
 use crate::{
@@ -33,6 +33,8 @@ pub struct Trial {
 
 impl Trial {
     pub async fn run(self) -> Result<()> {
+        let tombstones = self.expressions.tombstones.as_deref().filter(|it| !it.is_empty());
+        let drops_tombstones = tombstones.map(str::parse::<Tombstones>).transpose()? == Some(Tombstones::Drop);
         let (format, expressions) = (self.format.resolve()?, self.expressions.into_expressions());
         let program = Program::compile(&expressions)?;
         if expressions.key.is_some() && matches!(format, LineFormat::Value) {
@@ -43,7 +45,7 @@ impl Trial {
         while let Some(block) = blocks.recv().await {
             let mut text = Vec::new();
             for line in block? {
-                match apply(&program, &format, line.text) {
+                match apply(&program, drops_tombstones, &format, line.text) {
                     Ok(Some(record)) => {
                         format.write(ConsumedRecord { partition: 0, offset: line.number - 1, record }, &mut text)?
                     }
@@ -65,8 +67,11 @@ impl Trial {
     }
 }
 
-fn apply(program: &Program, format: &LineFormat, line: Bytes) -> Result<Option<Record>> {
+fn apply(program: &Program, drops_tombstones: bool, format: &LineFormat, line: Bytes) -> Result<Option<Record>> {
     let Some(Message { key, value, headers, timestamp_ms, .. }) = format.read(line)? else { return Ok(None) };
+    if drops_tombstones && value.is_none() {
+        return Ok(None);
+    }
     let timestamp_ms = timestamp_ms.unwrap_or_else(flotilla_broker::now_ms);
     program.apply(&Record { key, value, headers, timestamp_ms }).map_err(|why| anyhow!(why))
 }

@@ -69,6 +69,7 @@ async fn create(client: &Client) {
         filter: Some("value.n % 3 != 0".into()),
         map: Some("{'from': value.from, 'twice': value.n * 2}".into()),
         key: Some("value.n % 7".into()),
+        tombstones: None,
     };
     client.create_processor(CreateProcessorRequest { name: NAME.into(), spec: Some(spec) }).await.unwrap();
 }

@@ -1,0 +1,71 @@
+//! A source's values, as an expression reads them and as the target takes them. Everything here blocks.
+
+use std::{borrow::Cow, sync::Arc};
+
+use bytes::Bytes;
+use flotilla_expression::{Failure, is_json};
+use flotilla_model::{Result, Topic};
+use flotilla_schema::{Schema, Violation};
+
+use crate::schemas::Schemas;
+
+/// Reads the values that one version of the source's model has checked.
+pub enum Reader {
+    /// No model has checked them.
+    AsTheyAre,
+    Model {
+        written: Arc<Schema>,
+        /// The version in force, if that is another.
+        later: Option<Arc<Schema>>,
+        /// The target's model gives the same bytes the same meaning.
+        suits_target: bool,
+    },
+    Forgotten(u32),
+}
+
+impl Reader {
+    pub fn new(source: &Topic, number: u32, in_force: u32, target: Option<&Schema>, schemas: &Schemas) -> Result<Self> {
+        let get = |number| source.models.version(number).map(|version| schemas.get(source, version)).transpose();
+        Ok(match get(number)? {
+            Some(written) => Self::Model {
+                suits_target: target.is_some_and(|target| target.takes_bytes_of(&written)),
+                later: if in_force > number { get(in_force)? } else { None },
+                written,
+            },
+            None if number == 0 => Self::AsTheyAre,
+            None => Self::Forgotten(number),
+        })
+    }
+
+    /// Whether a value goes to the target's model as it is. Without a model of its own, it is converted if it is JSON.
+    pub fn passes_untouched(&self, value: &[u8]) -> bool {
+        match self {
+            Self::AsTheyAre => !is_json(value),
+            Self::Model { suits_target, .. } => *suits_target,
+            Self::Forgotten(_) => false,
+        }
+    }
+
+    pub fn json<'a>(&self, value: &'a [u8]) -> Result<Cow<'a, [u8]>, Failure> {
+        let unfit = |why: Violation| format!("the value does not fit the model of its topic: {why}");
+        match self {
+            Self::AsTheyAre => Ok(Cow::Borrowed(value)),
+            Self::Model { written, later, .. } => written.to_json(value, later.as_deref()).map_err(unfit),
+            Self::Forgotten(number) => Err(format!("the source no longer keeps version {number} of its model")),
+        }
+    }
+
+    /// The JSON of a value that is to be carried over, and so must lose nothing.
+    pub fn whole_json(&self, value: &Bytes) -> Result<Bytes, Failure> {
+        let json = match self.json(value)? {
+            Cow::Borrowed(_) => return Ok(value.clone()),
+            Cow::Owned(json) => json.into(),
+        };
+        if let Self::Model { written, later, .. } = self {
+            // A producer may have sent a field before the model had it.
+            let whole = written.check_whole(value).or_else(|why| later.as_ref().ok_or(why)?.check_whole(value));
+            whole.map_err(|why| format!("the value cannot be converted without loss: {why}"))?;
+        }
+        Ok(json)
+    }
+}

@@ -1,0 +1,147 @@
+//! How processors are doing, as far as the caller may know.
+
+use std::sync::Arc;
+
+use flotilla_model::{
+    Metadata, Result,
+    access::{Resource, Right},
+    processor::{Expressions, Processor, ProcessorName},
+};
+use futures::{StreamExt, stream};
+
+use crate::{
+    Partition, Session,
+    calls::Call,
+    processing::{Backlog, Hold, Standing},
+    telemetry::Question,
+};
+
+const CONCURRENT_LOOKUPS: usize = 64;
+/// A cause may quote a record or an expression.
+const HIDDEN_CAUSE: &str = "the cause is shown to those who may read the source";
+
+#[derive(Debug)]
+pub struct ProcessorStatus {
+    pub processor: Arc<Processor>,
+    /// The caller may not read the source, so the expressions have been left out of `processor`.
+    pub hides_expressions: bool,
+    /// The caller has no right on the source, so there are no `partitions`.
+    pub hides_progress: bool,
+    /// Why it cannot run at all.
+    pub obstacle: Option<String>,
+    /// Each source partition, with where it stands unless it has no leader to say.
+    pub partitions: Vec<(Partition, Option<Standing>)>,
+}
+
+/// A processor that nobody has paused, and that will not go on until a person acts.
+#[derive(Debug, Clone)]
+pub struct StuckProcessor {
+    pub name: ProcessorName,
+    pub cause: String,
+    /// Over the partitions whose leaders answered. It is 0 for a caller who has no right on the source.
+    pub lag: u64,
+}
+
+/// A processor's figures over the source partitions that this node leads.
+#[derive(Debug)]
+pub struct ProcessorGauges {
+    pub name: ProcessorName,
+    pub lag: u64,
+    pub missed: u64,
+    pub is_stuck: bool,
+}
+
+impl ProcessorStatus {
+    /// `None` unless it is known of every partition.
+    pub fn lag(&self) -> Option<u64> {
+        let lags = self.partitions.iter().map(|(_, standing)| standing.as_ref().map(Standing::lag));
+        lags.sum::<Option<u64>>().filter(|_| !self.hides_progress)
+    }
+}
+
+impl Session {
+    /// Those that the caller may see, sorted by the names that it knows.
+    pub async fn processors(&self) -> Vec<ProcessorStatus> {
+        let (metadata, mut found) = (self.recent_metadata().await, Vec::new());
+        for processor in metadata.processors.values().filter(|it| self.sees_processor(it)) {
+            found.push(self.status(processor, &metadata).await);
+        }
+        found.sort_by_key(|it| it.processor.name.relative_to(self.home()).to_owned());
+        found
+    }
+
+    pub async fn describe_processor(&self, name: &str) -> Result<ProcessorStatus> {
+        let (name, metadata) = (ProcessorName::parse(name, self.home())?, self.recent_metadata().await);
+        let processor = self.find_processor(&metadata, &name, Self::sees_processor)?;
+        Ok(self.status(processor, &metadata).await)
+    }
+
+    /// Those of the whole cluster that the caller may see. It takes one call to each node that is up, and no quorum.
+    pub async fn stuck_processors(&self) -> Vec<StuckProcessor> {
+        let metadata = self.broker.metadata();
+        let wanted = Vec::from_iter(metadata.processors.values().filter(|it| !it.is_paused && self.sees_processor(it)));
+        if wanted.is_empty() {
+            return Vec::new();
+        }
+        // A node of release 0.1 refuses the question, and is passed over as one that is down.
+        let answers = self.broker.ask_all::<Vec<Backlog>>(Question::Backlogs).await;
+        let judge = |processor: &Arc<Processor>| {
+            let source = Resource::Topic(&processor.spec.source);
+            let shares = || answers.values().flatten().filter(|it| it.processor == processor.id && self.sees(source));
+            let cause = match self.broker.check_processor(processor, &metadata) {
+                Err(obstacle) => obstacle.message,
+                Ok(()) => match shares().find_map(|it| it.blockage.as_ref())? {
+                    blockage if self.may(Right::Read, source) => blockage.clone(),
+                    _ => HIDDEN_CAUSE.to_owned(),
+                },
+            };
+            Some(StuckProcessor { name: processor.name.clone(), cause, lag: shares().map(|it| it.lag).sum() })
+        };
+        wanted.into_iter().filter_map(judge).collect()
+    }
+
+    /// Of every processor, so the caller must have been found to have `read` on the cluster.
+    pub(in crate::session) fn processor_gauges(&self) -> Vec<ProcessorGauges> {
+        let metadata = self.broker.metadata();
+        let measure = |processor: &Arc<Processor>| {
+            let Backlog { lag, missed, blockage, .. } = self.broker.backlog(processor, &metadata);
+            let is_held = blockage.is_some() || self.broker.check_processor(processor, &metadata).is_err();
+            ProcessorGauges { name: processor.name.clone(), lag, missed, is_stuck: is_held && !processor.is_paused }
+        };
+        metadata.processors.values().map(measure).collect()
+    }
+
+    async fn status(&self, processor: &Arc<Processor>, metadata: &Metadata) -> ProcessorStatus {
+        let (id, source) = (processor.id, Resource::Topic(&processor.spec.source));
+        let may_read = self.may(Right::Read, source);
+        let ask = |partition: Partition| async move {
+            let log = partition.log().id;
+            let call = Call::Standing { log, processor: id };
+            let standing =
+                self.on_leader(&partition, call, |_| async move { self.broker.standing(id, log) }).await.ok();
+            (partition, if may_read { standing } else { standing.map(without_causes) })
+        };
+        let sources = metadata.sources_of(processor).into_iter().filter(|it| self.sees(Resource::Topic(&it.name)));
+        let partitions = Vec::from_iter(sources.flat_map(Partition::all));
+        let mut shown = processor.clone();
+        if !may_read {
+            Arc::make_mut(&mut shown).spec.expressions = Expressions::default();
+        }
+        ProcessorStatus {
+            processor: shown,
+            hides_expressions: !may_read,
+            hides_progress: !self.sees(source),
+            obstacle: self.broker.check_processor(processor, metadata).err().map(|it| it.message),
+            partitions: stream::iter(partitions).map(ask).buffered(CONCURRENT_LOOKUPS).collect().await,
+        }
+    }
+}
+
+fn without_causes(mut standing: Standing) -> Standing {
+    let paused =
+        standing.hold.as_mut().and_then(|hold| if let Hold::Paused(fault) = hold { Some(fault) } else { None });
+    for fault in paused.into_iter().chain(&mut standing.tally.last_fault) {
+        fault.cause = HIDDEN_CAUSE.into();
+    }
+    standing
+}

@@ -166,10 +166,10 @@ async fn the_settings_say_what_goes_and_can_be_changed_on_a_live_topic() {
     assert!(cluster.cli("topic describe table").run().await.success().contains("forever"));
 
     grpc.append("plain", "stored while no key was needed").await.unwrap();
-    alter("plain --config cleanup.policy=compact --config delete.retention.ms=1s").await;
+    alter("plain --config cleanup.policy=compact --config delete.retention.ms=1s --yes").await;
     alter("lagging --config min.compaction.lag.ms=3s").await;
     alter("both --retention 1ms").await;
-    alter("table --config cleanup.policy=delete").await;
+    alter("table --config cleanup.policy=delete --yes").await;
 
     wait_until_it_holds(&grpc, "plain", &["2:a=2"]).await;
     wait_until_it_holds(&grpc, "lagging", &everything[2..]).await;

@@ -20,7 +20,7 @@ use crate::{
     Broker, Visitor,
     codec::{self, Pinned},
     groups::{Request, Survey},
-    partition::{Latch, Position, Prepared},
+    partition::{Latch, Position, Prepared, Retention},
     telemetry::Question,
 };
 
@@ -70,6 +70,11 @@ pub enum Call {
     Trim {
         log: LogId,
         before: Position,
+    },
+    /// Where the log would start under these limits. It needs feature level 2.
+    RetentionCut {
+        log: LogId,
+        retention: Retention,
     },
     Latch {
         log: LogId,
@@ -160,6 +165,9 @@ fn answer(broker: Arc<Broker>, call: Call) -> BoxFuture<'static, Bytes> {
             reply(async move { broker.replica(log)?.await_records(offset, max_wait).await })
         }
         Call::Locate { log, position } => reply(async move { broker.replica(log)?.locate(position, &broker).await }),
+        Call::RetentionCut { log, retention } => {
+            reply(async move { broker.replica(log)?.retention_cut(retention).await })
+        }
         Call::Latch { log, latch } => reply(async move { broker.replica(log)?.set_latch(latch).await }),
         Call::Standing { log, processor } => reply(future::ready(broker.standing(processor, log))),
         Call::Mark { log, processor, source } => {

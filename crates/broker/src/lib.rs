@@ -43,6 +43,7 @@ pub use session::{
     ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Routing, Session, ShrinkRequest, Shrunk, StuckProcessor,
     tenants,
 };
+pub use session::{Consent, ForcedRecovery, Loss, StrandedLog};
 pub use session::{
     health::{Condition, Health, LogHealth, Margins, ReplicaState},
     telemetry::Instruments,

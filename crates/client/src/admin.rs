@@ -62,6 +62,7 @@ impl Client {
         present(self.call(request, describe).await?.topic)
     }
 
+    /// A change that would delete records as a side effect is refused, unless the request has `accept_loss`.
     pub async fn alter_topic(&self, request: AlterTopicRequest) -> Result<Topic> {
         let alter = |node: Arc<Node>, request| async move { node.admin().alter_topic(request).await };
         present(self.call(request, alter).await?.topic)

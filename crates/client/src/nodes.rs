@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use flotilla_proto::v1::{
-    CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, Reason, Recovery,
-    UpgradeClusterRequest, UpgradeClusterResponse,
+    CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, PreviewDeclareLostRequest,
+    Reason, Recovery, StrandedLog, UpgradeClusterRequest, UpgradeClusterResponse,
 };
 
 use crate::{
@@ -28,6 +28,12 @@ impl Client {
     pub async fn declare_lost(&self, nodes: &[u32]) -> Result<u64> {
         let declare = |node: Arc<Node>, request| async move { node.nodes().declare_lost(request).await };
         Ok(self.call(DeclareLostRequest { nodes: nodes.to_vec() }, declare).await?.last_serial)
+    }
+
+    /// The logs that [`Self::declare_lost`] would restore by force, or empty. It changes nothing.
+    pub async fn preview_declare_lost(&self, nodes: &[u32]) -> Result<Vec<StrandedLog>> {
+        let preview = |node: Arc<Node>, request| async move { node.nodes().preview_declare_lost(request).await };
+        Ok(self.call(PreviewDeclareLostRequest { nodes: nodes.to_vec() }, preview).await?.logs)
     }
 
     /// Raises the cluster's feature level, once every node supports that. No node can go back to an earlier release then.

@@ -1,12 +1,13 @@
 //! `flotilla apply`: carrying out a plan, once all of it has passed and has the user's consent.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
 use crate::{
     exit::{ClosedPipe, Usage},
-    output::{Output, ask, can_ask, count, print},
+    output::{Output, can_ask, count, print},
     plan::Target,
+    topic::losses,
 };
 
 #[derive(Args)]
@@ -14,7 +15,7 @@ pub struct Apply {
     #[command(flatten)]
     target: Target,
 
-    /// Do not ask before lowering retention, shrinking a topic, or changing the cluster's environment
+    /// Do not ask before deleting records, lowering retention, shrinking a topic, or changing the cluster's environment
     #[arg(long, short)]
     yes: bool,
 
@@ -48,7 +49,5 @@ fn confirm(risks: &[String]) -> Result<()> {
             "nothing was changed: there is no terminal to ask on, so add --yes to accept this:\n  {risks}"
         )));
     }
-    let agreed = ask(&format!("\nThis needs your consent:\n  {risks}\nGo ahead?"));
-    ensure!(agreed.context("cannot ask on the terminal; add --yes")?, "nothing was changed");
-    Ok(())
+    losses::confirm(&format!("\nThis needs your consent:\n  {risks}\nGo ahead?"))
 }

@@ -13,7 +13,13 @@ use flotilla_model::{NodeId, TopicId};
 use flotilla_proto::v1::{AlterTopicRequest, CreateTopicRequest, Reason, Replicas, TopicSummary};
 
 use self::{command_config::CommandConfig, describe::Filters, selection::Selection};
-use crate::{connection::Connection, exit::Usage, output::print, pair::Pair};
+use crate::{
+    connection::Connection,
+    exit::Usage,
+    output::{note, print},
+    pair::Pair,
+    topic::{losses, note_default_limits},
+};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("action").args(["create", "list", "describe", "alter", "delete"]).required(true))]
@@ -35,7 +41,7 @@ pub struct KafkaTopics {
     #[arg(long, requires = "topic")]
     delete: bool,
 
-    /// With --create, a name. Otherwise a regular expression for the whole name
+    /// A name. Except with --create, also a list, or a regular expression for the whole name
     #[arg(long)]
     topic: Option<String>,
     /// With --describe, the topic that has this id
@@ -60,6 +66,9 @@ pub struct KafkaTopics {
     /// With --create, succeed even if the topic exists
     #[arg(long, conflicts_with_all = ["list", "describe", "alter", "delete"])]
     if_not_exists: bool,
+    /// With --alter, do not ask, and accept any loss of records that is a side effect of the change
+    #[arg(long, short)]
+    yes: bool,
     /// Changes nothing, because Flotilla has no internal topics
     #[arg(long)]
     exclude_internal: bool,
@@ -82,8 +91,8 @@ impl KafkaTopics {
         let client = self.connect().await?;
         for topic in self.select(&client, &selection).await? {
             match self.act_on(&client, &topic).await {
-                // Someone else may delete a topic after it was listed.
-                Err(error) if (self.describe || self.if_exists) && has_reason(&error, Reason::UnknownTopic) => {}
+                // A topic may go after it was listed, by someone else's hand or with the topic that it was retired from.
+                Err(error) if (!self.alter || self.if_exists) && has_reason(&error, Reason::UnknownTopic) => {}
                 outcome => outcome?,
             }
         }
@@ -122,7 +131,11 @@ impl KafkaTopics {
                 self.filters.lines(&client.describe_topic(&topic.name).await?).into_iter().try_for_each(print)
             }
             Self { alter: true, .. } => self.alter(client, topic).await,
-            Self { delete: true, .. } => Ok(client.delete_topic(&topic.name).await?),
+            Self { delete: true, .. } => {
+                client.delete_topic(&topic.name).await?;
+                note(format_args!("Deleted topic {}.", topic.name));
+                Ok(())
+            }
             _ => print(&topic.name),
         }
     }
@@ -138,7 +151,7 @@ impl KafkaTopics {
         };
         match self.connect().await?.create_topic(request).await.map_err(anyhow::Error::from) {
             Err(error) if self.if_not_exists && has_reason(&error, Reason::TopicExists) => Ok(()),
-            created => print(format_args!("Created topic {}.", created?.name)),
+            created => print(format_args!("Created topic {}.", created.inspect(note_default_limits)?.name)),
         }
     }
 
@@ -160,8 +173,7 @@ impl KafkaTopics {
             assignment: self.assignment_from(*present),
             ..AlterTopicRequest::default()
         };
-        client.alter_topic(request).await?;
-        Ok(())
+        losses::alter(client, request, self.yes).await.map(drop)
     }
 
     fn settings(&self) -> BTreeMap<String, String> {

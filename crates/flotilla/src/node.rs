@@ -1,11 +1,13 @@
 //! `flotilla node`.
 
+mod lost;
+mod recoveries;
 mod removal;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use self::removal::{Recoveries, Remove};
+use self::{recoveries::Recoveries, removal::Remove};
 use crate::{cluster::Nodes, connection::Connection, output::Output};
 
 #[derive(Args)]

@@ -7,6 +7,7 @@
 //! named once in [`file`] and once in [`Target::survey`].
 
 mod change;
+mod destination;
 mod document;
 mod environments;
 mod file;
@@ -85,9 +86,12 @@ pub struct Target {
 impl Target {
     pub async fn survey(&self) -> Result<Survey> {
         let file = File::read(&self.file, &self.environment)?;
-        let client = self.connection_for(&file)?.connect().await?;
+        let connection = self.connection_for(&file)?;
+        let client = connection.connect().await?;
         let _progress = Progress::start("Comparing the file with the cluster", None);
-        let record = Record::fetch(&client, &file).await?;
+        let cluster = client.describe_cluster().await?;
+        destination::check(&file, &connection, &cluster).await?;
+        let record = Record::fetch(&client, &file, cluster.cluster_id).await?;
 
         let mut changes = tenants::changes(&client, &file.tenants).await?;
         let topics = topics::compare(&client, &file.topics, &record.home, &changes).await?;

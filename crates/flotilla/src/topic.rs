@@ -2,15 +2,16 @@
 
 mod defaults;
 pub mod flags;
+pub mod losses;
 mod report;
 mod shrink;
 mod storage;
 mod trim;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
 use flotilla_client::Client;
-use flotilla_proto::v1::AlterTopicRequest;
+use flotilla_proto::v1::{self, AlterTopicRequest, DeleteTopicRequest, step};
 
 use self::{
     defaults::Defaults,
@@ -22,7 +23,7 @@ use self::{
 use crate::{
     connection::Connection,
     exit::Usage,
-    output::{Output, ask, can_ask, count, note, print},
+    output::{Output, can_ask, count, note, print},
     progress::Progress,
     tenant::Scope,
 };
@@ -88,7 +89,15 @@ impl Create {
         let request = self.flags.creation(self.name).map_err(Usage)?;
         let client = connection.connect().await?;
         let topic = Progress::during("Creating the topic", client.create_topic(request)).await?;
+        note_default_limits(&topic);
         announce("Created", &topic.into(), &self.output)
+    }
+}
+
+/// Tells a topic's creator if it is trimmed to a size that they did not name.
+pub fn note_default_limits(topic: &v1::Topic) {
+    if !topic.default_limits_note.is_empty() {
+        note(format_args!("note: {}", topic.default_limits_note));
     }
 }
 
@@ -146,6 +155,9 @@ struct Alter {
     /// Put a setting back to its default. It can be repeated
     #[arg(long, value_name = "KEY", value_delimiter = ',', alias = "delete-config")]
     reset: Vec<String>,
+    /// Do not ask, and accept any loss of records that is a side effect of the change
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -158,7 +170,7 @@ impl Alter {
         }
         let client = connection.connect().await?;
         let before = client.describe_topic(&self.name).await?.partitions.len();
-        let topic = Progress::during("Changing the topic", client.alter_topic(request)).await?;
+        let topic = losses::alter(&client, request, self.yes).await?;
         if topic.partitions.len() > before {
             note(format_args!(
                 "warning: keys map to other partitions now that there are {} and not {before}, \
@@ -193,12 +205,9 @@ impl Delete {
     }
 
     async fn confirm(&self, client: &Client) -> Result<()> {
-        let topic = client.describe_topic_with_extents(&self.name).await?;
-        let extents = topic.partitions.iter().map(|partition| partition.extent);
-        let records: Option<u64> = extents.map(|extent| extent.map(|it| it.end_offset - it.start_offset)).sum();
+        let deletion = step::Action::DeleteTopic(DeleteTopicRequest { name: self.name.clone() });
+        let records = losses::preview(client, deletion).await?.first().and_then(|loss| loss.records);
         let records = records.map_or("records".to_owned(), |records| count(records, "record"));
-        let agreed = ask(&format!("Delete topic {} and its {records} for good?", topic.name));
-        ensure!(agreed.context("cannot ask on the terminal; add --yes")?, "nothing was deleted");
-        Ok(())
+        losses::confirm(&format!("Delete topic {} and its {records} for good?", self.name))
     }
 }

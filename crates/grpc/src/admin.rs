@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_broker::{Partition, Position, Session, ShrinkRequest, Shrunk};
+use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, now_ms};
 use flotilla_model::{
     ErrorKind, Laggard, NodeId, Offset, Result, SHRINK_TIMEOUT, Topic, TopicChange, TopicSpec,
     settings::{Effective, Source},
@@ -14,6 +14,9 @@ use crate::{
     server::Service,
     status::{Answer, IntoStatus, respond},
 };
+
+/// How far a client's clock may be ahead of the node's.
+const CLOCK_SKEW_MS: i64 = 60_000;
 
 #[tonic::async_trait]
 impl Admin for Service {
@@ -46,8 +49,9 @@ impl Admin for Service {
 
     async fn alter_topic(&self, request: Request<v1::AlterTopicRequest>) -> Answer<v1::AlterTopicResponse> {
         let (session, request) = (self.session()?, request.into_inner());
-        let topic =
-            session.alter_topic(&request.name.clone(), topic_change(request)).await.map_err(IntoStatus::into_status)?;
+        let consent = if request.accept_loss { Consent::Given } else { Consent::Withheld };
+        let topic = session.alter_topic(&request.name.clone(), topic_change(request), consent).await;
+        let topic = topic.map_err(IntoStatus::into_status)?;
         let mut described = describe(&session, &topic);
         add_restarts(&session, &topic, &mut described.settings).await;
         Ok(Response::new(v1::AlterTopicResponse { topic: Some(described) }))
@@ -147,6 +151,7 @@ fn describe(session: &Session, topic: &Arc<Topic>) -> v1::Topic {
         shape_version: topic.shape.version,
         reserved_bytes: topic.reserved_bytes(),
         full_at_bytes: topic.settings.full_at_bytes(),
+        default_limits_note: topic.settings.default_limits_note().unwrap_or_default(),
         settings: session.settings(topic).into_iter().map(setting).collect(),
     }
 }
@@ -184,6 +189,12 @@ async fn shrink(session: &Session, request: v1::ShrinkTopicRequest) -> Result<v1
 async fn trim(session: &Session, request: v1::TrimPartitionRequest) -> Result<v1::TrimPartitionResponse> {
     let before = match request.before {
         Some(Before::Offset(offset)) => Position::Offset(Offset(offset)),
+        Some(Before::TimestampMs(time_ms)) if time_ms > now_ms() + CLOCK_SKEW_MS => {
+            return Err(ErrorKind::InvalidRequest.with(format!(
+                "timestamp_ms {time_ms} is in the future, so nothing was deleted: give milliseconds since 1970, \
+                 or the end offset to delete every record"
+            )));
+        }
         Some(Before::TimestampMs(time_ms)) => Position::Time(time_ms),
         None => return Err(ErrorKind::InvalidRequest.with("say what to trim: give `offset` or `timestamp_ms`")),
     };

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_model::{NodeId, TopicName, nodes::Recovery};
+use flotilla_broker::{ForcedRecovery, StrandedLog};
+use flotilla_model::NodeId;
 use flotilla_proto::v1::{self, nodes_server::Nodes};
 use tonic::Request;
 
@@ -26,6 +27,20 @@ impl Nodes for Service {
         respond(outcome.map(|last_serial| v1::DeclareLostResponse { last_serial }))
     }
 
+    async fn preview_declare_lost(
+        &self,
+        request: Request<v1::PreviewDeclareLostRequest>,
+    ) -> Answer<v1::PreviewDeclareLostResponse> {
+        let session = self.session()?;
+        let found = session.preview_lost_nodes(ids(&request.get_ref().nodes)).await;
+        let describe = |StrandedLog { topic, number, survivors }| v1::StrandedLog {
+            topic: topic.map(|topic| session.name_of(&topic).to_owned()).unwrap_or_default(),
+            partition: number,
+            survivors: survivors.into_iter().map(|node| node.0).collect(),
+        };
+        respond(found.map(|logs| v1::PreviewDeclareLostResponse { logs: logs.into_iter().map(describe).collect() }))
+    }
+
     async fn upgrade_cluster(&self, request: Request<v1::UpgradeClusterRequest>) -> Answer<v1::UpgradeClusterResponse> {
         let levels = self.session()?.upgrade_cluster(request.get_ref().validate_only).await;
         respond(levels.map(|(from, to)| v1::UpgradeClusterResponse { previous_level: from.0, feature_level: to.0 }))
@@ -33,14 +48,15 @@ impl Nodes for Service {
 
     async fn list_recoveries(&self, _: Request<v1::ListRecoveriesRequest>) -> Answer<v1::ListRecoveriesResponse> {
         let session = self.session()?;
-        let describe = |(topic, partition, recovery): (Option<TopicName>, u32, Recovery)| v1::Recovery {
+        let describe = |ForcedRecovery { topic, number, recovery, emptied }| v1::Recovery {
             serial: recovery.serial,
             time_ms: recovery.time_ms,
             topic: topic.map(|topic| session.name_of(&topic).to_owned()).unwrap_or_default(),
-            partition,
+            partition: number,
             node: recovery.by.node.0,
             end_offset: recovery.end.0,
             was_behind: recovery.was_behind,
+            emptied,
         };
         let found = session.recoveries();
         respond(found.map(|found| v1::ListRecoveriesResponse { recoveries: found.into_iter().map(describe).collect() }))

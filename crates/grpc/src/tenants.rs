@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_broker::{
-    ProcessorStep,
+    Loss, ProcessorStep,
     tenants::{Effect, Environments, Outline, Rehearsal, Step, TenantContents, TenantSummary, TopicStep},
 };
 use flotilla_model::{
@@ -153,13 +153,18 @@ fn outcome(outcome: Result<Effect>) -> v1::StepOutcome {
         replication_factor: topic.replication_factor as u32,
         settings: values(&topic.settings),
         reserved_bytes: topic.reserved_bytes,
+        under_quota: topic.settings.is_under_quota(),
+        default_limits_note: topic.settings.default_limits_note().unwrap_or_default(),
     };
+    let counted =
+        |it: &Loss| v1::Loss { description: it.to_string(), records: it.records, needs_consent: it.needs_consent };
     match outcome {
-        Ok(Effect { before, after }) => {
-            let losses =
-                before.zip(after.as_ref()).map(|(before, after)| after.settings.losses_since(&before.settings));
-            v1::StepOutcome { refusal: None, topic: after.map(outline), losses: losses.unwrap_or_default() }
-        }
+        Ok(Effect { after, losses, .. }) => v1::StepOutcome {
+            refusal: None,
+            counted_losses: losses.iter().map(counted).collect(),
+            losses: losses.into_iter().filter(|_| after.is_some()).map(|loss| loss.cause).collect(),
+            topic: after.map(outline),
+        },
         Err(error) => v1::StepOutcome { refusal: Some(detail(error)), ..Default::default() },
     }
 }

@@ -11,6 +11,12 @@ const DAY_MS: u128 = 86_400_000;
 const MESSAGE_OVERHEAD_BYTES: u64 = 256;
 /// Up to a fifth of a topic's files may be deleted records, which is a quarter on top of the live ones.
 const RECLAIM_SHARE: u64 = 4;
+/// What `retention.bytes` counts beyond a message's own bytes when it is sent alone: the headers of a batch and a record.
+const BATCH_OVERHEAD_BYTES: u64 = 80;
+/// Keys are uneven, so one partition may get this many times its share.
+const SKEW: u64 = 2;
+/// The few keys of a small topic may all fall into one partition.
+const SKEW_BYTES: u64 = 10_000_000;
 
 /// What a topic is expected to be sent.
 #[derive(Debug, Clone, Copy)]
@@ -29,14 +35,25 @@ pub struct Estimate {
     cluster_bytes: u64,
     overhead_bytes: u64,
     disk_bytes: u64,
+    /// For each partition, with room to spare.
+    recommended_retention_bytes: u64,
 }
 
 impl Traffic {
     /// What one copy of the topic comes to hold.
-    pub fn kept_bytes(self, retention: Duration) -> Result<u64> {
+    fn kept_bytes(self, retention: Duration) -> Result<u64> {
         let daily = u128::from(self.messages_per_day) * u128::from(self.average_size);
         let bytes = daily.checked_mul(retention.as_millis()).and_then(|it| i64::try_from(it.div_ceil(DAY_MS)).ok());
         bytes.map(i64::unsigned_abs).ok_or_else(too_much)
+    }
+
+    /// A `retention.bytes` that this traffic does not reach. A day's messages may all come at once, so it holds at
+    /// least those, whatever the retention.
+    pub fn recommended_limit(self, retention: Duration, partitions: u32) -> Result<u64> {
+        let stored = Self { average_size: self.average_size.saturating_add(BATCH_OVERHEAD_BYTES), ..self };
+        let whole = stored.kept_bytes(retention.max(Duration::from_millis(DAY_MS as u64)))?;
+        let share = whole.div_ceil(partitions.max(1).into());
+        Ok(share.saturating_mul(SKEW).saturating_add(SKEW_BYTES).min(whole))
     }
 
     pub fn estimate(self, retention: Duration, partitions: NonZeroU32, replicas: NonZeroU32) -> Result<Estimate> {
@@ -54,18 +71,19 @@ impl Traffic {
             cluster_bytes,
             overhead_bytes: disk_bytes - cluster_bytes,
             disk_bytes,
+            recommended_retention_bytes: self.recommended_limit(retention, partitions)?,
         })
     }
 }
 
 impl Estimate {
     /// Each with its name and what it means.
-    pub fn figures(&self) -> [(&'static str, u64, String); 5] {
+    pub fn figures(&self) -> [(&'static str, u64, String); 6] {
         let count = |many: u32, noun| format!("{many} {noun}{}", if many == 1 { "" } else { "s" });
         let (partitions, replicas) = (count(self.partitions, "partition"), count(self.replication_factor, "replica"));
         [
             ("Topic", self.topic_bytes, "one copy of the messages".into()),
-            ("Retention bytes", self.retention_bytes, format!("a partition, with {partitions}")),
+            ("Retention bytes", self.retention_bytes, format!("an even share, with {partitions}")),
             ("Cluster", self.cluster_bytes, format!("over {replicas}; this counts against a quota")),
             (
                 "Disk overhead",
@@ -73,6 +91,11 @@ impl Estimate {
                 "headers, indexes, and deleted records that wait to be reclaimed".into(),
             ),
             ("Disk to allow", self.disk_bytes, "over all nodes, besides each node's write-ahead log".into()),
+            (
+                "Size limit to set",
+                self.recommended_retention_bytes,
+                "a partition, with room for headers, bursts and uneven keys".into(),
+            ),
         ]
     }
 }

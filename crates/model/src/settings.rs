@@ -5,9 +5,14 @@ use std::{
     time::Duration,
 };
 
+use jiff::Span;
 use serde::{Deserialize, Serialize};
 
-pub use self::{table::*, write_buffers::WriteBuffers};
+pub use self::{
+    losses::{Limit, Tightening},
+    table::*,
+    write_buffers::WriteBuffers,
+};
 use crate::{
     Error, ErrorKind, Result,
     limits::{MAX_MESSAGE_BYTES, MAX_SETTING_VALUE_BYTES},
@@ -18,7 +23,9 @@ mod inheritance;
 mod losses;
 #[cfg(test)]
 mod reference;
+mod retention;
 mod table;
+mod typed;
 mod write_buffers;
 
 /// One row of [`TABLE`].
@@ -67,7 +74,7 @@ impl Setting {
     }
 
     /// Checks a value, and returns it in the one form that is stored.
-    pub fn normalize(&self, value: &str) -> Result<String> {
+    fn stored_form(&self, value: &str, length_of: fn(Span) -> Option<Duration>) -> Result<String> {
         let text = value.trim();
         let number = |with_unit: Option<u128>, min: i64, max: i64| {
             let number = text.parse().ok().or_else(|| i64::try_from(with_unit?).ok());
@@ -75,8 +82,8 @@ impl Setting {
         };
         let normal = match self.kind {
             _ if text.len() > MAX_SETTING_VALUE_BYTES => None,
-            Kind::Millis { min } => number(units::parse_duration(text).ok().map(|d| d.as_millis()), min, i64::MAX),
-            Kind::Bytes { min, max } => number(units::parse_size(text).ok().map(u128::from), min, max),
+            Kind::Millis { min } => number(units::read_duration(text, length_of).map(|d| d.as_millis()), min, i64::MAX),
+            Kind::Bytes { min, max } => number(units::read_size(text).map(u128::from), min, max),
             Kind::Count { min } => number(None, min, i64::MAX),
             Kind::Ratio => text.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)).then(|| text.to_owned()),
             Kind::OneOf(words) => words.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|&word| word.into()),
@@ -172,9 +179,11 @@ pub fn majority(replicas: usize) -> usize {
 }
 
 impl Settings {
+    /// The controller applies log entries with this, so what it accepts can change only with the feature level. What
+    /// people type goes through [`Setting::normalize`] first.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let setting = Setting::named(name)?;
-        self.values.insert(setting.name.to_owned(), setting.normalize(value)?);
+        self.values.insert(setting.name.to_owned(), setting.stored_form(value, units::fixed_length)?);
         self.inherited.remove(setting.name);
         Ok(())
     }
@@ -223,27 +232,6 @@ impl Settings {
         let mut all: Vec<_> = TABLE.iter().map(describe).collect();
         all.sort_by_key(|effective| effective.setting.name);
         all
-    }
-
-    /// `None` keeps records for ever.
-    pub fn retention(&self) -> Option<Duration> {
-        self.unsigned(&RETENTION_MS).filter(|_| self.cleans_up_by("delete")).map(Duration::from_millis)
-    }
-
-    /// The size that a partition is trimmed to. A compacted topic is trimmed only to a size that it has asked for.
-    pub fn retention_bytes(&self) -> Option<u64> {
-        let is_spared = self.is_compacted() && self.inherited.contains(RETENTION_BYTES.name);
-        self.unsigned(&RETENTION_BYTES).filter(|_| self.cleans_up_by("delete") && !is_spared)
-    }
-
-    /// The size at which a partition refuses writes, because it has a reservation and is not trimmed to it.
-    pub fn full_at_bytes(&self) -> Option<u64> {
-        self.unsigned(&RETENTION_BYTES).filter(|_| self.under_quota && self.retention_bytes().is_none())
-    }
-
-    /// The size that a partition stays within, one way or the other.
-    pub fn size_bound(&self) -> Option<u64> {
-        self.retention_bytes().or(self.full_at_bytes())
     }
 
     pub fn is_compacted(&self) -> bool {

@@ -6,6 +6,7 @@ mod dev;
 mod general;
 mod group;
 mod kafka_topics;
+mod losses;
 mod produce;
 mod serve;
 mod terminal;

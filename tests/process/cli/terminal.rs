@@ -162,6 +162,25 @@ async fn delete_asks_first() {
 }
 
 #[tokio::test]
+async fn trim_and_alter_show_what_will_go_and_ask() {
+    let (cluster, mut terminal) = (node_with_topic(1).await, Terminal::open());
+    cluster.cli("produce t").stdin("a\nb\nc\n").run().await.success();
+    for (command, loss, start_before, start_after) in [
+        ("trim t --before 2", "Delete 2 records of topic t for good?", 0, 2),
+        ("alter t --retention 1ms", "retention falls from 7d to 1ms, which deletes 1 record at once", 2, 3),
+    ] {
+        for (answer, code, start) in [("\n", 1, start_before), ("y\n", 0, start_after)] {
+            let running = terminal.start(&cluster, &format!("flotilla topic {command} <$TTY 2>$TTY"));
+            let shown = terminal.shows("[y/N]").await;
+            assert!(shown.contains(loss), "{shown}");
+            terminal.type_in(answer);
+            assert_eq!(running.finish().await.code, Some(code));
+            eventually("the start is as answered", async || cluster.any().offsets("t").await.unwrap().0 == start).await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn apply_asks_before_it_lowers_retention() {
     let (cluster, mut terminal) = (node_with_topic(1).await, Terminal::open());
     let file = tempfile::NamedTempFile::new().unwrap();

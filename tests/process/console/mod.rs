@@ -7,6 +7,7 @@ mod groups;
 mod guards;
 pub mod http;
 mod logins;
+mod losses;
 mod monitoring;
 mod processors;
 mod records;

@@ -138,7 +138,7 @@ impl Tour {
         self.see("user list", "").await;
         self.see("acl list", "").await;
         // A topic that is only compacted has no retention time to show.
-        self.run(&format!("topic alter {PRICES} --config cleanup.policy=delete")).await;
+        self.run(&format!("topic alter {PRICES} --config cleanup.policy=delete --yes")).await;
         self.see_until("catalog", "--user web", "/topics/0/retention_ms").await;
     }
 
@@ -185,7 +185,7 @@ impl Tour {
         self.produce("source", "1").await;
         self.see_until("processor describe", "waiting", "/partitions/0/waiting").await;
 
-        self.run("node remove 3 --lost --no-wait").await;
+        self.run("node remove 3 --lost --yes --no-wait").await;
         self.see_until("node recoveries", "", "/0/topic").await;
     }
 }

@@ -5,6 +5,7 @@ mod clients;
 mod failover;
 mod fetch;
 pub mod groups;
+mod losses;
 mod metadata;
 mod produce;
 pub mod requests;

@@ -115,7 +115,7 @@ async fn a_forced_recovery_of_either_topic_skips_and_repeats_nothing() {
     pass(&cluster, 10..20).await;
     cluster.kill_together(&[4, 5]);
     cluster.restart(1).await;
-    run(&cluster, "node remove 4 5 --lost").await;
+    run(&cluster, "node remove 4 5 --lost --yes").await;
     pass(&cluster, 100..130).await;
 
     assert_eq!(read_numbers(&cluster, "doomed-source", 0).await, Vec::from_iter((0..10).chain(100..130)));

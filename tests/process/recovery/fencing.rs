@@ -44,7 +44,7 @@ async fn a_node_that_was_only_frozen_stops_when_it_wakes() {
     cluster.create_topic_on("events", &[3, 1, 2], &[]).await;
     produce(&cluster, "events", 0..5).await;
     cluster.pause(3);
-    let remove = || cluster.cli("node remove 3 --lost --bootstrap-server").arg(cluster.address(1).to_string());
+    let remove = || cluster.cli("node remove 3 --lost --yes --bootstrap-server").arg(cluster.address(1).to_string());
     eventually("it counts as down", async || remove().run().await.code == Some(0)).await;
 
     cluster.resume(3);

@@ -1,5 +1,6 @@
 //! Going on after nodes are lost for good.
 
+mod emptied;
 mod fencing;
 mod offline;
 mod online;

@@ -16,7 +16,7 @@ async fn five_nodes_lose_two_under_load() {
 
     cluster.kill_together(&[4, 5]);
     [4, 5].into_iter().for_each(|id| cluster.wipe(id));
-    let report = cluster.cli("node remove 4 5 --lost").run().await.success();
+    let report = cluster.cli("node remove 4 5 --lost --yes").run().await.success();
     assert!(report.lines().any(|line| line.starts_with("stranded")), "{report}");
 
     load.wait_for_progress().await;
@@ -39,7 +39,7 @@ async fn the_most_complete_survivor_is_chosen() {
     cluster.kill_together(&[4, 5]);
     cluster.restart(1).await;
 
-    cluster.cli("node remove 4,5 --lost").run().await.success();
+    cluster.cli("node remove 4,5 --lost --yes").run().await.success();
 
     let recoveries = cluster.cli("node recoveries --output json").run().await.success();
     let recovery = &serde_json::from_str::<serde_json::Value>(&recoveries).unwrap()[0];
@@ -69,7 +69,7 @@ async fn wiped_nodes_cost_data_only_with_the_operators_consent() {
     let advises = async || cluster.cli("cluster status").run().await.success().contains("node remove --lost");
     eventually("the status says what to do", advises).await;
 
-    cluster.cli("node remove 4 5 --lost").run().await.success();
+    cluster.cli("node remove 4 5 --lost --yes").run().await.success();
     cluster.wait_healthy().await;
     assert_eq!(consume(&cluster, "three --from-beginning --until-end").await, lines(0..5));
 }

@@ -30,7 +30,7 @@ async fn no_consumer_skips_the_records_that_reuse_offsets() {
 
     cluster.kill_together(&[4, 5]);
     cluster.restart(1).await;
-    cluster.cli("node remove 4 5 --lost").run().await.success();
+    cluster.cli("node remove 4 5 --lost --yes").run().await.success();
     // More than were lost, so that the old positions are in range again.
     produce(&cluster, "events", 100..130).await;
 

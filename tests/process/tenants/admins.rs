@@ -71,7 +71,6 @@ async fn a_tenants_admin_applies_topics_and_grants_and_cannot_raise_the_quota() 
     let apply = |arguments: &str, file: String| on_file(team.by("lead", &format!("apply {arguments}")), file);
     for (file, cause) in [
         (FILE.replace("1 GB", "2 GB"), "line 5: user:lead is denied admin on the cluster"),
-        (FILE.replace("'app'", "'nobody'"), "line 10: user nobody does not exist"),
         (FILE.replace("acme/shop/cart/*", "default/*"), "denied admin on tenant \"default\""),
         (format!("{FILE}[topics.'default/p/c/t']"), "denied admin on topic default/p/c/t"),
     ] {

@@ -2,6 +2,7 @@
 
 mod admins;
 mod levels;
+mod losses;
 mod plans;
 mod quotas;
 

@@ -36,15 +36,15 @@ async fn planned(cluster: &Cluster, environment: &str, contents: impl AsRef<[u8]
 async fn a_file_is_planned_then_applied_once_and_drift_is_found() {
     let (cluster, file) = (Cluster::start(3).await, example());
     let plan = with(&cluster, "plan --environment production", &file).await.success();
-    assert_rows(&plan, &["+ create tenant acme", &format!("+ create topic {ORDERS}"), "retention.bytes = 125 MB"]);
-    assert_rows(&plan, &[&format!("{ORDERS} 12 3 4.5 GB 4.5 GB"), "acme 50 GB 6.67 GB 43.33 GB"]);
+    assert_rows(&plan, &["+ create tenant acme", &format!("+ create topic {ORDERS}"), "retention.bytes = 264 MB"]);
+    assert_rows(&plan, &[&format!("{ORDERS} 12 3 9.5 GB 9.5 GB"), "acme 50 GB 11.68 GB 38.32 GB"]);
     with(&cluster, "plan -e production --exit-code", &file).await.failure(3, &["differs"]);
     assert_eq!(names(&json(&cluster, "tenant list").await), ["default"]);
 
     assert_rows(&with(&cluster, "apply -e production", &file).await.success(), &["Made 4 changes."]);
     let orders = json(&cluster, &format!("topic describe {ORDERS}")).await;
     assert_eq!(orders["partitions"].as_array().unwrap().len(), 12);
-    assert_eq!(orders["settings"]["retention.bytes"], "125000000");
+    assert_eq!(orders["settings"]["retention.bytes"], "264000000");
     assert_eq!(json(&cluster, &format!("topic describe {AUDIT}")).await["settings"]["retention.ms"], "86400000");
     assert!(with(&cluster, "apply -e production", &file).await.success().contains(": no changes."));
     with(&cluster, "plan -e production --exit-code", &file).await.success();
@@ -65,7 +65,7 @@ async fn one_fault_anywhere_stops_the_whole_file() {
         ("[topics.'acme/p/c/big']", "A valid example is", 0),
         ("[topics.'other/p/c/t']", "tenant other does not exist", 0),
         ("[topics.t]\nreplication-factor = 2", "the cluster has 1", 0),
-        ("[topics.t]\nretention = 'forever'\nexpect = { messages-per-day = 1, average-size = 1 }", "for ever", 0),
+        ("[topics.t]\nretention-bytes = '1.500 MB'", "ambiguous", 1),
         ("[topics.t]\n[topics.'default/default/default/t']", "is declared on line", 1),
         ("[topics.t]\nenvironments.production.retention = 'soon'", "not a duration", 1),
     ] {
@@ -115,7 +115,6 @@ async fn whatever_would_destroy_data_needs_consent() {
     for (keys, risk) in [
         ("retention = '1d'", "retention falls from 7d to 1d"),
         ("retention-bytes = '1 GB'", "the size limit falls from unlimited to 1 GB"),
-        ("expect = { messages-per-day = 2, average-size = '1 MB' }", "to 7 MB"),
         ("config = { 'cleanup.policy' = 'compact' }", "only the last record"),
         ("partitions = 1", "keys map to other partitions"),
     ] {

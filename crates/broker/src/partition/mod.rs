@@ -25,6 +25,7 @@ use bytes::Bytes;
 pub(crate) use closing::Latch;
 use flotilla_model::{Log, Offset, Result, Topic};
 pub(crate) use replica::Replica;
+pub(crate) use retention::Retention;
 use serde::{Deserialize, Serialize};
 pub(crate) use state::PartitionState;
 pub(crate) use upkeep::Upkeep;

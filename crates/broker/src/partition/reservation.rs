@@ -1,4 +1,5 @@
-//! Refusing writes to a compacted partition that is at its reservation, where another would be trimmed.
+//! Refusing writes to a partition that is at its reservation and may not be trimmed, because it is compacted or because
+//! its topic was given an age and no size.
 //!
 //! A partition's size depends on how far each replica has compacted, so the state machine cannot know it. The leader
 //! turns the room that it has left into a bound on the bytes ever stored, and puts that in the entry. Then batches that
@@ -16,8 +17,9 @@ const TOMBSTONE_SHARE: u64 = 8;
 /// The size at which a partition refuses this batch, which is valid.
 pub(super) fn full_at_bytes(batch: &Batch, settings: &Settings) -> Option<u64> {
     let reserved = settings.full_at_bytes()?;
-    let only_deletes = (batch.records(MAX_DECOMPRESSED_BYTES))
-        .is_ok_and(|mut records| records.all(|record| record.is_ok_and(|(_, record)| record.value.is_none())));
+    let only_deletes = settings.is_compacted()
+        && (batch.records(MAX_DECOMPRESSED_BYTES))
+            .is_ok_and(|mut records| records.all(|record| record.is_ok_and(|(_, record)| record.value.is_none())));
     // The batch that filled the partition may have taken it past the reservation.
     let allowance = reserved / TOMBSTONE_SHARE + settings.max_message_bytes() as u64;
     Some(if only_deletes { reserved + allowance } else { reserved })
@@ -42,7 +44,7 @@ impl Replica {
 
 pub(super) fn full() -> Error {
     ErrorKind::OverQuota.with(
-        "it has reached its reservation, and a compacted topic is not trimmed to fit: \
-         raise retention.bytes, delete keys, or wait for compaction",
+        "it has reached its reservation, and its records are not deleted to make room: \
+         raise retention.bytes, or free space by retention, a trim or compaction",
     )
 }

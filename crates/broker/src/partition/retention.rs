@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use flotilla_model::{Offset, Result};
 use flotilla_storage::{Head, Log, Parts};
+use serde::{Deserialize, Serialize};
 use tokio::time;
 
 use super::{
@@ -23,7 +24,7 @@ const MAX_SLEEP: Duration = Duration::from_secs(3600);
 /// The archive's rows are read a few at a time, because the first is the usual answer.
 const READ_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retention {
     pub age: Option<Duration>,
     pub bytes: Option<u64>,
@@ -85,6 +86,14 @@ impl Retention {
     fn time_left(&self, row: &IndexRow, now_ms: i64) -> Option<Duration> {
         let age = Duration::from_millis(now_ms.saturating_sub(row.stored_ms).max(0) as u64);
         Some(self.age?.saturating_sub(age))
+    }
+}
+
+impl Replica {
+    /// Where the partition would start if it had these limits now. It deletes nothing.
+    pub async fn retention_cut(&self, retention: Retention) -> Result<Offset> {
+        let view = self.lead()?.view;
+        Ok(retention.cut(self, &view, now_ms()).await?.0)
     }
 }
 

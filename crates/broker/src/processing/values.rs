@@ -25,11 +25,11 @@ pub enum Reader {
 
 impl Reader {
     pub fn new(source: &Topic, number: u32, in_force: u32, target: Option<&Schema>, schemas: &Schemas) -> Result<Self> {
-        let get = |number| source.models.version(number).map(|version| schemas.get(source, version)).transpose();
-        Ok(match get(number)? {
+        let written = source.models.decoder_of(number).map(|version| schemas.get(source, version)).transpose()?;
+        Ok(match written {
             Some(written) => Self::Model {
                 suits_target: target.is_some_and(|target| target.takes_bytes_of(&written)),
-                later: if in_force > number { get(in_force)? } else { None },
+                later: schemas.later(source, number, in_force)?,
                 written,
             },
             None if number == 0 => Self::AsTheyAre,

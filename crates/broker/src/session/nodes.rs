@@ -3,13 +3,34 @@
 use std::collections::BTreeSet;
 
 use flotilla_model::{
-    Command, Error, ErrorKind, NodeId, Offset, Result, TopicName,
+    Command, Error, ErrorKind, Incarnation, Log, Metadata, NodeId, Offset, ReplicaId, Result, TopicName,
     access::{Resource, Right},
     nodes::{Change, Departure, Recovery},
 };
 
 use super::Session;
 use crate::{Partition, controller::ELECTION_PATIENCE};
+
+/// A log that a loss of nodes leaves without a majority.
+#[derive(Debug)]
+pub struct StrandedLog {
+    /// `None` for a coordinator's log.
+    pub topic: Option<TopicName>,
+    pub number: u32,
+    /// The nodes that still have its records. With none, it starts again empty.
+    pub survivors: Vec<NodeId>,
+}
+
+/// One time that a log was restored by force.
+#[derive(Debug)]
+pub struct ForcedRecovery {
+    /// `None` for a coordinator's log.
+    pub topic: Option<TopicName>,
+    pub number: u32,
+    pub recovery: Recovery,
+    /// None of the partition's records was left.
+    pub emptied: bool,
+}
 
 impl Session {
     /// Starts to move everything off these nodes. Each leaves when it holds nothing.
@@ -27,7 +48,32 @@ impl Session {
     /// Gives up on the data of these nodes. Returns a serial that every recovery from now on lies above.
     pub async fn lose_nodes(&self, nodes: BTreeSet<NodeId>) -> Result<u64> {
         self.prepare_removal(&nodes).await?;
-        let (metadata, reachable) = (self.broker.metadata(), self.broker.node.reachable());
+        let metadata = self.broker.metadata();
+        let lost = self.lost_folders(&metadata, &nodes)?;
+        self.administer(format!("declare {} lost", listed(&nodes)), Command::Nodes(Change::Lose { lost })).await?;
+        Ok(metadata.last_recovery)
+    }
+
+    /// The logs that [`Self::lose_nodes`] would restore by force, or empty. That includes those that nodes which are
+    /// not named have stranded by coming back with an empty folder.
+    pub async fn preview_lost_nodes(&self, nodes: BTreeSet<NodeId>) -> Result<Vec<StrandedLog>> {
+        self.prepare_removal(&nodes).await?;
+        let metadata = self.broker.metadata();
+        let lost = self.lost_folders(&metadata, &nodes)?;
+        let stranded = numbered_logs(&metadata).filter_map(|(topic, number, log)| {
+            let filled = log.holders().filter(|it| !lost.contains(&it.incarnation) && !may_be_unfilled(log, it));
+            let survivors: Vec<_> = filled.map(|replica| replica.node).collect();
+            let is_led = self.broker.node.leader(log.id).is_some_and(|it| it.ready && survivors.contains(&it.node));
+            let is_affected = log.doubt.is_some() || log.holders().any(|it| lost.contains(&it.incarnation));
+            let is_stranded = is_affected && !is_led && 2 * survivors.len() <= log.placement.voters.len();
+            is_stranded.then(|| StrandedLog { topic: topic.cloned(), number, survivors })
+        });
+        Ok(stranded.collect())
+    }
+
+    /// Refuses a node that is up, unless it has come back with an empty folder.
+    fn lost_folders(&self, metadata: &Metadata, nodes: &BTreeSet<NodeId>) -> Result<BTreeSet<Incarnation>> {
+        let reachable = self.broker.node.reachable();
         let was_wiped = |id| metadata.former.values().any(|it| it.node == id && it.departure == Departure::Replaced);
         let mut lost = BTreeSet::new();
         for (id, node) in metadata.nodes.iter().filter(|(id, _)| nodes.contains(id)) {
@@ -39,19 +85,19 @@ impl Session {
                 )));
             }
         }
-        self.administer(format!("declare {} lost", listed(&nodes)), Command::Nodes(Change::Lose { lost })).await?;
-        Ok(metadata.last_recovery)
+        Ok(lost)
     }
 
-    /// Each time that a log was restored by force, with its topic and partition, or else its coordinator's number.
-    pub fn recoveries(&self) -> Result<Vec<(Option<TopicName>, u32, Recovery)>> {
+    pub fn recoveries(&self) -> Result<Vec<ForcedRecovery>> {
         self.require(Right::Admin, Resource::Cluster)?;
         let (metadata, mut found) = (self.broker.metadata(), Vec::new());
-        let topics = metadata.topics.values().map(|topic| (Some(&topic.name), &topic.partitions));
-        for (name, logs) in topics.chain([(None, &metadata.coordinators)]) {
-            for (number, log) in (0..).zip(logs) {
-                found.extend(log.recoveries.iter().map(|recovery| (name.cloned(), number, recovery.clone())));
-            }
+        for (topic, number, log) in numbered_logs(&metadata) {
+            found.extend(log.recoveries.iter().map(|recovery| ForcedRecovery {
+                topic: topic.cloned(),
+                number,
+                emptied: topic.is_some() && recovery.was_behind && recovery.end <= log.first_offset,
+                recovery: recovery.clone(),
+            }));
         }
         Ok(found)
     }
@@ -76,6 +122,19 @@ impl Session {
         let metadata = self.broker.metadata();
         nodes.iter().try_for_each(|node| metadata.check_known(*node))
     }
+}
+
+/// Whether a replica is the target of a move that has not ended, or has taken the place of one that was wiped.
+fn may_be_unfilled(log: &Log, replica: &ReplicaId) -> bool {
+    let replaces_wiped = replica.placement == 0 && !log.founders.contains(replica);
+    replica.placement > log.settled || (replaces_wiped && log.doubt.is_some())
+}
+
+/// Each log with its topic and partition, or else its coordinator's number.
+fn numbered_logs(metadata: &Metadata) -> impl Iterator<Item = (Option<&TopicName>, u32, &Log)> {
+    let topics = metadata.topics.values().map(|topic| (Some(&topic.name), &topic.partitions));
+    let owners = topics.chain([(None, &metadata.coordinators)]);
+    owners.flat_map(|(topic, logs)| (0..).zip(logs).map(move |(number, log)| (topic, number, log)))
 }
 
 fn listed(nodes: &BTreeSet<NodeId>) -> String {

@@ -123,8 +123,8 @@ impl Session {
         let extents = self.extents(&Vec::from_iter(Partition::all(topic))).await;
         match extents.into_iter().flatten().map(|extent| extent.size_bytes).max() {
             Some(size) if size > limit => Err(ErrorKind::Conflict.with(format!(
-                "a partition of topic {} holds {size} bytes, and a compacted topic is not trimmed to fit: \
-                 delete keys before lowering retention.bytes to {limit}",
+                "a partition of topic {} holds {size} bytes, and this topic is not trimmed to fit: \
+                 trim it or delete keys before lowering retention.bytes to {limit}",
                 topic.name
             ))),
             _ => Ok(()),
@@ -133,7 +133,7 @@ impl Session {
 
     async fn act(&self, action: Action) -> Result<()> {
         self.authorize_action(&action)?;
-        self.administer(in_words(&action), command_for(action)).await
+        self.administer(in_words(&action), command_for(action.normalized()?)).await
     }
 
     /// Rights are checked before existence, so that a refusal tells nothing about a tenant.

@@ -7,7 +7,7 @@ use flotilla_model::{
     access::{Resource, Right},
 };
 
-use super::{Session, lookup::LOOKUP_PATIENCE};
+use super::{Consent, Loss, Session, lookup::LOOKUP_PATIENCE, losses::Forecast};
 use crate::{Partition, controller::ELECTION_PATIENCE};
 
 impl Session {
@@ -74,33 +74,58 @@ impl Session {
     pub async fn preview_topic(&self, name: &str, spec: TopicSpec) -> Result<Topic> {
         let name = self.administered(name)?;
         self.broker.catch_up(ELECTION_PATIENCE).await?;
-        self.affordable(self.broker.metadata().created(name, spec, &self.entropy())?, &Settings::default())
+        self.affordable(
+            self.broker.metadata().created(name, spec.normalized()?, &self.entropy())?,
+            &Settings::default(),
+        )
     }
 
     /// When this returns, every reachable node knows the topic, and its partitions have had time to elect leaders.
     pub async fn create_topic(&self, name: &str, spec: TopicSpec) -> Result<Arc<Topic>> {
         let topic = self.preview_topic(name, spec.clone()).await?;
         let what = format!("create topic {}", topic.name.full());
+        let spec = spec.normalized()?;
         self.administer(what, Command::CreateTopic { name: topic.name, spec, entropy: self.entropy() }).await?;
         self.once_led(name).await
     }
 
-    /// The topic as [`Self::alter_topic`] would leave it.
-    pub async fn preview_change(&self, name: &str, change: TopicChange) -> Result<Topic> {
+    /// What [`Self::alter_topic`] would delete.
+    pub async fn preview_change(&self, name: &str, change: TopicChange) -> Result<Vec<Loss>> {
         let topic = self.current(name).await?;
-        let altered = self.broker.metadata().altered(Topic::clone(&topic), change, &self.entropy())?;
-        self.check_holdings(&topic, &topic.settings, &altered.settings).await?;
-        self.affordable(altered, &topic.settings)
+        let tightenings = self.altered(&topic, &change).await?.settings.tightenings(&topic.settings, &change);
+        Ok(Forecast::of(self, Some(&topic), Forecast::deadline()).await.of_change(tightenings).await)
     }
 
-    pub async fn alter_topic(&self, name: &str, change: TopicChange) -> Result<Arc<Topic>> {
+    /// Makes every check of [`Self::alter_topic`], and returns the topic as that would leave it.
+    pub async fn check_change(&self, name: &str, change: &TopicChange, consent: Consent) -> Result<Topic> {
+        let topic = self.current(name).await?;
+        let altered = self.altered(&topic, change).await?;
+        self.require_consent(&topic, altered.settings.tightenings(&topic.settings, change), consent).await?;
+        Ok(altered)
+    }
+
+    pub async fn alter_topic(&self, name: &str, change: TopicChange, consent: Consent) -> Result<Arc<Topic>> {
         let adds_partitions = change.partitions.is_some();
-        let topic = self.preview_change(name, change.clone()).await?;
+        let topic = self.check_change(name, &change, consent).await?;
+        let change = change.normalized()?;
         let settings: Vec<_> = topic.settings.overrides().collect();
         let what =
             format!("alter topic {} to {} partitions and {settings:?}", topic.name.full(), topic.partitions.len());
         self.administer(what, Command::AlterTopic { name: topic.name, change, entropy: self.entropy() }).await?;
         if adds_partitions { self.once_led(name).await } else { self.topic(name).await }
+    }
+
+    async fn altered(&self, topic: &Arc<Topic>, change: &TopicChange) -> Result<Topic> {
+        let change = change.clone().normalized()?;
+        let altered = self.broker.metadata().altered(Topic::clone(topic), change, &self.entropy())?;
+        self.check_holdings(topic, &topic.settings, &altered.settings).await?;
+        self.affordable(altered, &topic.settings)
+    }
+
+    /// What [`Self::delete_topic`] would delete.
+    pub async fn preview_deletion(&self, topic: &Arc<Topic>) -> Result<Loss> {
+        self.require(Right::Admin, Resource::Topic(&topic.name))?;
+        Ok(Forecast::of(self, Some(topic), Forecast::deadline()).await.of_deletion())
     }
 
     /// Returns the topic as it last was.

@@ -1,25 +1,24 @@
 //! `flotilla node remove`. The cluster does the work, so the command can be stopped, and run again to watch.
 
 use std::{
-    fmt,
     io::{self, IsTerminal},
     time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use flotilla_client::Client;
 use flotilla_model::NodeId;
 use flotilla_proto::v1::DescribeClusterResponse;
-use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
+use super::{lost::Preview, recoveries::Recoveries};
 use crate::{
     cluster::Status,
-    moment,
-    output::{self, Table, ask, comma_list, count, known, note},
+    exit::Usage,
+    output::{self, can_ask, comma_list, count, note},
     progress::Progress,
-    recover::survivor_state,
+    topic::losses::confirm,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -31,7 +30,7 @@ pub struct Remove {
     #[arg(value_name = "ID", required = true, value_delimiter = ',')]
     nodes: Vec<NodeId>,
 
-    /// They are gone for good. Restore each partition that has lost its majority from its most complete survivor
+    /// They are gone for good. A partition that has lost its majority is restored from a survivor, or else emptied
     #[arg(long)]
     lost: bool,
 
@@ -43,7 +42,7 @@ pub struct Remove {
     #[arg(long)]
     no_wait: bool,
 
-    /// Do not ask before giving up on lost nodes. Only a terminal is ever asked
+    /// Do not ask before giving up on lost nodes. Without a terminal, --lost needs it
     #[arg(long, short)]
     yes: bool,
 }
@@ -75,27 +74,37 @@ impl Remove {
     }
 
     async fn declare_lost(&self, client: &Client, ids: &[u32], named: &str) -> Result<()> {
-        if !self.yes && io::stdin().is_terminal() {
-            let question = format!("Give up for good on the data of {named}, and on any write that no other node has?");
-            ensure!(ask(&question)?, "nothing was changed");
+        let preview = Preview::fetch(client, ids).await?;
+        note(&preview);
+        if !self.yes {
+            let stake = format!("for good on the data of {named}, and on any write that no other node has");
+            if !can_ask() {
+                bail!(Usage(anyhow!(
+                    "nothing was changed: there is no terminal to ask on, so add --yes to give up {stake}"
+                )));
+            }
+            confirm(&format!("Give up {stake}?"))?;
         }
         let last_serial = client.declare_lost(ids).await?;
         if self.no_wait {
             return output::print(format_args!(
-                "Declared {named} lost; `flotilla node recoveries` shows what is restored"
+                "Declared {named} lost; `flotilla node recoveries` shows what becomes of each partition"
             ));
         }
         watch(client, "log", "without a leader", ids, |cluster| Some(cluster.stranded_logs).filter(|logs| *logs > 0))
             .await?;
         output::print(format_args!("Went on without the data of {named}"))?;
-        let recoveries = Recoveries::since(last_serial, client).await?;
-        if recoveries.0.is_empty() {
-            return Ok(());
+        let (emptied, restored) = Recoveries::since(last_serial, client).await?.split_off_emptied(&preview);
+        if !emptied.is_empty() {
+            output::print(format_args!("\nThese had no replica left, and have started again empty.\n\n{emptied}"))?;
         }
-        output::print(format_args!(
-            "\nThese partitions had lost their majority, and were restored from their most complete survivors. Writes \
-             that were acknowledged while a survivor was out of sync cannot be there.\n\n{recoveries}"
-        ))
+        if !restored.is_empty() {
+            output::print(format_args!(
+                "\nThese partitions had lost their majority, and were restored from their most complete survivors. \
+                 Writes that were acknowledged while a survivor was out of sync cannot be there.\n\n{restored}"
+            ))?;
+        }
+        Ok(())
     }
 }
 
@@ -132,45 +141,4 @@ async fn watch(
         cluster = client.describe_cluster().await?;
     }
     Ok(cluster)
-}
-
-#[derive(Serialize)]
-pub struct Recoveries(Vec<Recovery>);
-
-#[derive(Serialize)]
-struct Recovery {
-    /// `None` for a log of consumer groups.
-    topic: Option<String>,
-    partition: u32,
-    time: String,
-    node: u32,
-    end_offset: u64,
-    was_behind: bool,
-}
-
-impl Recoveries {
-    pub async fn since(serial: u64, client: &Client) -> Result<Self> {
-        let later = client.list_recoveries().await?.into_iter().filter(|it| it.serial > serial);
-        let described = later.map(|it| Recovery {
-            topic: Some(it.topic).filter(|topic| !topic.is_empty()),
-            partition: it.partition,
-            time: moment::format_ms(it.time_ms),
-            node: it.node,
-            end_offset: it.end_offset,
-            was_behind: it.was_behind,
-        });
-        Ok(Self(described.collect()))
-    }
-}
-
-impl fmt::Display for Recoveries {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::new(["TOPIC", "PARTITION", "TIME", "FROM-NODE", "END-OFFSET", "STATE"]);
-        for Recovery { topic, partition, time, node, end_offset, was_behind } in &self.0 {
-            let state = survivor_state(*was_behind);
-            let (name, end) = (topic.as_deref().unwrap_or("(groups)"), known(topic.as_ref().map(|_| end_offset)));
-            table.row([&name, partition, time, node, &end, &state]);
-        }
-        table.fmt(f)
-    }
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use flotilla_client::Client;
 use flotilla_model::quoted;
-use flotilla_proto::v1::{ShrinkTopicRequest, step::Action};
+use flotilla_proto::v1::{ShrinkTopicRequest, StepOutcome, step::Action};
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 
 use super::document::Place;
+use crate::{output::count, topic::losses};
 
 /// The order of the changes. What frees storage comes before what takes it, so that a file that fits a quota in the
 /// end fits it at every step.
@@ -82,6 +83,27 @@ impl Change {
 
     pub fn with_details(self, details: Vec<String>) -> Self {
         Self { details, ..self }
+    }
+
+    /// Adds what the rehearsal has found out.
+    pub fn take_note(&mut self, outcome: &StepOutcome) {
+        let losses = losses::of_outcome(outcome);
+        match (&self.step, &outcome.topic) {
+            (Some(Action::DeleteTopic(_)), _) => {
+                let counted = losses.first().and_then(|loss| loss.records);
+                let records = counted.map_or("records".to_owned(), |records| count(records, "record"));
+                self.details.push(format!("with its {records}"));
+                self.risks.extend((counted != Some(0)).then(|| format!("it is deleted for good, with its {records}")));
+            }
+            (Some(Action::CreateTopic(_)), Some(topic)) if !topic.default_limits_note.is_empty() => {
+                self.details.push(format!("note: {}", topic.default_limits_note));
+            }
+            _ => self.risks.extend(losses.iter().map(|loss| format!("records may be deleted: {}", loss.description))),
+        }
+    }
+
+    pub fn deletes_topic(&self) -> bool {
+        matches!(self.step, Some(Action::DeleteTopic(_)))
     }
 
     /// Such as `topic orders`.

@@ -36,6 +36,7 @@ pub struct Declared<T> {
 pub struct Environments {
     names: Vec<String>,
     pub chosen: Environment,
+    pub others: Vec<Environment>,
 }
 
 impl Environments {
@@ -49,15 +50,15 @@ impl Environments {
             all.push(Environment::read(entry)?);
         }
         let names = Vec::from_iter(all.iter().map(|environment| environment.name.clone()));
-        let chosen = match all.into_iter().find(|environment| environment.name.eq_ignore_ascii_case(chosen)) {
-            Some(found) => found,
+        let chosen = match all.iter().position(|environment| environment.name.eq_ignore_ascii_case(chosen)) {
+            Some(position) => all.remove(position),
             None if names.is_empty() => {
                 check_scope_name("environment", chosen)?;
                 Environment { name: chosen.to_owned(), ..Environment::default() }
             }
             None => return Err(unknown(chosen, &names)),
         };
-        Ok(Self { names, chosen })
+        Ok(Self { names, chosen, others: all })
     }
 
     /// Checks the declaration in every environment, so that a mistake shows in the first that is applied.

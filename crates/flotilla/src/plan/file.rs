@@ -21,6 +21,7 @@ use crate::text_file;
 /// What a file declares for one environment.
 pub struct File {
     pub environment: Environment,
+    pub other_environments: Vec<Environment>,
     pub tenants: Vec<Declared<Tenant>>,
     pub topics: Vec<Declared<Topic>>,
     pub processors: Vec<Declared<Processor>>,
@@ -48,6 +49,7 @@ impl File {
             let mut reader = Reader { environments, faults: Faults::default() };
             let file = Self {
                 environment: reader.environments.chosen.clone(),
+                other_environments: reader.environments.others.clone(),
                 tenants: reader.named(sections.take("tenants")?)?,
                 topics: reader.named(sections.take("topics")?)?,
                 processors: reader.named(sections.take("processors")?)?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use flotilla_client::Client;
-use flotilla_model::{Home, quoted};
+use flotilla_model::Home;
 use flotilla_proto::v1::{DescribeEnvironmentResponse, RecordEnvironmentRequest};
 
 use super::file::File;
@@ -21,17 +21,8 @@ pub struct Record {
 }
 
 impl Record {
-    /// Refuses a cluster whose id is not the environment's.
-    pub async fn fetch(client: &Client, file: &File) -> Result<Self> {
-        let environment = &file.environment;
-        let (name, cluster_id) = (&environment.name, client.describe_cluster().await?.cluster_id);
-        if let Some((expected, place)) = environment.cluster_id.as_ref().filter(|(id, _)| *id != cluster_id) {
-            return Err(place.fault(format_args!(
-                "environment {name} has the cluster-id {}, and this cluster's is {cluster_id:?}: \
-                 check the address, or correct the file if the cluster has been replaced",
-                quoted(expected)
-            )));
-        }
+    pub async fn fetch(client: &Client, file: &File, cluster_id: String) -> Result<Self> {
+        let name = &file.environment.name;
         let last = client.describe_environment().await?;
         let home = Home::parse(&last.home)?;
         Ok(Self { environment: name.clone(), cluster_id, tenants: file.concerned_tenants(&home), home, last })

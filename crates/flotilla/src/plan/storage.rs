@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flotilla_model::{TopicName, capacity::Traffic, settings::RETENTION_MS, units::format_round_size};
 use flotilla_proto::v1::{self, TopicOutline};
 use serde::Serialize;
@@ -20,13 +20,11 @@ pub struct Need {
     pub outline: Option<TopicOutline>,
 }
 
-/// The `retention.bytes` that holds this traffic for the topic's retention.
-pub fn recommended_bytes(traffic: Traffic, topic: &TopicOutline) -> Result<u64> {
+/// The `retention.bytes` that holds this traffic for the topic's retention. No size holds it for ever.
+pub fn recommended_bytes(traffic: Traffic, topic: &TopicOutline) -> Result<Option<u64>> {
     let millis = topic.settings.get(RETENTION_MS.name).map(String::as_str).or(RETENTION_MS.default);
-    let millis = millis.and_then(|millis| millis.parse().ok());
-    let millis =
-        millis.context("expect cannot size a topic that keeps records for ever: give retention or retention-bytes")?;
-    Ok(traffic.kept_bytes(Duration::from_millis(millis))?.div_ceil(topic.partitions.max(1).into()))
+    let millis = millis.and_then(|millis| millis.parse().ok()).filter(|millis| *millis < i64::MAX as u64);
+    Ok(millis.map(|millis| traffic.recommended_limit(Duration::from_millis(millis), topic.partitions)).transpose()?)
 }
 
 /// As it will be after the plan. Every size is over all partitions and replicas.
@@ -60,7 +58,7 @@ impl Storage {
         let topic = |Need { name, traffic, outline }| {
             let outline: TopicOutline = outline?;
             let replicas = u64::from(outline.partitions) * u64::from(outline.replication_factor);
-            let each = traffic.and_then(|traffic| recommended_bytes(traffic, &outline).ok());
+            let each = traffic.and_then(|traffic| recommended_bytes(traffic, &outline).ok()?);
             Some(TopicRow {
                 name: name.full().to_owned(),
                 partitions: outline.partitions,

@@ -1,10 +1,13 @@
 //! A whole plan, with the cluster's verdict on each change.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use flotilla_client::Client;
-use flotilla_proto::v1::{RehearseResponse, Step, StepOutcome};
+use flotilla_proto::v1::{Reason, RehearseResponse, Step, StepOutcome, step::Action};
 use serde::Serialize;
 
 use super::{
@@ -25,6 +28,9 @@ pub struct Survey {
     kept: Vec<Change>,
     storage: Storage,
     warnings: Vec<String>,
+    /// The grants that are left out because their users do not exist yet.
+    #[serde(skip)]
+    waiting: Vec<Change>,
     #[serde(skip)]
     refusals: Faults,
     #[serde(skip)]
@@ -41,34 +47,54 @@ impl Survey {
         mut needs: Vec<Need>,
         prune: bool,
     ) -> Result<Self> {
-        let (mut changes, kept): (Vec<_>, _) = all.into_iter().partition(|change| prune || change.verb != Verb::Delete);
-        changes.sort_by_key(|change| change.stage);
-        let rehearsed = Vec::from_iter(changes.iter_mut().filter(|change| change.step.is_some()));
-        let steps = rehearsed.iter().map(|change| Step { action: change.step.clone() }).collect();
+        let (mut all, mut kept): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|change| prune || change.verb != Verb::Delete);
+        count_records(&client, &mut kept).await?;
+        all.sort_by_key(|change| change.stage);
+        let steps = all.iter().filter_map(|change| change.step.clone()).map(|it| Step { action: Some(it) }).collect();
         let RehearseResponse { outcomes, tenants } = client.rehearse(steps).await?;
 
-        let (mut refusals, mut outlines) = (Faults::default(), BTreeMap::new());
-        for (change, StepOutcome { refusal, topic, losses }) in rehearsed.into_iter().zip(outcomes) {
-            refusals.note(refusal.map_or(Ok(()), |refusal| Err(change.place.fault(refusal.message))));
-            change.risks.extend(losses.into_iter().map(|loss| format!("records may be deleted: {loss}")));
-            outlines.extend(topic.map(|topic| (change.name.clone(), topic)));
+        let (mut changes, mut waiting, mut outcomes) = (Vec::new(), Vec::new(), outcomes.into_iter());
+        let (mut refusals, mut outlines, mut missing_users) = (Faults::default(), BTreeMap::new(), BTreeSet::new());
+        for mut change in all {
+            let outcome = change.step.as_ref().and_then(|_| outcomes.next()).unwrap_or_default();
+            if let Some(cause) = missing_user(&change, &outcome) {
+                missing_users
+                    .insert(format!("{cause}, so its grants wait: run `flotilla user create`, and apply again"));
+                waiting.push(change);
+                continue;
+            }
+            change.take_note(&outcome);
+            refusals.note(outcome.refusal.map_or(Ok(()), |refusal| Err(change.place.fault(refusal.message))));
+            outlines.extend(outcome.topic.map(|topic| (change.name.clone(), topic)));
+            changes.push(change);
         }
         for need in &mut needs {
             need.outline = outlines.remove(need.name.full()).or(need.outline.take());
         }
         let storage = Storage::of(needs, tenants.into_iter().filter(|tenant| record.concerns(&tenant.name)));
-        let warnings = record.risk().into_iter().chain(storage.warnings()).collect();
+        let warnings = record.risk().into_iter().chain(storage.warnings()).chain(missing_users).collect();
         let (environment, cluster_id) = (record.environment.clone(), record.cluster_id.clone());
-        Ok(Self { environment, cluster_id, changes, kept, storage, warnings, refusals, record, client })
+        Ok(Self { environment, cluster_id, changes, kept, storage, warnings, waiting, refusals, record, client })
     }
 
     /// Fails if the cluster would refuse any of the changes.
     pub fn check(&self) -> Result<()> {
-        self.refusals.check().context("the cluster would refuse this plan, so nothing was changed")
+        self.refusals.check().context("the cluster would refuse this plan, so nothing was changed")?;
+        // One `--yes` must not cover both the wrong cluster and the deletion of its topics.
+        let deletion = self.changes.iter().find(|it| it.deletes_topic() && !it.risks.is_empty());
+        if let Some((contradiction, deletion)) = self.record.risk().zip(deletion) {
+            bail!(
+                "nothing was changed: --prune would delete {}, but {contradiction}. If this is the right cluster, \
+                 apply once without --prune",
+                deletion.subject()
+            );
+        }
+        Ok(())
     }
 
     pub fn has_drift(&self) -> bool {
-        !self.changes.is_empty() || !self.kept.is_empty()
+        !self.changes.is_empty() || !self.kept.is_empty() || !self.waiting.is_empty()
     }
 
     /// What the user must consent to.
@@ -97,6 +123,24 @@ impl Survey {
     }
 }
 
+/// Notes what the topics among the deletions that are left out hold, so that a plan tells what `--prune` would cost.
+async fn count_records(client: &Client, kept: &mut [Change]) -> Result<()> {
+    let topics = Vec::from_iter(kept.iter_mut().filter(|change| change.deletes_topic()));
+    if !topics.is_empty() {
+        let steps = topics.iter().map(|change| Step { action: change.step.clone() }).collect();
+        let outcomes = client.rehearse(steps).await?.outcomes;
+        topics.into_iter().zip(&outcomes).for_each(|(change, outcome)| change.take_note(outcome));
+    }
+    Ok(())
+}
+
+/// The refusal of a grant for want of its user. A user's home needs its tenant, which the same file may declare, so on a
+/// new cluster the users can only come after the first `apply`.
+fn missing_user<'a>(change: &Change, outcome: &'a StepOutcome) -> Option<&'a str> {
+    let refusal = outcome.refusal.as_ref().filter(|_| matches!(change.step, Some(Action::AddGrants(_))))?;
+    (refusal.reason() == Reason::NotFound && refusal.message.starts_with("user ")).then_some(&refusal.message)
+}
+
 impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let changes =
@@ -109,6 +153,7 @@ impl fmt::Display for Survey {
         for kept in &self.kept {
             write!(f, "\n= keep {}, which is excluded here: --prune deletes it", kept.subject())?;
         }
+        self.waiting.iter().try_for_each(|grant| write!(f, "\n= wait with {}", grant.subject()))?;
         self.storage.fmt(f)?;
         if !self.warnings.is_empty() {
             writeln!(f)?;

@@ -12,7 +12,7 @@ use flotilla_model::{
     settings::RETENTION_BYTES,
     units::{parse_count, parse_size},
 };
-use flotilla_proto::v1::{self, Step, TopicDefaults, TopicOutline};
+use flotilla_proto::v1::{self, RehearseResponse, Step, TopicDefaults, TopicOutline};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::difference::Difference;
@@ -58,7 +58,7 @@ impl Declaration for Topic {
         TopicName::parse(name, &Home::default())?;
         let figures = [self.messages_per_day, self.average_size];
         ensure!(figures[0].is_some() == figures[1].is_some(), "expect needs both messages-per-day and average-size");
-        ensure!(!figures.contains(&Some(0)), "expect takes no 0, which would make the topic keep nothing");
+        ensure!(!figures.contains(&Some(0)), "expect takes no 0: give the traffic of the busiest day");
         Ok(())
     }
 }
@@ -68,7 +68,7 @@ impl Topic {
         Some(Traffic { messages_per_day: self.messages_per_day?, average_size: self.average_size? })
     }
 
-    fn is_sized_by_traffic(&self) -> bool {
+    fn has_traffic_and_no_size(&self) -> bool {
         self.traffic().is_some() && !self.values.settings.contains_key(RETENTION_BYTES.name)
     }
 }
@@ -87,9 +87,7 @@ pub async fn compare(
     earlier: &[Change],
 ) -> Result<Comparison> {
     let mut differences = look_up(client, declared, home).await?;
-    let steps =
-        earlier.iter().filter(|change| change.stage == Stage::Tenants).map(|it| Step { action: it.step.clone() });
-    size_by_traffic(client, &mut differences, steps.collect()).await?;
+    size_by_traffic(client, &mut differences, earlier).await?;
     let needs = differences.iter().filter(|it| !it.is_excluded).map(Difference::need).collect();
     differences.sort_by_key(Difference::growth);
     Ok(Comparison { changes: differences.iter().flat_map(|it| it.changes(client)).collect(), needs })
@@ -109,33 +107,38 @@ async fn look_up(client: &Client, declared: &[Declared<Topic>], home: &Home) -> 
     let existing = &BTreeSet::from_iter(client.list_topics().await?.into_iter().map(|topic| topic.full_name));
     let look = |mut difference: Difference| async move {
         let name = difference.name.full();
-        difference.present = match (existing.contains(name), difference.is_excluded) {
-            (false, _) => None,
-            (true, false) => Some(client.describe_topic(name).await?),
-            (true, true) => Some(client.describe_topic_with_extents(name).await?),
-        };
+        difference.present = if existing.contains(name) { Some(client.describe_topic(name).await?) } else { None };
         anyhow::Ok(difference)
     };
     stream::iter(differences).map(look).buffered(CONCURRENT_LOOKS).try_collect().await
 }
 
-/// Turns `expect` into `retention.bytes`. That depends on the retention and the partitions, which may be left to
-/// defaults, so the cluster is asked what each topic would come to.
-async fn size_by_traffic(client: &Client, differences: &mut [Difference], mut steps: Vec<Step>) -> Result<()> {
-    let sized = differences.iter_mut().filter(|it| !it.is_excluded && it.wanted.is_sized_by_traffic());
-    let (mut sized, first) = (Vec::from_iter(sized), steps.len());
+/// Turns `expect` into `retention.bytes` where a quota needs a size. That depends on the retention and the partitions,
+/// which may be left to defaults, so the cluster is asked what each topic would come to.
+async fn size_by_traffic(client: &Client, differences: &mut [Difference], earlier: &[Change]) -> Result<()> {
+    let mut sized =
+        Vec::from_iter(differences.iter_mut().filter(|it| !it.is_excluded && it.wanted.has_traffic_and_no_size()));
     if sized.is_empty() {
         return Ok(());
     }
+    let at = |stage| earlier.iter().filter(move |change| change.stage == stage);
+    let mut steps = Vec::from_iter(at(Stage::Tenants).map(|change| Step { action: change.step.clone() }));
+    let first = steps.len();
     steps.extend(sized.iter().map(|difference| difference.probe()));
-    let (outcomes, mut faults) = (client.rehearse(steps).await?.outcomes, Faults::default());
+    let (RehearseResponse { outcomes, tenants }, mut faults) = (client.rehearse(steps).await?, Faults::default());
+    let with_quota = tenants.iter().filter(|tenant| tenant.storage_quota_bytes.is_some()).map(|it| it.name.as_str());
+    let with_quota = BTreeSet::from_iter(with_quota.chain(at(Stage::TighterQuotas).map(|it| it.name.as_str())));
     for (difference, outcome) in sized.iter_mut().zip(outcomes.into_iter().skip(first)) {
         // Whatever refused the probe will refuse the real change too, if there is one.
         let mut outline = outcome.topic.or_else(|| difference.present.as_ref().map(outline_of)).unwrap_or_default();
+        // The caller may administer the topic and not see its tenant.
+        if !outline.under_quota && !with_quota.contains(difference.name.tenant()) {
+            continue;
+        }
         let values = &mut difference.wanted.values;
         outline.partitions = values.partitions.unwrap_or(outline.partitions.max(1));
         outline.settings.extend(values.settings.clone());
-        let bytes = difference.wanted.traffic().map(|traffic| recommended_bytes(traffic, &outline)).transpose();
+        let bytes = difference.wanted.traffic().map_or(Ok(None), |traffic| recommended_bytes(traffic, &outline));
         if let Some(Some(bytes)) = faults.note(bytes.map_err(|error| difference.place.fault(error))) {
             difference.wanted.values.settings.insert(RETENTION_BYTES.name.to_owned(), bytes.to_string());
         }
@@ -149,5 +152,7 @@ fn outline_of(topic: &v1::Topic) -> TopicOutline {
         replication_factor: topic.replication_factor,
         settings: topic.settings.iter().map(|setting| (setting.name.clone(), setting.value.clone())).collect(),
         reserved_bytes: topic.reserved_bytes,
+        under_quota: topic.full_at_bytes.is_some(),
+        default_limits_note: topic.default_limits_note.clone(),
     }
 }

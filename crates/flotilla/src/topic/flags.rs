@@ -34,7 +34,7 @@ pub struct Values {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     replication_factor: Option<u32>,
 
-    /// How long records are kept: 12h, 7 days, forever
+    /// How long records are kept: 12h, 7 days, 6 months, forever
     #[arg(long, value_name = "TIME", value_parser = retention_ms, allow_negative_numbers = true)]
     retention: Option<String>,
 
@@ -71,7 +71,7 @@ impl TopicFlags {
             partitions: self.values.partitions,
             replication_factor: self.values.replication_factor,
             description: self.description,
-            assignment: Vec::new(),
+            ..AlterTopicRequest::default()
         })
     }
 }

@@ -10,10 +10,11 @@ use flotilla_proto::v1::{
 };
 use serde::Serialize;
 
+use super::losses::confirm;
 use crate::{
     connection::Connection,
     moment,
-    output::{Output, Table},
+    output::{Output, Table, can_ask, count},
     progress::Progress,
 };
 
@@ -22,13 +23,17 @@ pub struct Trim {
     /// A bare name, or tenant/product/component/topic
     name: String,
 
-    /// Delete the records before this offset, or this time: 7d (ago), 2026-03-01, 2026-03-01T12:00:00Z
+    /// Delete the records before this offset, or this time: 7d (ago), 6 months ago, 2026-03-01, 2026-03-01T12:00:00Z
     #[arg(long, value_name = "OFFSET_OR_TIME", value_parser = parse_before)]
     before: Before,
 
     /// Trim only this partition [default: all of them]
     #[arg(long, value_name = "N")]
     partition: Option<u32>,
+
+    /// Do not ask first. Only a terminal is ever asked
+    #[arg(long, short)]
+    yes: bool,
 
     #[command(flatten)]
     output: Output,
@@ -44,23 +49,30 @@ fn parse_before(text: &str) -> Result<Before> {
 impl Trim {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let client = connection.connect().await?;
-        let partitions = self.survey(&client).await?;
-        let progress = Progress::start("Trimming", Some(partitions.len() as u64));
-        let mut trimmed = Vec::new();
-        for partition in &partitions {
-            trimmed.push(self.trim(&client, partition).await?);
-            progress.set_done(trimmed.len() as u64);
+        let mut report = self.survey(&client).await?;
+        let doomed: u64 = report.0.iter().map(|partition| partition.deleted).sum();
+        if doomed > 0 && !self.yes && can_ask() {
+            confirm(&format!("{report}\n\nDelete {} of topic {} for good?", count(doomed, "record"), self.name))?;
+        }
+        let progress = Progress::start("Trimming", Some(report.0.len() as u64));
+        for (done, partition) in (1..).zip(&mut report.0) {
+            self.trim(&client, partition).await?;
+            progress.set_done(done);
         }
         drop(progress);
-        self.output.print(&Report(trimmed))
+        self.output.print(&report)
     }
 
-    /// Finds every partition's offsets, so that a refusal comes before anything is deleted.
-    async fn survey(&self, client: &Client) -> Result<Vec<PartitionOffset>> {
+    /// Finds where each partition will start, so that a refusal or a question comes before anything is deleted.
+    async fn survey(&self, client: &Client) -> Result<Report> {
+        let position = match self.before {
+            Before::Offset(_) => position::Position::Edge(Edge::Earliest.into()),
+            Before::TimestampMs(time_ms) => position::Position::TimestampMs(time_ms),
+        };
         let request = ListOffsetsRequest {
             topic: self.name.clone(),
             partitions: self.partition.into_iter().collect(),
-            position: Some(Position { position: Some(position::Position::Edge(Edge::Earliest.into())) }),
+            position: Some(Position { position: Some(position) }),
         };
         let partitions = client.list_offsets(request).await?;
         if let Before::Offset(offset) = self.before
@@ -74,15 +86,21 @@ impl Trim {
                 short.end_offset
             );
         }
-        Ok(partitions)
+        let planned = |found: PartitionOffset| {
+            let before = if let Before::Offset(offset) = self.before { offset } else { found.offset };
+            let start_offset = before.max(found.start_offset);
+            Trimmed { partition: found.partition, deleted: start_offset - found.start_offset, start_offset }
+        };
+        Ok(Report(partitions.into_iter().map(planned).collect()))
     }
 
-    async fn trim(&self, client: &Client, surveyed: &PartitionOffset) -> Result<Trimmed> {
-        let partition = surveyed.partition;
-        let request = TrimPartitionRequest { topic: self.name.clone(), partition, before: Some(self.before) };
-        let start_offset = (client.trim_partition(request).await)
+    /// It goes by the surveyed offset, so that no record is deleted that came after the question.
+    async fn trim(&self, client: &Client, planned: &mut Trimmed) -> Result<()> {
+        let (partition, before) = (planned.partition, Some(Before::Offset(planned.start_offset)));
+        let request = TrimPartitionRequest { topic: self.name.clone(), partition, before };
+        planned.start_offset = (client.trim_partition(request).await)
             .with_context(|| format!("stopped at partition {partition}; it is safe to run this again"))?;
-        Ok(Trimmed { partition, deleted: start_offset.saturating_sub(surveyed.start_offset), start_offset })
+        Ok(())
     }
 }
 

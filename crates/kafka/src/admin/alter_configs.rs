@@ -48,7 +48,7 @@ macro_rules! answers {
     };
 }
 
-/// Whatever the request leaves out goes back to its default.
+/// Whatever the request leaves out goes back to its default, unless stored records would be lost by that.
 pub async fn alter_configs(call: &Call, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let resources = request.resources.into_iter().map(|resource| {
         let edits = resource.configs.into_iter().map(|it| Edit { name: it.name, operation: SET, value: it.value });

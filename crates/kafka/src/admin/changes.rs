@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, hash::Hash, time::Duration};
 
-use flotilla_broker::Session;
+use flotilla_broker::{Consent, Session};
 use flotilla_model::{TopicChange, limits::MAX_TOPICS};
 use futures::{StreamExt, stream};
 use kafka_protocol::ResponseError;
@@ -45,10 +45,12 @@ pub async fn change_each<S: Clone + Eq + Hash, C, T, F: Future<Output = Result<T
 }
 
 pub async fn alter(session: &Session, name: &str, change: TopicChange, validate_only: bool) -> Result<(), Refusal> {
+    // AlterConfigs resets whatever it leaves out, and its caller may not know that those settings exist.
+    let consent = if change.reset_all { Consent::Withheld } else { Consent::Unavailable };
     let outcome = if validate_only {
-        session.preview_change(name, change).await.map(drop)
+        session.check_change(name, &change, consent).await.map(drop)
     } else {
-        session.alter_topic(name, change).await.map(drop)
+        session.alter_topic(name, change, consent).await.map(drop)
     };
     outcome.map_err(Refusal::of_admin)
 }

@@ -1,27 +1,75 @@
-//! The changes of settings that delete records.
+//! The changes of settings that delete records. The broker counts what each of them would take.
 
 use std::time::Duration;
 
-use super::Settings;
-use crate::units::{format_duration, format_round_size};
+use super::{
+    CLEANUP_POLICY, DELETE_RETENTION_MS, MIN_COMPACTION_LAG_MS, RETENTION_BYTES, RETENTION_MS, Setting, Settings,
+};
+use crate::{
+    TopicChange,
+    units::{format_duration, format_round_size},
+};
+
+/// One way in which new settings delete records that the old ones keep.
+#[derive(Debug, Clone)]
+pub struct Tightening {
+    pub limit: Limit,
+    /// Such as `retention falls from 7d to 1d`.
+    pub cause: String,
+    /// The change does not state this limit. It comes from a default, or comes into force with the cleanup policy.
+    pub is_side_effect: bool,
+}
+
+/// Which records go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Limit {
+    Age(Duration),
+    Size(u64),
+    /// Those that a later record with the same key replaces, and tombstones.
+    Superseded,
+    /// Those that have no key, which compaction cannot keep.
+    Keyless,
+}
 
 impl Settings {
-    /// Each way in which these settings would delete records that `before` keeps, in words.
-    pub fn losses_since(&self, before: &Self) -> Vec<String> {
-        let mut losses = Vec::new();
-        losses.extend(fall("retention", before.retention(), self.retention(), format_duration));
-        losses.extend(fall("the size limit", before.retention_bytes(), self.retention_bytes(), format_round_size));
+    /// Each way in which these settings, which `change` makes of `before`, would delete records that `before` keeps.
+    pub fn tightenings(&self, before: &Self, change: &TopicChange) -> Vec<Tightening> {
+        let is = |setting: &Setting, name: &String| setting.name.eq_ignore_ascii_case(name.trim());
+        let sets = |setting: &Setting| change.set.keys().any(|name| is(setting, name));
+        let mut found = Vec::new();
+        let mut add =
+            |limit, cause, is_stated: bool| found.push(Tightening { limit, cause, is_side_effect: !is_stated });
+
+        let cause = fall("retention", before.retention(), self.retention(), format_duration);
+        if let Some((age, cause)) = self.retention().zip(cause) {
+            add(Limit::Age(age), cause, sets(&RETENTION_MS));
+        }
+        let cause = fall("the size limit", before.retention_bytes(), self.retention_bytes(), format_round_size);
+        if let Some((bytes, cause)) = self.retention_bytes().zip(cause) {
+            add(Limit::Size(bytes), cause, sets(&RETENTION_BYTES));
+        }
         match (before.compaction(), self.compaction()) {
-            (None, Some(_)) => losses.push("compaction keeps only the last record for each key".to_owned()),
+            (None, Some(_)) => {
+                let cause = "compaction keeps only the last record for each key".to_owned();
+                add(Limit::Superseded, cause, sets(&CLEANUP_POLICY));
+                add(Limit::Keyless, "compaction drops records that have no key".to_owned(), false);
+            }
             (Some(old), Some(new)) => {
                 let show = |millis: i64| format_duration(Duration::from_millis(millis.unsigned_abs()));
-                losses.extend(fall("the compaction lag", Some(old.min_lag_ms), Some(new.min_lag_ms), show));
-                let lives = [old, new].map(|compaction| Some(compaction.delete_retention_ms));
-                losses.extend(fall("the life of a tombstone", lives[0], lives[1], show));
+                for (what, setting, old, new) in [
+                    ("the compaction lag", &MIN_COMPACTION_LAG_MS, old.min_lag_ms, new.min_lag_ms),
+                    ("the life of a tombstone", &DELETE_RETENTION_MS, old.delete_retention_ms, new.delete_retention_ms),
+                ] {
+                    // These only delay what compaction was asked to do, so resetting one by name is as good as a value.
+                    if let Some(cause) = fall(what, Some(old), Some(new), show) {
+                        let is_reset = change.reset.iter().any(|name| is(setting, name));
+                        add(Limit::Superseded, cause, sets(setting) || is_reset);
+                    }
+                }
             }
             (_, None) => {}
         }
-        losses
+        found
     }
 }
 
@@ -32,33 +80,44 @@ fn fall<T: Ord + Copy>(what: &str, old: Option<T>, new: Option<T>, show: impl Fn
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn settings(pairs: &str) -> Settings {
+    fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
+        text.split(' ').filter_map(|pair| pair.split_once('='))
+    }
+
+    pub fn settings(text: &str) -> Settings {
         let mut settings = Settings::default();
-        for (name, value) in pairs.split(' ').filter_map(|pair| pair.split_once('=')) {
-            settings.set(name, value).unwrap();
-        }
+        pairs(text).for_each(|(name, value)| settings.set(name, value).unwrap());
         settings
     }
 
     #[test]
-    fn only_a_tighter_limit_is_a_loss() {
-        for (before, after, losses) in [
+    fn only_a_tighter_limit_is_a_loss_and_one_that_is_not_stated_is_a_side_effect() {
+        for (before, after, expected) in [
             ("", "retention.ms=8d max.message.bytes=1", ""),
             ("retention.bytes=5", "retention.ms=-1", ""),
-            ("retention.ms=-1", "", "retention falls from unlimited to 7d"),
-            ("", "retention.bytes=1GB", "the size limit falls from unlimited to 1 GB"),
-            ("", "cleanup.policy=compact retention.ms=1", "compaction keeps only the last record for each key"),
-            ("cleanup.policy=compact", "cleanup.policy=compact,delete", "retention falls from unlimited to 7d"),
+            ("retention.ms=-1", "", "!retention falls from unlimited to 7d"),
+            ("", "Retention.Bytes=1GB", "the size limit falls from unlimited to 1 GB"),
+            (
+                "",
+                "cleanup.policy=compact retention.ms=1",
+                "compaction keeps only the last record for each key; !compaction drops records that have no key",
+            ),
+            ("cleanup.policy=compact", "cleanup.policy=compact,delete", "!retention falls from unlimited to 7d"),
+            ("cleanup.policy=compact", "retention.ms=7d", "retention falls from unlimited to 7d"),
             (
                 "cleanup.policy=compact min.compaction.lag.ms=1h",
                 "cleanup.policy=compact",
-                "the compaction lag falls from 1h to 0ms",
+                "!the compaction lag falls from 1h to 0ms",
             ),
         ] {
-            assert_eq!(settings(after).losses_since(&settings(before)).join("; "), losses);
+            let set = pairs(after).map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            let change = TopicChange { reset_all: true, set, ..TopicChange::default() };
+            let show = |it: Tightening| format!("{}{}", if it.is_side_effect { "!" } else { "" }, it.cause);
+            let found = settings(after).tightenings(&settings(before), &change);
+            assert_eq!(Vec::from_iter(found.into_iter().map(show)).join("; "), expected);
         }
     }
 }

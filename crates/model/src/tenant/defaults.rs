@@ -12,9 +12,6 @@ use crate::{
     settings::RETENTION_BYTES,
 };
 
-/// What each partition keeps in a tenant with a quota, unless there is another default.
-const RETENTION_BYTES_UNDER_QUOTA: &str = "500 MiB";
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TopicDefaults {
     pub partitions: Option<u32>,
@@ -62,7 +59,7 @@ impl Metadata {
         defaults.settings.under_quota = tenant.is_some_and(|tenant| tenant.quota_bytes.is_some());
         if defaults.settings.under_quota && defaults.settings.size_bound().is_none() {
             let mut bounded = Settings::default();
-            bounded.set(RETENTION_BYTES.name, RETENTION_BYTES_UNDER_QUOTA).expect("it is a size");
+            bounded.set(RETENTION_BYTES.name, &Settings::DEFAULT_RESERVATION_BYTES.to_string()).expect("it is a size");
             defaults.settings.reset_to(RETENTION_BYTES.name, &bounded).expect("it is a setting");
         }
         defaults

@@ -97,6 +97,7 @@ const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Nodes/UpgradeCluster", ClusterAdmin, Works, "{}"),
     ("Nodes/DrainNodes", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/CancelDrain", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
+    ("Nodes/PreviewDeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/DeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/ListRecoveries", ClusterAdmin, Works, "{}"),
 ];

@@ -8,12 +8,13 @@ use flotilla_model::{
     access::{self, Grant, Resource, Right, UserName},
     limits::MAX_PLAN_STEPS,
     processor::ProcessorName,
+    settings::Tightening,
     tenant::Action,
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{TenantSummary, command_for};
-use crate::{NewModel, ProcessorStep, Session, blocking::off_thread};
+use crate::{Loss, NewModel, ProcessorStep, Session, blocking::off_thread, session::losses::Forecast};
 
 /// A long rehearsal takes a core for seconds, so a node runs one at a time.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -42,6 +43,9 @@ pub enum TopicStep {
 pub struct Effect {
     pub before: Option<Outline>,
     pub after: Option<Outline>,
+    /// The records that the step would delete.
+    pub losses: Vec<Loss>,
+    tightenings: Vec<Tightening>,
 }
 
 /// A topic without its partitions, which would be too large to keep for each of thousands of steps.
@@ -89,10 +93,10 @@ impl Session {
             Rehearsal { outcomes, tenants: session.summaries(&copy) }
         });
         let mut rehearsal = rehearsing.await;
+        let deadline = Forecast::deadline();
         for outcome in &mut rehearsal.outcomes {
-            if let Ok(Effect { before: Some(before), after: Some(after) }) = outcome
-                && let Some(topic) = self.broker.controller.read(|controller, _| controller.topic_with_id(before.id))
-                && let Err(error) = self.check_holdings(&topic, &before.settings, &after.settings).await
+            if let Ok(effect) = outcome
+                && let Err(error) = self.consult_leaders(effect, deadline).await
             {
                 *outcome = Err(error);
             }
@@ -100,11 +104,29 @@ impl Session {
         Ok(rehearsal)
     }
 
+    /// Adds what the metadata cannot tell, because only the partitions' leaders know what they hold.
+    async fn consult_leaders(&self, effect: &mut Effect, deadline: Instant) -> Result<()> {
+        let Some(before) = &effect.before else { return Ok(()) };
+        let topic = self.broker.controller.read(|controller, _| controller.topic_with_id(before.id));
+        let Some(after) = &effect.after else {
+            effect.losses = vec![Forecast::of(self, topic.as_ref(), deadline).await.of_deletion()];
+            return Ok(());
+        };
+        if let Some(topic) = &topic {
+            self.check_holdings(topic, &before.settings, &after.settings).await?;
+        }
+        if !effect.tightenings.is_empty() {
+            let forecast = Forecast::of(self, topic.as_ref(), deadline).await;
+            effect.losses = forecast.of_change(std::mem::take(&mut effect.tightenings)).await;
+        }
+        Ok(())
+    }
+
     fn try_step(&self, copy: &mut Metadata, step: Step) -> Result<Effect> {
         match step {
             Step::Tenant(action) => {
                 self.authorize_action(&action)?;
-                copy.apply(command_for(action)).map(|()| Effect::default())
+                copy.apply(command_for(action.normalized()?)).map(|()| Effect::default())
             }
             Step::Grant(grants) => {
                 self.require_ownership(&grants)?;
@@ -122,8 +144,12 @@ impl Session {
                 let name = self.parse(&name)?;
                 self.require(Right::Admin, Resource::Topic(&name))?;
                 let before = copy.topics.get(&name).map(Outline::of);
+                let change = if let TopicStep::Alter(change) = &step { change.clone() } else { TopicChange::default() };
                 self.try_on_topic(copy, &name, step)?;
-                Ok(Effect { before, after: copy.topics.get(&name).map(Outline::of) })
+                let after = copy.topics.get(&name).map(Outline::of);
+                let both = before.as_ref().zip(after.as_ref());
+                let tightenings = both.map(|(before, after)| after.settings.tightenings(&before.settings, &change));
+                Ok(Effect { before, after, losses: Vec::new(), tightenings: tightenings.unwrap_or_default() })
             }
         }
     }
@@ -133,11 +159,11 @@ impl Session {
         let entropy = Entropy { topic: TopicId::from_random(rand::random()), first_log: rand::random(), live };
         let topic = match step {
             TopicStep::Create(spec) => {
-                self.affordable(copy.created(name.clone(), spec, &entropy)?, &Default::default())?
+                self.affordable(copy.created(name.clone(), spec.normalized()?, &entropy)?, &Default::default())?
             }
             TopicStep::Alter(change) => {
                 let before = copy.topic(name)?;
-                self.affordable(copy.altered(Topic::clone(before), change, &entropy)?, &before.settings)?
+                self.affordable(copy.altered(Topic::clone(before), change.normalized()?, &entropy)?, &before.settings)?
             }
             TopicStep::Shrink(partitions) => return shrink(copy, name, partitions, entropy.topic),
             TopicStep::SetModel(model) => {

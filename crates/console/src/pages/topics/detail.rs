@@ -21,11 +21,15 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
     let numbers = Vec::from_iter(0..topic.partitions.len());
     let (shown, pager) = paged(&numbers, &params, "/topics/show");
     let limit = topic.settings.size_bound().map(|bytes| format!("or {} a partition", format_round_size(bytes)));
+    let full_at = topic.settings.full_at_bytes().map(format_round_size);
+    let limit = full_at.map(|size| format!("a partition refuses writes at {size}")).or(limit);
+    let default_limits = topic.settings.default_limits_note().filter(|_| params.text("done") == "created");
     let min_in_sync = topic.settings.min_in_sync(topic.replication_factor);
     let refusals = if topic.models.current().is_some() { viewer.refusals(&topic).await } else { Vec::new() };
     let body = html! {
         (masthead(&viewer, &topic, "/topics/show"))
         (notice(&params, &[("created", "The topic has been created."), ("saved", "The changes have been saved.")]))
+        @if let Some(note) = default_limits { p.banner.warn role="status" { "Note: " (note) "." } }
         div #topic data-live {
             @if topic.is_read_only() { p.banner.warn { "This topic holds the partitions that a shrink has retired. It is read-only." } }
             dl.stats {

@@ -1,6 +1,7 @@
 //! Creating, changing and deleting a topic. A form that is refused comes back as it was sent, with the reason.
 
 use axum::response::Redirect;
+use flotilla_broker::{Consent, Loss};
 use flotilla_model::{
     Error, ErrorKind, Topic,
     access::{Resource, Right},
@@ -10,7 +11,7 @@ use maud::html;
 use super::{masthead, settings, url};
 use crate::{
     params::{Form, Params},
-    view::{form::refusal, heading},
+    view::{count, form::refusal, heading},
     viewer::{Answer, Page, Viewer, done},
 };
 
@@ -48,25 +49,30 @@ pub async fn alter(viewer: Viewer, params: Params, Form(form): Form) -> Answer<R
     let topic = viewer.identified_topic(params.text("topic"), Some(form.text("id").parse()?)).await?;
     let refused = |error| editing_form(&viewer, &topic, &form, Some(&error), &[]);
     let change = settings::change(&form).map_err(refused)?;
-    let changed = viewer.preview_change(topic.name.full(), change.clone()).await.map_err(refused)?;
-    let losses = changed.settings.losses_since(&topic.settings);
-    // The consent is to these very losses, so it does not carry over to a value that is then edited again.
-    if !losses.is_empty() && form.text("consent") != losses.join("; ") {
+    let losses = viewer.preview_change(topic.name.full(), change.clone()).await.map_err(refused)?;
+    if !losses.is_empty() && form.text("consent") != causes(&losses) {
         return Err(editing_form(&viewer, &topic, &form, None, &losses));
     }
-    viewer.alter_topic(topic.name.full(), change).await.map_err(refused)?;
+    let consent = if losses.is_empty() { Consent::Withheld } else { Consent::Given };
+    viewer.alter_topic(topic.name.full(), change, consent).await.map_err(refused)?;
     Ok(done(&url("/topics/show", &topic), "saved"))
 }
 
-fn editing_form(viewer: &Viewer, topic: &Topic, form: &Params, error: Option<&Error>, losses: &[String]) -> Page {
+/// Consent is to these very losses, so it does not carry over to a value that is then edited again.
+fn causes(losses: &[Loss]) -> String {
+    Vec::from_iter(losses.iter().map(|loss| loss.cause.as_str())).join("; ")
+}
+
+fn editing_form(viewer: &Viewer, topic: &Topic, form: &Params, error: Option<&Error>, losses: &[Loss]) -> Page {
     let body = html! {
         (masthead(viewer, topic, "/topics/edit"))
         form.card.form method="post" {
             (refusal(error))
             @if !losses.is_empty() {
                 div.banner.warn role="alert" {
-                    strong { "Nothing is saved yet. This can delete records: " } (losses.join("; ")) "."
-                    label.check { input type="checkbox" name="consent" value=(losses.join("; ")); "Delete what no longer fits" }
+                    strong { "Nothing is saved yet. This can delete records:" }
+                    ul { @for loss in losses { li { (loss) } } }
+                    label.check { input type="checkbox" name="consent" value=(causes(losses)); "Delete what no longer fits" }
                 }
             }
             input type="hidden" name="id" value=(topic.id);
@@ -79,13 +85,13 @@ fn editing_form(viewer: &Viewer, topic: &Topic, form: &Params, error: Option<&Er
 
 pub async fn confirm(viewer: Viewer, params: Params) -> Answer {
     let topic = viewer.topic(params.text("topic")).await?;
-    viewer.require(Right::Admin, Resource::Topic(&topic.name))?;
-    Ok(deletion_form(&viewer, &topic, &Params::default(), None))
+    let loss = viewer.preview_deletion(&topic).await?;
+    Ok(deletion_form(&viewer, &topic, loss.records, &Params::default(), None))
 }
 
 pub async fn delete(viewer: Viewer, params: Params, Form(form): Form) -> Answer<Redirect> {
     let topic = viewer.identified_topic(params.text("topic"), Some(form.text("id").parse()?)).await?;
-    let refused = |error| deletion_form(&viewer, &topic, &form, Some(&error));
+    let refused = |error| deletion_form(&viewer, &topic, None, &form, Some(&error));
     if ![topic.name.last_part(), topic.name.full()].contains(&form.text("confirmation")) {
         return Err(refused(ErrorKind::InvalidRequest.with("that is not the topic's name, so nothing was deleted")));
     }
@@ -93,13 +99,14 @@ pub async fn delete(viewer: Viewer, params: Params, Form(form): Form) -> Answer<
     Ok(done("/topics", "deleted"))
 }
 
-fn deletion_form(viewer: &Viewer, topic: &Topic, form: &Params, error: Option<&Error>) -> Page {
+fn deletion_form(viewer: &Viewer, topic: &Topic, records: Option<u64>, form: &Params, error: Option<&Error>) -> Page {
+    let records = records.map_or("all of its records".to_owned(), |it| format!("its {}", count(it as usize, "record")));
     let label = format!("Type {} to confirm", topic.name.last_part());
     let body = html! {
         (masthead(viewer, topic, "/topics/delete"))
         form.card.form method="post" {
             (refusal(error))
-            p { "This deletes " code { (topic.name.full()) } " with all of its records, on every node. It cannot be undone." }
+            p { "This deletes " code { (topic.name.full()) } " with " (records) ", on every node. It cannot be undone." }
             input type="hidden" name="id" value=(topic.id);
             (form.field("confirmation", &label).required().input())
             div.actions { button #submit.danger { "Delete the topic" } a.button href=(url("/topics/show", topic)) { "Cancel" } }

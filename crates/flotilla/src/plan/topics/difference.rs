@@ -5,7 +5,7 @@ use std::iter;
 use flotilla_client::Client;
 use flotilla_model::{
     TopicName,
-    settings::{RETENTION_BYTES, Setting},
+    settings::{RETENTION_BYTES, RETENTION_MS, Setting},
 };
 use flotilla_proto::v1::{
     self, AlterTopicRequest, CreateTopicRequest, DeleteTopicRequest, SettingSource, ShrinkTopicRequest, Step,
@@ -14,7 +14,7 @@ use flotilla_proto::v1::{
 
 use super::{Topic, outline_of};
 use crate::{
-    output::{count, in_quotes},
+    output::in_quotes,
     plan::{
         change::{Change, Stage, Verb},
         document::Place,
@@ -41,9 +41,9 @@ impl Difference {
         };
         match (&self.present, self.is_excluded) {
             (None, true) => Vec::new(),
-            (Some(present), true) => {
+            (Some(_), true) => {
                 let step = Action::DeleteTopic(DeleteTopicRequest { name: name.to_owned() });
-                vec![change(Stage::Deletions, Verb::Delete, step, vec![contents(present)])]
+                vec![change(Stage::Deletions, Verb::Delete, step, Vec::new())]
             }
             (None, false) => {
                 let mut details = values::in_words(&self.wanted.values);
@@ -129,6 +129,8 @@ impl Difference {
             set: values.settings,
             description: description.filter(|new| *new != present.description),
             assignment: Vec::new(),
+            // `apply` gets this far only with consent to every loss that the rehearsal has found.
+            accept_loss: true,
         }
     }
 }
@@ -143,9 +145,18 @@ fn in_words(request: &AlterTopicRequest, present: &v1::Topic) -> Vec<String> {
         request.replication_factor.map(|new| format!("replication-factor: {} -> {new}", present.replication_factor)),
     );
     let old = |name: &str| value_of(present, name).map(|old| Setting::show(name, &old.value)).unwrap_or_default();
+    let has_default_size = value_of(present, RETENTION_BYTES.name).is_some_and(|it| !it.overridden && it.value != "-1");
     for (name, new) in &request.set {
         // Another node's options may differ from those of the node that answered.
-        if value_of(present, name).is_none_or(|old| old.value != *new || old.source() == SettingSource::Node) {
+        let is_kept = |old: &v1::Setting| match old.source() {
+            SettingSource::Topic => true,
+            SettingSource::Node => false,
+            // Whether a size trims or refuses writes depends on which of the two limits the topic states itself.
+            SettingSource::Default => {
+                !has_default_size || ![RETENTION_MS.name, RETENTION_BYTES.name].contains(&&**name)
+            }
+        };
+        if value_of(present, name).is_none_or(|old| old.value != *new || !is_kept(old)) {
             let (old_text, new_text) = (old(name), Setting::show(name, new));
             let exact = if old_text == new_text { format!(" ({new})") } else { String::new() };
             lines.push(format!("{name}: {old_text} -> {new_text}{exact}"));
@@ -163,12 +174,4 @@ fn in_words(request: &AlterTopicRequest, present: &v1::Topic) -> Vec<String> {
 
 fn value_of<'a>(topic: &'a v1::Topic, name: &str) -> Option<&'a v1::Setting> {
     topic.settings.iter().find(|setting| setting.name == name)
-}
-
-fn contents(topic: &v1::Topic) -> String {
-    let records = topic.partitions.iter().map(|partition| partition.extent.map(|it| it.end_offset - it.start_offset));
-    format!(
-        "with its {}",
-        records.sum::<Option<u64>>().map_or("records".to_owned(), |records| count(records, "record"))
-    )
 }

@@ -22,6 +22,8 @@ pub struct Salvage {
     pub lost: BTreeSet<NodeId>,
     /// This node's own log shows that it had missed changes to the metadata.
     pub metadata_is_behind: bool,
+    /// The folder was made by copying one, so the node may have held more since.
+    pub is_copy: bool,
     /// How many of the logs that hold consumer groups have no replica left.
     pub lost_coordinators: usize,
     pub partitions: Vec<SalvagedPartition>,
@@ -91,7 +93,8 @@ impl Salvage {
         let is_gone = |log: &&Log| log.holders().all(|replica| lost.contains(&replica.node));
         let lost_coordinators = metadata.coordinators.iter().filter(is_gone).count();
         let (cluster, metadata_is_behind) = (metadata.cluster, !controller.survivor.in_sync);
-        Ok(Self { folder, metadata, cluster, node, lost, metadata_is_behind, lost_coordinators, partitions })
+        let is_copy = folder.is_copy();
+        Ok(Self { folder, metadata, cluster, node, lost, metadata_is_behind, is_copy, lost_coordinators, partitions })
     }
 
     /// This node too.

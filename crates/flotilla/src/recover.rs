@@ -108,6 +108,9 @@ impl fmt::Display for Report<'_> {
         if *metadata_is_behind {
             writeln!(f, "This node is known to have missed changes to topics, settings or users.")?;
         }
+        if self.0.is_copy {
+            writeln!(f, "This folder is a copy. It lacks whatever node {node} stored after the copy was made.")?;
+        }
         if survivors.len() > 1 {
             writeln!(
                 f,

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ErrorKind, Log, LogId, Metadata, Node, NodeId, Result, Shape, ShrinkStep, Topic, TopicId, TopicName,
+    ErrorKind, FeatureLevel, Log, LogId, Metadata, Node, NodeId, Result, Shape, ShrinkStep, Topic, TopicId, TopicName,
     limits::{MAX_DESCRIPTION_BYTES, MAX_PARTITIONS, MAX_TOPICS},
     placement::Placer,
 };
@@ -115,6 +115,8 @@ impl Metadata {
                 self.condemned.retain(|_, logs| !logs.is_empty());
             }
         }
+        // A node may have joined, or a quota may have gained room for a topic that it held back.
+        self.raise_default_factor();
         Ok(())
     }
 
@@ -138,6 +140,7 @@ impl Metadata {
             return Err(ErrorKind::Shrinking.with(format!("the name {name} is kept for a shrink that is running")));
         }
         self.check_room_for_topic()?;
+        let follows_default_factor = self.level >= FeatureLevel::V2 && self.takes_default_factor(&name, &spec);
         let (spec, settings) = self.admit(&name, spec)?;
         let replication_factor = (spec.replication_factor.map(|factor| factor as usize))
             .or(spec.assignment.first().map(Vec::len))
@@ -148,6 +151,7 @@ impl Metadata {
             name,
             description: String::new(),
             replication_factor,
+            follows_default_factor,
             settings,
             partitions: Vec::new(),
             shape: Shape::default(),
@@ -169,6 +173,7 @@ impl Metadata {
             self.check_replication_factor(factor as usize)?;
             topic.replication_factor = factor as usize;
         }
+        topic.follows_default_factor &= change.replication_factor.is_none();
         self.reset_settings(&mut topic, change.reset_all, &change.reset)?;
         change.set.iter().try_for_each(|(name, value)| topic.settings.set(name, value))?;
         topic.settings.check(topic.replication_factor)?;

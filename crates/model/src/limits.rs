@@ -33,8 +33,10 @@ pub const MAX_FETCH_WAIT_MS: u64 = 30_000;
 /// The answers of one protocol that a node holds because their clients have not read them.
 pub const MAX_UNREAD_BYTES: usize = 256 * MIB;
 
-/// The idempotent producers that a partition remembers. Beyond this it forgets the one that has been silent longest.
-pub const MAX_PRODUCERS_PER_PARTITION: u32 = 10_000;
+/// The idempotent producers that a partition remembers. Beyond this, new ones wait for room.
+pub const MAX_PRODUCERS_PER_PARTITION: usize = 100_000;
+/// No producer is forgotten before it has been silent for this long. Kafka's clients stop retrying within a third of it.
+pub const PRODUCER_RETRY_WINDOW_MS: u32 = 15 * 60 * 1000;
 /// A producer that has been silent for this long is forgotten when the next new one arrives.
 pub const PRODUCER_LIFETIME_MS: u32 = 24 * 3600 * 1000;
 /// The batches of each producer whose retries are recognized, and so how many it may have in flight to a partition.

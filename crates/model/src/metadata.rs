@@ -13,7 +13,7 @@ use crate::{
     access::Access,
     data_model::Models,
     limits::COORDINATORS,
-    nodes::{CONTROLLER_VOTERS, Doubt, Former, Recovery},
+    nodes::{CONTROLLER_VOTERS, Doubt, FULL_DEFAULT_FACTOR, Former, Recovery},
     placement::Placer,
     processor::{Processor, ProcessorName},
     tenant::Tenants,
@@ -25,6 +25,7 @@ pub struct Metadata {
     /// The level whose rules apply to the next command. The controller's log raises it, and no command does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub level: FeatureLevel,
+    /// What a topic gets if nobody names a number. It rises as nodes join, and never falls.
     pub default_replication_factor: usize,
     pub nodes: BTreeMap<NodeId, Node>,
     /// Data folders that were replaced, lost or drained. A node that comes back with one is refused.
@@ -68,6 +69,9 @@ pub struct Topic {
     pub name: TopicName,
     pub description: String,
     pub replication_factor: usize,
+    /// Nobody has named its replication factor, so that rises with the cluster's default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows_default_factor: bool,
     pub settings: Settings,
     /// The log that serves as each partition.
     pub partitions: Vec<Log>,
@@ -117,7 +121,7 @@ impl Metadata {
         let mut metadata = Self {
             cluster,
             level: FeatureLevel::default(),
-            default_replication_factor: founders.len().min(3),
+            default_replication_factor: founders.len().min(FULL_DEFAULT_FACTOR),
             nodes: founders.iter().map(node).collect(),
             former: BTreeMap::new(),
             draining: BTreeSet::new(),
@@ -138,6 +142,14 @@ impl Metadata {
         let logs = (1..=COORDINATORS as u64).map(|id| metadata.new_log(LogId(id), &placer.place(replicas))).collect();
         metadata.coordinators = logs;
         metadata
+    }
+
+    /// Goes over to the rules of a level, and makes the changes that they need.
+    pub fn raise_level(&mut self, level: FeatureLevel) {
+        if std::mem::replace(&mut self.level, level) < FeatureLevel::V2 {
+            self.infer_followers_of_default();
+        }
+        self.raise_default_factor();
     }
 
     pub fn topic(&self, name: &TopicName) -> Result<&Arc<Topic>> {

@@ -4,6 +4,7 @@
 //! are kept until the leader reports that the move is [settled](Change::Settle).
 
 mod balance;
+mod default_factor;
 mod recovery;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     balance::Conditions,
+    default_factor::FULL_DEFAULT_FACTOR,
     recovery::{Doubt, Prospect, Recovery, Rescue, Survivor},
 };
 use crate::{ErrorKind, Incarnation, Log, LogId, Metadata, Node, NodeId, ReplicaId, Result};

@@ -205,6 +205,7 @@ impl Metadata {
             name: name.clone(),
             description: format!("Retired from {}, where partition 0 was {}", topic.name, removed.start),
             replication_factor: topic.replication_factor,
+            follows_default_factor: topic.follows_default_factor,
             settings: topic.settings.clone(),
             models: topic.models.clone(),
             partitions: topic.partitions.split_off(removed.start as usize),

@@ -83,7 +83,7 @@ pub async fn find_cluster(
 /// Meets every node that can be reached, so that a node that no longer belongs learns it before it serves anything.
 pub async fn call_the_roll(lineage: &Lineage, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) {
     let others = lineage.addresses().into_iter().chain(listed.clone()).filter(|(node, _)| *node != lineage.node());
-    for hello in greet_all(others.collect(), tls).await {
+    for hello in greet_all(others.collect(), tls).await.into_iter().filter_map(|greeting| greeting.hello) {
         // One that cannot be worked with is reported when it is dialed.
         let _ = lineage.meet(&hello);
     }
@@ -106,8 +106,8 @@ pub async fn begin_generation(
         let has_left = ours.roll.as_ref().is_some_and(|roll| roll.former.contains_key(&theirs.incarnation));
         theirs.cluster == ours.cluster && !has_left && others.contains_key(&NodeId(theirs.node))
     };
-    survivors
-        .extend(greet_all(others.clone(), tls).await.into_iter().filter(belongs).map(|it| (it.node, it.incarnation)));
+    let answers = greet_all(others.clone(), tls).await.into_iter().filter_map(|greeting| greeting.hello);
+    survivors.extend(answers.filter(belongs).map(|it| (it.node, it.incarnation)));
     let begin = |identity: &mut Identity| {
         let roll = identity.roll.get_or_insert_default();
         (roll.generation, roll.base) = (roll.generation.max(base) + 1, base);
@@ -118,9 +118,9 @@ pub async fn begin_generation(
 }
 
 /// What those that answer soon say of themselves.
-pub async fn greet_all(nodes: BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) -> Vec<Hello> {
+pub async fn greet_all(nodes: BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) -> Vec<Greeting> {
     let answers = join_all(nodes.values().map(|address| time::timeout(timing::ROLL_CALL, greet(address, tls)))).await;
-    answers.into_iter().filter_map(|answer| answer.ok()?.ok()?.hello).collect()
+    answers.into_iter().filter_map(|answer| answer.ok()?.ok()).collect()
 }
 
 async fn greet(address: &Address, tls: Option<&NodeTls>) -> Result<Greeting, Unreachable> {
@@ -173,7 +173,7 @@ mod tests {
     fn answer(node: u32, listed: &[u32], cluster: Option<u128>) -> Answer {
         let hello = Some(peers::hello(NodeId(node), Incarnation(0), None, None));
         let founding = cluster.map(|id| wire::Founding { cluster: ClusterId(id).into(), ..Default::default() });
-        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding }))
+        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding, members: Vec::new() }))
     }
 
     fn empty(node: u32) -> Answer {

@@ -5,12 +5,15 @@
 //! - **Idle groups are silent.** Nodes ping each other and tell each other which groups they lead. A group holds an
 //!   election only when no reachable node claims it.
 //! - **A replica id is never reused**, so a node that lost its disk cannot vote on what it forgot.
+//! - **A copy of a data folder takes no part** until it has met every peer, any of which may know it to be out of date.
+//! - **A leader sends nothing to a replica that holds another history**, so such a replica is never in sync.
 //! - **Proposals to one group take effect in the order in which they were made.**
 //! - **A node stores nothing of a feature level that its data folder does not name**, and each log records where a
 //!   level's rules begin.
 //!
 //! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries opaque calls to its peers.
 
+mod copies;
 mod elections;
 mod error;
 mod founding;

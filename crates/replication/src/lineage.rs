@@ -6,6 +6,7 @@
 //! - **The controller was restored without it.** That starts a new *generation*, which names its survivors.
 //! - **It is an older copy of itself.** Each answer to a peer says how many writes the node has made durable, and the
 //!   peer keeps the highest as a *mark*. A node that starts with fewer writes than a mark has gone back in time.
+//!   Any one peer may be the only witness, which is why a known [copy](crate::copies) waits for them all.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,7 +26,7 @@ use crate::{
     Error, Result,
     level::FolderLevel,
     peers::{self, handshake},
-    wire::{self, Hello, Identity, Mark, Roll},
+    wire::{self, Hello, Identity, Mark, Member, Roll},
 };
 
 /// Why this node may not go on with its data folder.
@@ -88,6 +89,11 @@ impl Lineage {
         Incarnation(self.constant.incarnation)
     }
 
+    /// Random, and new each time that the node starts.
+    pub fn run(&self) -> u64 {
+        self.constant.run
+    }
+
     pub fn founding(&self) -> Option<wire::Founding> {
         self.identity.lock().founding.clone()
     }
@@ -104,6 +110,26 @@ impl Lineage {
     pub fn addresses(&self) -> BTreeMap<NodeId, Address> {
         let addresses = &self.identity.lock().addresses;
         addresses.iter().filter_map(|(node, address)| Some((NodeId(*node), address.parse().ok()?))).collect()
+    }
+
+    /// The nodes of the metadata, as far as this folder has recorded them.
+    pub fn members(&self) -> Vec<Member> {
+        let Identity { members, addresses, founding, roll, .. } = &*self.identity.lock();
+        if !members.is_empty() {
+            return members.clone();
+        }
+        if !addresses.is_empty() {
+            let generation = roll.as_ref().map_or(0, |roll| roll.generation);
+            let member = |(&node, address): (&u32, &String)| Member {
+                node,
+                incarnation: None,
+                address: address.clone(),
+                generation,
+            };
+            return addresses.iter().map(member).collect();
+        }
+        let founders = founding.iter().flat_map(|founding| &founding.founders);
+        founders.map(|it| Member { node: it.node, incarnation: Some(it.incarnation), ..Member::default() }).collect()
     }
 
     pub fn hello(&self) -> Hello {
@@ -154,6 +180,13 @@ impl Lineage {
             }
             let addresses = metadata.nodes.iter().filter_map(|(id, it)| Some((id.0, it.peer_address.as_ref()?)));
             identity.addresses = addresses.map(|(id, address)| (id, address.to_string())).collect();
+            let member = |(id, node): (&NodeId, &flotilla_model::Node)| Member {
+                node: id.0,
+                incarnation: Some(node.incarnation.0),
+                address: node.peer_address.as_ref().map(Address::to_string).unwrap_or_default(),
+                generation: metadata.generation,
+            };
+            identity.members = metadata.nodes.iter().map(member).collect();
         };
         let present = self.identity.lock().clone();
         let mut updated = present.clone();

@@ -26,8 +26,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Expulsion, Founding, Generation, Group, Leader, Result, StateMachine, Undecodable, Unreachable, elections,
-    founding,
+    Error, Expulsion, Founding, Generation, Group, Leader, Result, StateMachine, Undecodable, Unreachable, copies,
+    elections, founding,
     group::Core,
     lineage::Lineage,
     machine,
@@ -68,8 +68,8 @@ pub struct NewGroup<M> {
 
 impl<M: StateMachine> NewGroup<M> {
     pub(crate) fn into_log(self) -> NewLog {
-        let roster =
-            Roster { in_sync: self.founders.iter().copied().collect(), placement: Placement::first(self.founders) };
+        let in_sync = self.founders.iter().copied().collect();
+        let roster = Roster { in_sync, placement: Placement::first(self.founders), leader_run: 0 };
         let initial =
             Checkpoint { roster: Some(roster.to_wire()), machine: self.machine.save(), ..Checkpoint::default() };
         let creation = Creation { replica: Some(self.replica.to_wire()), initial: Some(initial), kind: M::KIND.into() };
@@ -90,7 +90,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// On an empty data folder, this waits until the node has founded or found its cluster.
+    /// On an empty data folder, this waits until the node has founded or found its cluster. On a copy of a folder,
+    /// it waits until the node has met every peer.
     pub async fn start(storage: Arc<Storage>, config: Config) -> Result<Arc<Self>> {
         let (listener, address) = config.listener.unzip();
         let lineage = Arc::new(Lineage::open(storage.clone(), config.node, address.as_ref()).await?);
@@ -112,6 +113,10 @@ impl Node {
         }
         let founding = Founding::from_field(lineage.founding());
         lineage.level.raise(founding.level).await?;
+        if storage.is_copy() {
+            copies::meet_every_peer(&lineage, &config.peers, config.tls.as_ref()).await?;
+        }
+        on_disk(&storage, Storage::outdate_copies).await?;
         founding::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
         if let Some(expulsion) = lineage.expulsion.get() {
             return Err(Error::Expelled(*expulsion));
@@ -129,6 +134,7 @@ impl Node {
         if self.calls.set(calls).is_ok() && self.server.node.set(Arc::downgrade(self)).is_ok() {
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(elections::run(self.clone())));
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_tidy()));
+            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_marks()));
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().watch_space()));
         }
     }
@@ -268,6 +274,7 @@ impl Node {
         let groups = std::mem::take(&mut *self.groups.write());
         join_all(groups.values().map(|group| group.stop())).await;
         join_all(groups.values().filter_map(|group| group.replica.checkpoint())).await;
+        self.outdate_copies().await;
     }
 
     pub(crate) fn groups(&self) -> Vec<Arc<Core>> {
@@ -306,11 +313,32 @@ impl Node {
     }
 
     async fn keep_tidy(self: Arc<Self>) {
+        let mut writes = self.storage.awaited_writes();
         loop {
             time::sleep(timing::CHECKPOINT_INTERVAL).await;
-            self.peers.lineage.save_marks();
+            if std::mem::replace(&mut writes, self.storage.awaited_writes()) != writes {
+                self.outdate_copies().await;
+            }
             // Waiting for them keeps checkpoints from piling up behind a slow disk.
             join_all(self.groups().iter().filter_map(|group| group.tidy())).await;
+        }
+    }
+
+    async fn outdate_copies(&self) {
+        if let Err(error) = on_disk(&self.storage, Storage::outdate_copies).await {
+            tracing::warn!(%error, "a copy that is restored over the data folder may not be known for one");
+        }
+    }
+
+    /// While a peer is away, this node may be the only one that sees another's writes, so it saves its marks at once.
+    async fn keep_marks(self: Arc<Self>) {
+        let mut reachable = self.peers.reachable.subscribe();
+        loop {
+            self.peers.lineage.save_marks();
+            let present = reachable.borrow_and_update().clone();
+            let is_whole = self.peers.lineage.addresses().keys().all(|node| present.0.contains_key(node));
+            let pause = if is_whole { timing::CHECKPOINT_INTERVAL } else { timing::MARK_INTERVAL };
+            let _ = time::timeout(pause, reachable.changed()).await;
         }
     }
 

@@ -33,6 +33,10 @@ impl Offline {
         Incarnation(self.identity.incarnation)
     }
 
+    pub fn is_copy(&self) -> bool {
+        self.storage.is_copy()
+    }
+
     /// Every replica that runs this kind of machine. Nothing is written.
     pub async fn inspect<M: StateMachine>(&self) -> Result<Vec<Inspection<M>>> {
         let mut inspections = Vec::new();
@@ -47,8 +51,8 @@ impl Offline {
     pub async fn running(metadata: &Metadata, nodes: &BTreeSet<NodeId>, tls: Option<&NodeTls>) -> Vec<NodeId> {
         let address = |node: &NodeId| Some((*node, metadata.nodes.get(node)?.peer_address.clone()?));
         let answers = founding::greet_all(nodes.iter().filter_map(address).collect(), tls).await;
-        let has_answered =
-            |node: &NodeId| answers.iter().any(|it| it.incarnation == metadata.nodes[node].incarnation.0);
+        let running: Vec<_> = answers.into_iter().filter_map(|it| Some(Incarnation(it.hello?.incarnation))).collect();
+        let has_answered = |node: &NodeId| running.contains(&metadata.nodes[node].incarnation);
         nodes.iter().copied().filter(has_answered).collect()
     }
 

@@ -61,6 +61,8 @@ impl fmt::Display for Data {
 pub struct Roster {
     pub placement: Placement,
     pub in_sync: BTreeSet<ReplicaId>,
+    /// The run of the node that proposed it, or 0. It tells apart two leaders that won the same term.
+    pub leader_run: u64,
 }
 
 /// What applying an entry gives its proposer.

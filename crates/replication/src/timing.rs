@@ -16,6 +16,10 @@ pub const CONNECT_TIMEOUT: Duration = ms(3000);
 pub const RECONNECT_DELAY: Duration = ms(250);
 /// How long a starting node waits for a silent peer's word on whether it still belongs.
 pub const ROLL_CALL: Duration = ms(1000);
+/// Between two saves of what a node has seen of its peers, while one of them is away.
+pub const MARK_INTERVAL: Duration = ms(20);
+/// Between two log lines of a node that waits because its data folder is a copy.
+pub const REMINDER_INTERVAL: Duration = ms(60_000);
 /// Between two looks at the disk's free space.
 pub const SPACE_INTERVAL: Duration = ms(100);
 

@@ -107,13 +107,14 @@ impl Wired for raft::Roster {
 
     fn to_wire(&self) -> Roster {
         let Placement { version, voters, learners } = &self.placement;
-        Roster { version: *version, voters: list(voters), learners: list(learners), in_sync: list(&self.in_sync) }
+        let (in_sync, leader_run) = (list(&self.in_sync), self.leader_run);
+        Roster { version: *version, voters: list(voters), learners: list(learners), in_sync, leader_run }
     }
 
     fn from_wire(wire: Roster) -> Self {
         let placement =
             Placement { version: wire.version, voters: collect(wire.voters), learners: collect(wire.learners) };
-        Self { placement, in_sync: collect(wire.in_sync) }
+        Self { placement, in_sync: collect(wire.in_sync), leader_run: wire.leader_run }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     folder::Folder,
     framing,
     handle::Handle,
+    origin::Origin,
     tally::Tally,
     tuning::{self, Overrides},
 };
@@ -33,6 +34,7 @@ pub struct Database {
     pub rocks: Rocks,
     pub tuning: Tuning,
     pub tally: Tally,
+    pub origin: Origin,
     family_options: Options,
     /// Locked only for a moment, like `in_force`.
     overrides: Mutex<Overrides>,
@@ -69,8 +71,9 @@ impl Database {
         if tally.at_opening == 0 && folder.level() > FeatureLevel::V1 {
             folder.reset_level()?;
         }
+        let origin = Origin::check(&folder, tally.at_opening == 0).map_err(|cause| folder.unusable(cause))?;
         let (overrides, in_force) = (Mutex::new(overrides), Mutex::new(in_force));
-        Ok(Arc::new(Self { rocks, tuning, tally, family_options, overrides, in_force, folder }))
+        Ok(Arc::new(Self { rocks, tuning, tally, origin, family_options, overrides, in_force, folder }))
     }
 
     pub fn metadata(self: &Arc<Self>) -> Result<Family> {

@@ -73,6 +73,10 @@ impl Folder {
         self.path.join("rocksdb")
     }
 
+    pub fn format_file(&self) -> PathBuf {
+        self.path.join(FORMAT)
+    }
+
     /// The text of a file in the folder, if there is one.
     pub fn read(&self, name: &str) -> Result<Option<String>> {
         match fs::read_to_string(self.path.join(name)) {

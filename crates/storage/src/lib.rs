@@ -8,6 +8,7 @@
 //! - **A failed write is final.** Nothing is written after it, and [`Storage::failed`] tells the node to stop.
 //! - **So is damage.** A folder that has lost anything that was fsynced does not open, and a read that finds damage
 //!   counts as a failed write.
+//! - **A copy of a folder says that it is one**, at every opening until it is adopted.
 
 mod archive;
 mod bulk;
@@ -22,6 +23,7 @@ mod handle;
 mod histogram;
 mod keys;
 mod log;
+mod origin;
 mod pacer;
 mod reclaim;
 mod space;

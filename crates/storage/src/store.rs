@@ -132,6 +132,22 @@ impl Storage {
         self.database.tally.awaited()
     }
 
+    /// Whether the folder was made by copying one. It may then lack writes that its node has promised to keep.
+    pub fn is_copy(&self) -> bool {
+        self.database.origin.is_copy()
+    }
+
+    /// Durably makes a copy the original. This blocks.
+    pub fn adopt_copy(&self) -> Result<()> {
+        self.database.origin.adopt().map_err(|cause| self.database.folder.unusable(cause))
+    }
+
+    /// Makes sure that a copy from before this call is known for one, even if it is restored over this folder's own
+    /// files. This blocks.
+    pub fn outdate_copies(&self) -> Result<()> {
+        self.database.origin.advance().map_err(|cause| self.database.folder.unusable(cause))
+    }
+
     pub fn space(&self) -> Option<Space> {
         Space::of(&self.database.folder.database(), self.tuning().disk_reserve_bytes)
     }

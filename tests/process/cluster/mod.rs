@@ -3,8 +3,10 @@
 mod acknowledgement;
 mod catch_up;
 mod cut_links;
+mod default_factor;
 mod failover;
 mod feature_level;
+mod many_producers;
 mod membership;
 mod partitions;
 mod resizing;

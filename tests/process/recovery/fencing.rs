@@ -1,13 +1,9 @@
 //! Nodes that come back with a data folder that the cluster has gone on without.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
 
-use super::{consume, lines, produce};
+use super::{consume, copy, lines, produce};
 use crate::harness::{Cluster, eventually, values};
-
-fn copy(from: &Path, to: &Path) {
-    assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
-}
 
 #[tokio::test]
 async fn a_lost_node_that_returns_is_fenced_and_keeps_its_data() {
@@ -61,7 +57,7 @@ async fn a_node_that_starts_from_an_older_copy_rebuilds_instead_of_voting() {
     cluster.any().append("events", "in the copy").await.unwrap();
     let backup = cluster.folder().join("backup");
     cluster.terminate(1).await;
-    copy(&cluster.data_dir(1), &backup);
+    copy(&cluster.data_dir(1), &backup).await;
     cluster.restart(1).await;
     cluster.wait_healthy().await;
     cluster.wait_settled("events").await;
@@ -70,7 +66,7 @@ async fn a_node_that_starts_from_an_older_copy_rebuilds_instead_of_voting() {
     // What node 2 has seen of node 1 must outlast a restart.
     cluster.terminate(2).await;
     cluster.wipe(1);
-    copy(&backup, &cluster.data_dir(1));
+    copy(&backup, &cluster.data_dir(1)).await;
 
     cluster.spawn(2);
     eventually("node 2 is up", async || cluster.grpc(2).cluster().await).await;

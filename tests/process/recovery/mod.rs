@@ -1,20 +1,26 @@
 //! Going on after nodes are lost for good.
 
+mod copies;
+mod divergence;
 mod emptied;
 mod fencing;
 mod offline;
 mod online;
 mod stale;
 
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
 use flotilla_proto::v1::DescribeGroupRequest;
 
-use crate::harness::{Cluster, eventually};
+use crate::harness::{Cli, Cluster, eventually};
 
 /// The numbers in a range, a line each.
 fn lines(numbers: Range<u32>) -> String {
     numbers.map(|number| format!("{number}\n")).collect()
+}
+
+async fn copy(from: &Path, to: &Path) {
+    Cli::new("cp").args(["--archive", "--no-target-directory"]).args([from, to]).run().await.success();
 }
 
 async fn produce(cluster: &Cluster, topic: &str, numbers: Range<u32>) {

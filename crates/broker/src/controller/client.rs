@@ -18,7 +18,8 @@ const MAX_COMMAND_BYTES: usize = 1 << 20;
 
 impl Broker {
     /// Commits a command, and waits until every reachable node has acted on it. Commands are safe to repeat.
-    pub(crate) async fn commit(&self, command: Command) -> Result<()> {
+    pub(crate) async fn commit(&self, mut command: Command) -> Result<()> {
+        self.metadata().name_default_factor(&mut command);
         let doubt = OnceLock::new();
         let attempt = || async {
             let result = self.commit_once(command.clone(), false).await;

@@ -48,7 +48,8 @@ impl StateMachine for Controller {
     }
 
     fn raise_level(&mut self, level: FeatureLevel) {
-        Arc::make_mut(&mut self.metadata).level = level;
+        self.topics_by_id.take();
+        Arc::make_mut(&mut self.metadata).raise_level(level);
     }
 
     fn view(&self) {}

@@ -1,5 +1,6 @@
 //! A partition: a Raft group whose entries' payloads are its batches.
 
+mod admission;
 mod batch;
 mod closing;
 mod compaction;

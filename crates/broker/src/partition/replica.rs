@@ -11,6 +11,7 @@ use tokio::{
 
 use super::{
     Appended, Extent, PartitionState, Position, Prepared, Upkeep,
+    admission::ProducerClock,
     index::Index,
     state::{Command, Trim, View},
     upkeep::Cleanup,
@@ -21,6 +22,7 @@ use crate::Broker;
 pub struct Replica {
     pub(super) group: Group<PartitionState>,
     pub(super) cleanup: watch::Sender<Cleanup>,
+    pub(super) producer_clock: ProducerClock,
 }
 
 impl Broker {
@@ -32,7 +34,7 @@ impl Broker {
 impl Replica {
     /// Until it is configured, it keeps every record.
     pub fn start(group: Group<PartitionState>, upkeep: &Upkeep) -> Self {
-        let replica = Self { group, cleanup: watch::Sender::default() };
+        let replica = Self { group, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default() };
         tokio::spawn(upkeep.clone().run(replica.clone()));
         replica
     }
@@ -53,6 +55,7 @@ impl Replica {
         batch: Prepared,
         budget: Option<OwnedSemaphorePermit>,
     ) -> Result<impl Future<Output = Result<Appended>> + use<>> {
+        let batch = self.admit_producer(batch)?;
         let is_closed = self.group.read(|state, _| state.is_closed());
         let batch = if is_closed { batch.into_inquiry() } else { self.hold_to_reservation(batch)? };
         let Prepared { command, payload, min_in_sync, .. } = batch;

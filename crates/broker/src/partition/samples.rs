@@ -54,6 +54,7 @@ fn append() -> Append {
         is_inquiry: false,
         full_at_total_bytes: Some(u64::MAX - 11),
         model_version: u32::MAX - 12,
+        producer_clock_ms: u64::MAX - 14,
         origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: mark(30), last: mark(40) }),
     }
 }

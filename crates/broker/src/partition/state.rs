@@ -1,7 +1,7 @@
 //! A partition's state machine. It sees a summary of each batch, never the batch, and decides its offset.
 
 use bytes::Bytes;
-use flotilla_model::{LogIndex, Offset, Result, data_model::Spans};
+use flotilla_model::{FeatureLevel, LogIndex, Offset, Result, data_model::Spans};
 use flotilla_replication::{Committed, StateMachine, Undecodable};
 use flotilla_storage::Row;
 use prost::Message;
@@ -72,7 +72,8 @@ pub struct Append {
     pub uses_append_time: bool,
     #[prost(message, optional, tag = "6")]
     pub stamp: Option<Stamp>,
-    /// These two are in the entry, so that replicas of different releases forget the same producers.
+    /// These two are in the entry, so that replicas of different releases forget the same producers. Only level 1 has
+    /// a use for the first.
     #[prost(uint32, tag = "7")]
     pub max_producers: u32,
     #[prost(uint32, tag = "8")]
@@ -92,6 +93,9 @@ pub struct Append {
     /// Present if a processor wrote it.
     #[prost(message, optional, tag = "13")]
     pub origin: Option<Origin>,
+    /// The producer clock, which the leader puts in each idempotent batch's entry from level 2 on.
+    #[prost(uint64, tag = "14")]
+    pub producer_clock_ms: u64,
 }
 
 /// Moves the start of the partition up. The leader has looked up the last two fields in the index.
@@ -129,7 +133,7 @@ pub struct PartitionState {
     /// These two never fall, whatever producers and clocks do, so that the index can be searched by them.
     peak_timestamp_ms: i64,
     stored_ms: i64,
-    producers: Producers,
+    pub(super) producers: Producers,
     #[serde(default)]
     compaction: Order,
     #[serde(default)]
@@ -138,6 +142,12 @@ pub struct PartitionState {
     pub(super) model_spans: Spans,
     #[serde(default)]
     pub(super) flows: Flows,
+    #[serde(default, skip_serializing_if = "is_first_level")]
+    pub(super) level: FeatureLevel,
+}
+
+fn is_first_level(level: &FeatureLevel) -> bool {
+    *level == FeatureLevel::V1
 }
 
 impl PartitionState {
@@ -165,9 +175,18 @@ impl PartitionState {
         if let Some(stamp) = batch.stamp.filter(|stamp| !self.producers.knows(stamp.producer)) {
             let expected =
                 Remembered { sequence: stamp.sequence, records: 0, offset: self.end, time_ms: batch.time_ms };
-            self.producers.remember(stamp, expected, batch.max_producers as usize, batch.producer_lifetime_ms);
+            self.remember(stamp, expected, batch);
         }
         Err(if is_open && is_full { reservation::full() } else { closing::closed() })
+    }
+
+    fn remember(&mut self, stamp: Stamp, remembered: Remembered, batch: &Append) {
+        let Append { max_producers, producer_lifetime_ms, producer_clock_ms, .. } = *batch;
+        if self.level >= FeatureLevel::V2 {
+            self.producers.remember(stamp, remembered, producer_clock_ms, producer_lifetime_ms);
+        } else {
+            self.producers.remember_at_level_1(stamp, remembered, max_producers as usize, producer_lifetime_ms);
+        }
     }
 
     fn append(&mut self, batch: &Append, entry: Committed<'_>) -> Result<(Appended, Option<Row>)> {
@@ -179,13 +198,15 @@ impl PartitionState {
         };
         let Append { records, time_ms, .. } = *batch;
         let offset = self.end;
+        if let Some(stamp) = batch.stamp {
+            self.producers.hear(stamp.producer, batch.producer_clock_ms);
+        }
         if let Some(first) = self.check(batch)? {
             return Ok((appended(first.offset, first.time_ms), None));
         }
         batch.origin.map_or(Ok(()), |origin| self.flows.admit(origin))?;
         if let Some(stamp) = batch.stamp {
-            let remembered = Remembered { sequence: stamp.sequence, records, offset, time_ms };
-            self.producers.remember(stamp, remembered, batch.max_producers as usize, batch.producer_lifetime_ms);
+            self.remember(stamp, Remembered { sequence: stamp.sequence, records, offset, time_ms }, batch);
         }
         self.model_spans.note(offset, batch.model_version);
         self.end = offset + u64::from(records);
@@ -247,6 +268,10 @@ impl StateMachine for PartitionState {
             Some(Command::Flow(order)) => (self.flows.obey(codec::decode(&order)?).map(|()| self.standing()), None),
             None => return Err(Undecodable(format!("entry {} holds an unknown command", entry.index))),
         })
+    }
+
+    fn raise_level(&mut self, level: FeatureLevel) {
+        self.level = level;
     }
 
     fn view(&self) -> View {

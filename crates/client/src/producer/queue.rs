@@ -2,13 +2,14 @@
 //!
 //! - Only the oldest [`REMEMBERED_BATCHES`] are ever sent, so the partition recognizes any retry.
 //! - A partition takes any sequence from a producer that it does not know, so until one batch is stored, one is sent.
+//!   The same holds after a silence in which the partition may have forgotten the producer.
 //! - After a failed attempt nothing is sent until all the answers are in, and then sending restarts from the oldest.
 //! - When a batch is given up, so are those behind it. A new epoch then closes the gap in the sequence, and makes the
 //!   partition refuse any of them that is still on its way.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
-use flotilla_model::limits::REMEMBERED_BATCHES;
+use flotilla_model::limits::{PRODUCER_RETRY_WINDOW_MS, REMEMBERED_BATCHES};
 use flotilla_proto::v1::{Location, Reason};
 use flotilla_record::{Producer, Record};
 use tokio::time::Instant;
@@ -19,6 +20,9 @@ use super::{
     delivery::{Delivery, Outcome, Seen},
 };
 use crate::{Error, Result, backoff::Backoff, client::after};
+
+/// Well within the silence that every partition allows, since the answer and the next batches take time too.
+const KNOWN_FOR: Duration = Duration::from_millis(PRODUCER_RETRY_WINDOW_MS as u64 / 3);
 
 /// One attempt at storing a batch.
 pub struct Attempt {
@@ -42,8 +46,8 @@ pub struct Queue {
     sealed_bytes: usize,
     /// The numbers for the next batch to be sealed.
     producer: Producer,
-    /// Whether a batch of this epoch has been stored.
-    is_known: bool,
+    /// When a batch of this epoch was last stored.
+    last_stored: Option<Instant>,
     attempts: u64,
     trouble: Option<Trouble>,
     /// Set from a failed attempt until sending restarts.
@@ -68,7 +72,7 @@ impl Queue {
             open: None,
             sealed_bytes: 0,
             producer: Producer { id: producer_id, epoch: 0, base_sequence: 0 },
-            is_known: false,
+            last_stored: None,
             attempts: 0,
             trouble: None,
             resume_at: None,
@@ -88,7 +92,7 @@ impl Queue {
     pub fn adopt(&mut self, shape_version: u64) {
         if shape_version != self.shape_version && self.buffered_bytes() == 0 {
             // The partition may be a new one with the same number.
-            (self.shape_version, self.is_known) = (shape_version, false);
+            (self.shape_version, self.last_stored) = (shape_version, None);
         }
     }
 
@@ -138,7 +142,7 @@ impl Queue {
         let sendable = match self.resume_at {
             _ if matches!(oldest.state, State::Refused(_)) => Some(now),
             Some(resume_at) => (self.in_flight() == 0).then_some(resume_at),
-            None => self.sealed.iter().take(self.window()).any(|batch| batch.state == State::Waiting).then_some(now),
+            None => self.sealed.iter().take(self.window(now)).any(|batch| batch.state == State::Waiting).then_some(now),
         };
         let deadline = self.deadline(oldest);
         Some(sendable.map_or(deadline, |sendable| sendable.min(deadline)))
@@ -149,8 +153,9 @@ impl Queue {
         after(after(batch.opened, self.options.linger), self.options.delivery_timeout)
     }
 
-    fn window(&self) -> usize {
-        if self.options.idempotent && self.is_known { REMEMBERED_BATCHES } else { 1 }
+    fn window(&self, now: Instant) -> usize {
+        let is_known = self.last_stored.is_some_and(|stored| now < stored + KNOWN_FOR);
+        if self.options.idempotent && is_known { REMEMBERED_BATCHES } else { 1 }
     }
 
     /// Adds the attempts that are due to `out`. Returns the cause if it gave batches up instead.
@@ -166,13 +171,13 @@ impl Queue {
         if self.resume_at.is_none_or(|resume_at| resume_at <= now && self.in_flight() == 0) {
             self.resume_at = None;
             self.split_oversized();
-            self.send_waiting(out);
+            self.send_waiting(now, out);
         }
         None
     }
 
-    fn send_waiting(&mut self, out: &mut Vec<Attempt>) {
-        let window = self.window();
+    fn send_waiting(&mut self, now: Instant, out: &mut Vec<Attempt>) {
+        let window = self.window(now);
         for (position, batch) in self.sealed.iter_mut().take(window).enumerate() {
             if batch.state == State::Waiting {
                 self.attempts += 1;
@@ -191,7 +196,7 @@ impl Queue {
             _ => None,
         })?;
         match answer {
-            Ok(offset) => Some(self.stored(position, offset)),
+            Ok(offset) => Some(self.stored(position, offset, now)),
             Err(error) => {
                 self.failed(position, leads, error, now);
                 None
@@ -199,10 +204,10 @@ impl Queue {
         }
     }
 
-    fn stored(&mut self, position: usize, offset: u64) -> u32 {
+    fn stored(&mut self, position: usize, offset: u64, now: Instant) -> u32 {
         let records = self.sealed[position].records;
         self.sealed[position].state = State::Stored { offset };
-        self.is_known = true;
+        self.last_stored = Some(now);
         while let Some(&Sealed { state: State::Stored { offset }, charge, ref completion, .. }) = self.sealed.front() {
             completion.resolve(Outcome::Stored(Location { partition: self.partition, offset }));
             self.sealed_bytes -= charge;

@@ -136,6 +136,16 @@ fn one_batch_is_in_flight_until_the_first_success_and_always_without_idempotence
 }
 
 #[test]
+fn one_batch_is_in_flight_after_a_silence_in_which_the_partition_may_have_forgotten_the_producer() {
+    let mut rig = Rig::pipelining();
+    rig.now += 3600 * SECOND;
+    rig.send_sealed(3);
+    let [first] = rig.step();
+    rig.store(&first, 1);
+    rig.step::<2>();
+}
+
+#[test]
 fn the_window_is_counted_from_the_oldest_unanswered_batch() {
     let mut rig = Rig::pipelining();
     let mut deliveries = rig.send_sealed(7);

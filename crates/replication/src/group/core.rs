@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{pipeline::Request, supervisor};
+use super::{divergence::Comparisons, pipeline::Request, supervisor};
 use crate::{
     machine::AnyView,
     peers::{Peers, Reachable},
@@ -52,6 +52,7 @@ pub struct Core {
     pub(super) failed_handovers: AtomicU32,
     /// The term in which this replica is to take its group by force, until it has.
     pub(super) seizure: watch::Sender<Option<u64>>,
+    pub(super) comparisons: Arc<Comparisons>,
     pub(super) stopping: CancellationToken,
 }
 
@@ -69,6 +70,7 @@ impl Core {
             heard: Mutex::default(),
             failed_handovers: AtomicU32::new(0),
             seizure: watch::Sender::default(),
+            comparisons: Arc::default(),
             stopping: CancellationToken::new(),
         });
         tokio::spawn(supervisor::run(core.clone(), inbox));

@@ -56,6 +56,12 @@ impl Core {
                 Ok(()) => install(raft, vote, it).boxed(),
                 Err(error) => refuse(&error.to_string()),
             },
+            Some(Body::History(_)) => {
+                // A leader has called, so this replica must not campaign before that leader's first entries arrive.
+                *self.heard.lock() = Some(Instant::now());
+                let replica = self.replica.clone();
+                async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
+            }
             None => refuse("it does not know this request"),
         }
     }

@@ -1,6 +1,7 @@
 //! One spell as a group's leader: taking over, acknowledging, keeping the roster, and handing over.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -54,6 +55,7 @@ struct Leadership<'a> {
     server: WatchReceiverOf<Types, metrics::RaftServerMetrics<Types>>,
     data: WatchReceiverOf<Types, metrics::RaftDataMetrics<Types>>,
     reachable: watch::Receiver<Reachable>,
+    diverged: watch::Receiver<BTreeSet<ReplicaId>>,
     membership: Arc<StoredMembership>,
     pipeline: Pipeline,
     /// As last committed.
@@ -80,7 +82,8 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         server: raft.server_metrics(),
         data: raft.data_metrics(),
         reachable: core.peers.reachable.subscribe(),
-        membership: Arc::default(),
+        diverged: core.comparisons.diverged.subscribe(),
+        membership: raft.server_metrics().borrow_watched().membership_config.clone(),
         pipeline: Pipeline::default(),
         roster: Roster::default(),
         in_sync: InSync::new([].into()),
@@ -124,6 +127,7 @@ impl Leadership<'_> {
                 _ = inbox.recv_many(&mut requests, MAX_SUBMISSION) => {}
                 changed = self.data.changed() => changed.map_err(|_| End::Stuck)?,
                 _ = self.server.changed() => {}
+                _ = self.diverged.changed() => self.publish(),
                 _ = placement.changed() => {}
                 _ = folder_level.changed() => {}
                 () = or_never(self.membership_change.as_mut()) => self.membership_change = None,
@@ -149,6 +153,7 @@ impl Leadership<'_> {
             }
             tokio::select! {
                 _ = applied.changed() => {}
+                _ = self.diverged.changed() => self.publish(),
                 _ = self.reachable.changed() => {}
                 changed = self.server.changed() => changed.map_err(|_| End::Stuck)?,
                 Some(request) = inbox.recv() => request.refuse(),
@@ -262,7 +267,8 @@ impl Leadership<'_> {
         let placement = if latest.version > self.roster.placement.version { &*latest } else { &self.roster.placement };
         let reachable = self.reachable.borrow();
         let alive = self.membership.nodes().map(|(member, ())| *member).filter(|member| reachable.is_alive(member));
-        Roster { placement: placement.clone(), in_sync: self.in_sync.wanted(self.core.replica.id, alive, now) }
+        let in_sync = self.in_sync.wanted(self.core.replica.id, alive, now);
+        Roster { placement: placement.clone(), in_sync, leader_run: self.core.peers.lineage.run() }
     }
 
     fn propose(&mut self, roster: Roster) {
@@ -318,8 +324,10 @@ impl Leadership<'_> {
         self.publish_standing();
         let in_sync = self.in_sync.confirmed().iter().map(|replica| replica.node).collect();
         let (node, placement) = (self.core.replica.id.node, self.roster.placement.version);
-        let claim =
-            Leader { node, term: self.term, ready: self.is_ready(), in_sync, placement, settled: self.is_settled() };
+        let members = self.membership.nodes().map(|(member, ())| member);
+        let diverged = members.filter(|member| self.diverged.borrow().contains(member)).map(|it| it.node).collect();
+        let (ready, settled) = (self.is_ready(), self.is_settled());
+        let claim = Leader { node, term: self.term, ready, in_sync, placement, settled, diverged };
         self.core.peers.claims.set(self.core.id(), Some(claim));
     }
 

@@ -1,6 +1,7 @@
 //! One replica of one Raft group, as the broker uses it.
 
 mod core;
+mod divergence;
 mod in_sync;
 mod inbound;
 mod leadership;

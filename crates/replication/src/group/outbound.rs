@@ -20,7 +20,7 @@ use openraft::{
 use prost::Message;
 use tokio::time;
 
-use super::piggyback;
+use super::{divergence::Comparisons, piggyback};
 use crate::{
     peers::{Lane, Peers, Session, Unreachable},
     raft::{self, Snapshot, Types, Vote},
@@ -42,6 +42,7 @@ impl From<Unreachable> for RPCError<Types> {
 pub struct Outbound {
     pub source: Arc<Replica>,
     pub peers: Arc<Peers>,
+    pub comparisons: Arc<Comparisons>,
 }
 
 impl RaftNetworkFactory<Types> for Outbound {
@@ -49,7 +50,8 @@ impl RaftNetworkFactory<Types> for Outbound {
 
     async fn new_client(&mut self, replica: ReplicaId, _: &()) -> Target {
         let backlog_end = self.source.log.indexes().end.0;
-        Target { source: self.source.clone(), replica, peers: self.peers.clone(), backlog_end, lane: |it| &it.log }
+        let (source, peers, comparisons) = (self.source.clone(), self.peers.clone(), self.comparisons.clone());
+        Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log }
     }
 
     /// A heartbeat renews the lease only if it is back in time, so it must not queue behind other groups' entries. It
@@ -61,9 +63,10 @@ impl RaftNetworkFactory<Types> for Outbound {
 
 /// Another replica of the group.
 pub struct Target {
-    source: Arc<Replica>,
-    replica: ReplicaId,
+    pub(super) source: Arc<Replica>,
+    pub(super) replica: ReplicaId,
     peers: Arc<Peers>,
+    pub(super) comparisons: Arc<Comparisons>,
     /// Where the log ended when this leader first knew of the replica.
     backlog_end: u64,
     /// The one that its appends take.
@@ -97,7 +100,7 @@ impl Target {
         }
     }
 
-    fn request(&self, vote: &Vote, body: Body) -> request::Body {
+    pub(super) fn request(&self, vote: &Vote, body: Body) -> request::Body {
         let (to, vote) = (Some(self.replica.to_wire()), Some(vote.to_wire()));
         request::Body::Raft(RaftRequest { log: self.source.log.id().0, to, vote, body: Some(body) })
     }
@@ -216,6 +219,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
                 }
                 append = self.input.next(), if has_room && !self.input.is_done() => {
                     let Some(append) = append else { continue };
+                    self.target.compare_histories(&self.session, &append.vote).await?;
                     self.check_pace(&append)?;
                     if append.entries.iter().any(|entry| raft::payload_bytes(entry) > 0) {
                         self.target.check_room()?;
@@ -245,7 +249,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
     }
 }
 
-fn stalled() -> Unreachable {
+pub(super) fn stalled() -> Unreachable {
     Unreachable("the follower makes no progress".into())
 }
 
@@ -258,6 +262,7 @@ impl RaftNetworkV2<Types> for Target {
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
         let session = self.wait_for_session().await?;
+        self.compare_histories(&session, &append.vote).await?;
         Ok(self.send_append(&session, append).await.1.await?.into())
     }
 
@@ -318,6 +323,7 @@ impl RaftNetworkV2<Types> for Target {
             let session = self.peers.reachable.borrow().session(&self.replica);
             // After a wait the snapshot may be old, so let openraft fetch it again.
             let Some(session) = session else { return self.wait_for_session().await.and(Err(Unreachable::closed())) };
+            self.compare_histories(&session, &vote).await?;
             self.send_snapshot(&session, &vote, snapshot.snapshot).await.map(SnapshotResponse::new)
         };
         tokio::select! {

@@ -43,7 +43,8 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
         replica.seize(term).await.map_err(|error| error.to_string())?;
         core.seizure.send_replace(None);
     }
-    let network = Outbound { source: replica.clone(), peers: core.peers.clone() };
+    let network =
+        Outbound { source: replica.clone(), peers: core.peers.clone(), comparisons: core.comparisons.clone() };
     let (store, applier) = (LogStore(replica.clone()), Applier::new(replica.clone(), turn));
     let raft = Raft::new(replica.id, raft::CONFIG.clone(), network, store, applier).await.map_err(|e| e.to_string())?;
     core.phase.send_replace(Phase::Running(raft.clone()));

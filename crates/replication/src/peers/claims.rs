@@ -23,6 +23,8 @@ pub struct Leader {
     pub placement: u32,
     /// The group's members are exactly those of that version.
     pub settled: bool,
+    /// The nodes whose replicas hold another history than the leader's. They stay out of sync until a person acts.
+    pub diverged: Vec<NodeId>,
 }
 
 /// The claims of this node that one peer has yet to hear.
@@ -86,9 +88,10 @@ impl Claims {
         let (by_node, mut pong) = (self.by_node.read(), Pong::default());
         for log in unsent {
             match by_node.get(&self.me).and_then(|own| own.get(&log)) {
-                Some(&Leader { term, ready, ref in_sync, placement, settled, .. }) => {
+                Some(&Leader { term, ready, ref in_sync, placement, settled, ref diverged, .. }) => {
+                    let diverged = diverged.iter().map(|node| node.0).collect();
                     let in_sync = in_sync.iter().map(|node| node.0).collect();
-                    pong.claims.push(Claim { log: log.0, term, ready, in_sync, placement, settled });
+                    pong.claims.push(Claim { log: log.0, term, ready, in_sync, placement, settled, diverged });
                 }
                 None => pong.released.push(log.0),
             }
@@ -105,9 +108,10 @@ impl Claims {
         for log in pong.released {
             theirs.remove(&LogId(log));
         }
-        for Claim { log, term, ready, in_sync, placement, settled } in pong.claims {
+        for Claim { log, term, ready, in_sync, placement, settled, diverged } in pong.claims {
+            let diverged = diverged.into_iter().map(NodeId).collect();
             let in_sync = in_sync.into_iter().map(NodeId).collect();
-            theirs.insert(LogId(log), Leader { node, term, ready, in_sync, placement, settled });
+            theirs.insert(LogId(log), Leader { node, term, ready, in_sync, placement, settled, diverged });
         }
         drop(by_node);
         self.changed.send_replace(());

@@ -53,7 +53,7 @@ pub struct Lane {
     window: Arc<Semaphore>,
     lineage: Arc<Lineage>,
     /// The newest level that the peer supports.
-    supported: FeatureLevel,
+    pub supported: FeatureLevel,
 }
 
 /// Hands out a lane's answers for as long as it is polled. Dropping it closes the lane.

@@ -70,7 +70,8 @@ impl Peer for Server {
 
     async fn greet(&self, _: tonic::Request<GreetRequest>) -> Result<tonic::Response<Greeting>, Status> {
         let listed = self.listed.iter().map(|node| node.0).collect();
-        Ok(Greeting { hello: Some(self.lineage.hello()), listed, founding: self.lineage.founding() }.into())
+        let (founding, members) = (self.lineage.founding(), self.lineage.members());
+        Ok(Greeting { hello: Some(self.lineage.hello()), listed, founding, members }.into())
     }
 
     async fn link(
@@ -88,7 +89,10 @@ impl Peer for Server {
             self.callers.lock().insert(NodeId(theirs.node), address);
         }
         let started = time::timeout(timing::CONNECT_TIMEOUT / 2, self.node.wait()).await;
-        let node = started.ok().and_then(Weak::upgrade).ok_or_else(|| Status::unavailable("it is starting"))?;
+        let node = started.ok().and_then(Weak::upgrade).ok_or_else(|| match self.lineage.storage.is_copy() {
+            true => Status::unavailable("its data folder is a copy, so it waits until it has met every node"),
+            false => Status::unavailable("it is starting"),
+        })?;
         let meeting = self.lineage.meet(&theirs);
         // Even a node that is refused gets this, because it says why.
         let hello = Response { body: Some(response::Body::Hello(self.lineage.hello())), ..Response::default() };

@@ -25,17 +25,20 @@ impl Replica {
     pub async fn inspect<M: StateMachine>(&self) -> io::Result<Inspection<M>> {
         let State { applied, membership, roster, machine, .. } = self.foresee().await?;
         let last = applied.map(|last| (raft::term_of(&last), last.index));
-        let voted = self.log.load(Slot::Vote)?.map(Vote::decode).transpose()?.map_or(0, |vote| vote.leader_id.term);
         let survivor = Survivor {
             replica: self.id,
             last,
-            term: voted.max(last.map_or(0, |(term, _)| term)),
+            term: self.voted_term()?.max(last.map_or(0, |(term, _)| term)),
             voters: membership.membership().get_joint_config().clone(),
             in_sync: roster.in_sync.contains(&self.id),
             end: Offset::default(),
         };
         let machine = (machine as Box<dyn Any>).downcast().map_err(|_| io::Error::other("it is of another kind"))?;
         Ok(Inspection { log: self.log.id(), survivor, machine: *machine })
+    }
+
+    pub(super) fn voted_term(&self) -> io::Result<u64> {
+        Ok(self.log.load(Slot::Vote)?.map(Vote::decode).transpose()?.map_or(0, |vote| vote.leader_id.term))
     }
 
     pub fn has_applied_term(&self, term: u64) -> bool {
@@ -52,7 +55,7 @@ impl Replica {
         // The vote first: openraft refuses a log that is ahead of it.
         self.log.save(Slot::Vote, Vote::new(term, self.id).encode()).await?;
         let (first, alone) = (state.next_index(), [self.id].into());
-        let roster = Roster { in_sync: [self.id].into(), ..state.roster };
+        let roster = Roster { in_sync: [self.id].into(), leader_run: 0, ..state.roster };
         let payloads = [
             EntryPayload::Membership(Membership::new_with_defaults(vec![alone], [])),
             EntryPayload::Normal(Data::Roster(roster)),

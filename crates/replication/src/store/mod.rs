@@ -7,6 +7,7 @@
 
 mod applier;
 mod force;
+mod history;
 mod log_store;
 mod replica;
 mod state;

@@ -56,6 +56,8 @@ pub struct Replica {
     pub(super) senders: Arc<()>,
     /// How much has been appended while a snapshot has been postponed.
     overdue_bytes: AtomicU64,
+    /// How often the end of the log has been cut off, so that a long read can tell that it was.
+    pub(super) truncations: AtomicU64,
     initial: Checkpoint,
     pub(super) load_machine: Loader,
     /// Held while a save is submitted, so that an older state never overwrites a newer one.
@@ -80,6 +82,7 @@ impl Replica {
             trimmed: Notify::new(),
             senders: Arc::default(),
             overdue_bytes: AtomicU64::new(0),
+            truncations: AtomicU64::new(0),
             log,
             initial,
             load_machine,

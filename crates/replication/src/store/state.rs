@@ -4,6 +4,7 @@ use flotilla_model::{FeatureLevel, LogIndex};
 use flotilla_storage::Row;
 use openraft::EntryPayload;
 
+use super::history::Terms;
 use crate::{
     Committed, Undecodable,
     machine::{AnyMachine, AnyOutcome, Loader},
@@ -16,6 +17,7 @@ pub struct State {
     pub membership: StoredMembership,
     pub roster: Roster,
     pub level: FeatureLevel,
+    pub(super) terms: Terms,
     pub machine: Box<dyn AnyMachine>,
 }
 
@@ -26,6 +28,7 @@ impl State {
             membership: wire::stored_membership(checkpoint),
             roster: Wired::from_field(checkpoint.roster.clone()),
             level: wire::level(checkpoint.level),
+            terms: Terms(checkpoint.terms.clone()),
             machine: load_machine(&checkpoint.machine)?,
         })
     }
@@ -39,6 +42,7 @@ impl State {
             machine: self.machine.save(),
             archive: None,
             level: wire::level_field(self.level),
+            terms: self.terms.0.clone(),
         }
     }
 
@@ -48,6 +52,7 @@ impl State {
     }
 
     pub fn apply(&mut self, entry: Entry, rows: &mut Vec<Row>) -> Result<Option<AnyOutcome>, Undecodable> {
+        self.terms.note(self.applied, &entry);
         let mut outcome = None;
         match entry.payload {
             EntryPayload::Blank => {}

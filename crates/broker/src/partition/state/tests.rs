@@ -70,7 +70,7 @@ fn sequences_wrap() {
 }
 
 #[test]
-fn the_longest_silent_producer_is_forgotten() {
+fn at_level_1_the_longest_silent_producer_is_forgotten() {
     let mut state = empty();
     for (producer, sequence) in [(1, 0), (2, 0), (1, 2), (3, 0)] {
         send(&mut state, producer, 0, sequence).unwrap();
@@ -92,7 +92,7 @@ fn the_start_never_moves_back() {
 }
 
 #[test]
-fn a_producer_that_has_outlived_its_time_is_forgotten() {
+fn at_level_1_a_producer_that_has_outlived_its_time_is_forgotten() {
     let mut state = empty();
     for (producer, time_ms) in [(1, 0), (2, 600), (3, 1500)] {
         let stamp = Some(Stamp { producer, epoch: 0, sequence: 0 });
@@ -101,6 +101,24 @@ fn a_producer_that_has_outlived_its_time_is_forgotten() {
         apply(&mut state, Command::Append(batch)).unwrap();
     }
     assert_eq!([1, 2, 3].map(|producer| state.knows_producer(producer)), [false, true, true]);
+}
+
+#[test]
+fn only_silence_by_the_producer_clock_forgets_a_producer() {
+    let mut state = empty();
+    state.raise_level(FeatureLevel::V2);
+    let mut send = |producer, producer_clock_ms, time_ms| {
+        let stamp = Some(Stamp { producer, epoch: 0, sequence: 0 });
+        let limits = Append { max_producers: 1, producer_lifetime_ms: 1000, ..Append::default() };
+        let batch = Append { records: 1, stamp, time_ms, producer_clock_ms, ..limits };
+        state = PartitionState::load(&state.save()).unwrap();
+        apply(&mut state, Command::Append(batch)).unwrap().base_offset.0
+    };
+    // The date of the node that takes the third batch is far ahead.
+    assert_eq!([send(1, 0, 0), send(2, 1, 0), send(3, 2, i64::MAX)], [0, 1, 2]);
+    // A retry breaks the silence.
+    assert_eq!([send(1, 900, 0), send(4, 1500, 0), send(1, 1500, 0)], [0, 3, 0]);
+    assert_eq!([1, 2, 3, 4].map(|producer| state.knows_producer(producer)), [true, false, false, true]);
 }
 
 fn latch(state: &mut PartitionState, version: u64, closed: bool) -> u64 {

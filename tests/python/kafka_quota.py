@@ -22,11 +22,11 @@ def managing(admin):
         return admin.incremental_alter_configs([ConfigResource("topic", ORDERS, incremental_configs=[entry])])
 
     for request, cause in [
-        (admin.create_topics([NewTopic(TABLE)]), "(475712000 bytes) left"),
-        (admin.create_topics([NewTopic(TABLE)], validate_only=True), "needs 500 MiB"),
+        (admin.create_topics([NewTopic(TABLE)]), "(474662400 bytes) left"),
+        (admin.create_topics([NewTopic(TABLE)], validate_only=True), "(525337600 bytes)"),
         (admin.create_topics([NewTopic(TABLE, config={"retention.bytes": "-1"})]), "needs a size limit"),
-        (admin.create_partitions([NewPartitions(ORDERS, 2)]), "needs 1000 MiB"),
-        (limit("2000000000"), "needs 2 GB"),
+        (admin.create_partitions([NewPartitions(ORDERS, 2)]), "(1050675200 bytes)"),
+        (limit("2000000000"), "(2001049600 bytes)"),
         (limit("-1"), "needs a size limit"),
         (admin.create_topics([NewTopic("nobody/p/c/t")]), "tenant nobody does not exist"),
     ]:

@@ -24,6 +24,9 @@ pub struct Visitor {
     pub listener: Arc<str>,
     /// The certificates that it has shown, in DER. There are none without TLS.
     pub chain: Arc<[Bytes]>,
+    /// When its access ends, if it is a user whose certificate was given an end. It can make no access that lasts longer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_ms: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +50,7 @@ impl Gate {
             _ if !broker.joined.is_cancelled() => return Err(starting()),
             Identity::Holder(certificate) => metadata.access.holder_of(certificate).ok_or_else(stranger)?.principal(),
         };
-        Ok(Session::acting_as(broker, principal, visitor, routing))
+        Ok(Session::acting_as(broker, principal, visitor, routing).ending_at(visitor.end_ms))
     }
 
     /// Whether the certificate is no user's. A node that has yet to join cannot tell, and gives its holder no session.

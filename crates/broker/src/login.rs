@@ -121,7 +121,8 @@ mod tests {
     /// Each with a chain of its own.
     fn issue(passes: &Passes, name: &str, lifetime: Duration) -> String {
         let (principal, chain) = (Principal::Root(name.into()), [rand::random::<u64>().to_string().into()].into());
-        let visitor = Visitor { identity: Identity::Known(principal.clone()), listener: "default".into(), chain };
+        let visitor =
+            Visitor { identity: Identity::Known(principal.clone()), listener: "default".into(), chain, end_ms: None };
         passes.issue(&principal, visitor, lifetime)
     }
 

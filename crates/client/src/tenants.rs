@@ -81,6 +81,7 @@ fn fulfils(tenant: &Tenant, request: CreateTenantRequest) -> bool {
     let asked = request.change.unwrap_or_default();
     let quota = asked.quota.filter(|quota| matches!(quota, Quota::StorageQuotaBytes(_)));
     tenant.storage_quota_bytes.map(Quota::StorageQuotaBytes) == quota
+        && (if tenant.share_is_set { tenant.share_percent } else { 0 }) == asked.share_percent()
         && tenant.description == asked.description()
         && tenant.naming_convention.eq_ignore_ascii_case(asked.naming_convention().trim())
 }

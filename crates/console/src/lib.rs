@@ -53,7 +53,7 @@ impl Console {
     /// A session that may do anything: the node's own, or anybody's where there is no TLS.
     fn unchecked_session(&self, listener: &str) -> Result<Session> {
         let identity = Identity::Known(Principal::Unchecked);
-        let visitor = Visitor { identity, listener: listener.into(), chain: Arc::default() };
+        let visitor = Visitor { identity, listener: listener.into(), chain: Arc::default(), end_ms: None };
         self.config.gate.session(&visitor, Routing::Forward)
     }
 }

@@ -1,6 +1,7 @@
 //! `/metrics`. Each node reports what it has done itself, and the cluster as it sees it.
 
 mod exposition;
+mod shares;
 
 use axum::{http::header, response::IntoResponse};
 use flotilla_broker::{Condition, Health, Instruments, Partition, ProcessorGauges, ReplicaState, Session, Subject, Traffic};
@@ -112,6 +113,7 @@ fn storage(out: &mut Exposition, session: &Session, health: &Health) {
     let sizes = health.topics.iter().map(|(topic, _)| (topic.name.full(), held(topic)));
     out.named_gauges("topic_size_bytes", "What this node's replicas hold.", "topic", sizes);
     let tenants = session.known_tenants();
+    shares::expose(out, &tenants);
     let limited =
         || tenants.iter().filter_map(|it| Some((it.name.as_str(), it.tenant.quota_bytes?, it.reserved.bytes)));
     out.named_gauges("tenant_quota_bytes", "Storage quotas.", "tenant", limited().map(|(name, it, _)| (name, it)));

@@ -4,7 +4,8 @@ use std::fmt;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
-use flotilla_model::access::{self, Right, Scope, UserName};
+use flotilla_client::Client;
+use flotilla_model::access::{self, Grantee, Right, Scope};
 use flotilla_proto::v1::{self, grant};
 use serde::Serialize;
 
@@ -31,7 +32,7 @@ enum Action {
     List {
         /// Only this user's
         #[arg(long, value_name = "NAME")]
-        user: Option<UserName>,
+        user: Option<Grantee>,
         #[command(flatten)]
         output: Output,
     },
@@ -40,7 +41,8 @@ enum Action {
 #[derive(Args)]
 #[command(group = ArgGroup::new("scope").args(["topic", "group", "tenant", "cluster"]).required(true).multiple(true))]
 struct Grants {
-    user: UserName,
+    /// A user's name. Unless you are an admin of its tenant, write TENANT/NAME
+    user: Grantee,
     /// read, write or admin, or several with commas. Admin includes the other two
     #[arg(value_name = "RIGHT", value_delimiter = ',', required = true, num_args = 1)]
     rights: Vec<Right>,
@@ -72,7 +74,10 @@ impl Acl {
             }
             Action::List { user, output } => {
                 let mut grants = client.list_grants().await?;
-                grants.retain(|grant| user.as_ref().is_none_or(|user| user.as_str() == grant.user));
+                if let Some(user) = user {
+                    let user = OwnUsers::list(&client).await?.as_listed(user.clone());
+                    grants.retain(|grant| is_held_by(grant, &user));
+                }
                 match grants.is_empty() && !output.is_json() {
                     true => note("There are no grants. `flotilla acl grant` makes one."),
                     false => output.print(&Listing::from(grants))?,
@@ -98,7 +103,29 @@ impl Grants {
     }
 }
 
-pub fn to_wire(user: &UserName, access::Grant { scope, right }: &access::Grant) -> v1::Grant {
+/// The users that the caller manages. A list of grants has those by their bare names, and all others with their tenants.
+pub struct OwnUsers(Vec<v1::User>);
+
+impl OwnUsers {
+    pub async fn list(client: &Client) -> Result<Self> {
+        Ok(Self(client.list_users().await?))
+    }
+
+    /// The same user as a list of grants spells it.
+    pub fn as_listed(&self, grantee: Grantee) -> Grantee {
+        let is_it = |user: &v1::User| {
+            user.name == grantee.name.as_str() && user.home.split('/').next() == grantee.tenant.as_deref()
+        };
+        if self.0.iter().any(is_it) { grantee.name.into() } else { grantee }
+    }
+}
+
+/// A bare name finds the user whatever its tenant.
+pub fn is_held_by(grant: &v1::Grant, user: &Grantee) -> bool {
+    grant.user.parse().is_ok_and(|holder| user.finds(&holder))
+}
+
+pub fn to_wire(user: &Grantee, access::Grant { scope, right }: &access::Grant) -> v1::Grant {
     let scope = match scope {
         Scope::Topics(pattern) => grant::Scope::Topic(pattern.to_string()),
         Scope::Groups(pattern) => grant::Scope::Group(pattern.to_string()),

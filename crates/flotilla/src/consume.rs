@@ -3,6 +3,7 @@
 mod membership;
 mod pipe;
 mod printer;
+mod retired;
 mod source;
 
 use std::{
@@ -75,6 +76,9 @@ impl Consume {
         let client = self.connection.connect().await?.with_timeout(self.timeout);
         let decoder = if self.decode { Some(Decoder::open(client.clone(), &self.topic).await?) } else { None };
         let source = self.open(&client, group_options).await?;
+        if self.start() != Start::Latest {
+            retired::mention(&client, &self.topic).await;
+        }
         if self.start() == Start::Latest && io::stderr().is_terminal() {
             note(match source {
                 Source::Topic(_) => "Waiting for new records. --from-beginning shows the old ones too.",

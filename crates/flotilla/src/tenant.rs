@@ -5,7 +5,10 @@ mod scope;
 
 use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
-use flotilla_model::{tenant::Convention, units::parse_size};
+use flotilla_model::{
+    tenant::{Convention, parse_share},
+    units::parse_size,
+};
 use flotilla_proto::v1::{self, AlterTenantRequest, CreateTenantRequest, TenantChange, tenant_change::Quota};
 
 use self::report::{Description, Listing, Summary};
@@ -45,7 +48,7 @@ enum Action {
         #[command(flatten)]
         output: Output,
     },
-    /// Change a tenant's quota, naming convention or description
+    /// Change a tenant's quota, share, naming convention or description
     Alter(Edit),
     /// Delete a tenant that has no topics and no users
     Delete {
@@ -100,6 +103,10 @@ struct Edit {
     #[arg(long, value_name = "SIZE", value_parser = parse_quota, allow_negative_numbers = true)]
     storage_quota: Option<Quota>,
 
+    /// How much it may use of each of the cluster's limits, such as those on topics and groups: 40%, or default
+    #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
+    share: Option<u32>,
+
     /// The rule for new topics' names: standard, a regular expression, or none
     #[arg(long, value_name = "RULE", value_parser = parse_convention)]
     naming_convention: Option<String>,
@@ -119,6 +126,7 @@ impl Edit {
             quota: self.storage_quota,
             naming_convention: self.naming_convention.clone(),
             defaults: None,
+            share_percent: self.share,
         }
     }
 

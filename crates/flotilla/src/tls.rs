@@ -130,7 +130,7 @@ pub fn report(bundle: &Bundle, folder: &Path) -> Result<()> {
     print(format_args!("Wrote {details} to {}. It expires at {}.", folder.display(), details.expiry))
 }
 
-fn parse_lifetime(text: &str) -> Result<Duration> {
+pub fn parse_lifetime(text: &str) -> Result<Duration> {
     let lifetime = parse_duration(text)?;
     ensure!(lifetime >= Duration::from_secs(1), "a certificate must last at least 1s");
     Ok(lifetime)

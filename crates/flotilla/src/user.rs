@@ -1,20 +1,20 @@
 //! `flotilla user`. A user's key is made here, and only its certificate goes to the cluster.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgGroup, Args, Subcommand};
 use flotilla_client::Client;
 use flotilla_model::{Home, access::UserName};
 use flotilla_proto::v1::{self, CreateUserRequest, RenewUserRequest};
-use flotilla_tls::{Authorities, Bundle, Expiry, Staged};
+use flotilla_tls::{Authorities, Bundle, Expiry, Staged, user_lifetime};
 use serde::Serialize;
 
 use crate::{
     connection::Connection,
     exit::Usage,
     output::{Output, Table, note, print},
-    tls::{Lifetime, report},
+    tls::{parse_lifetime, report},
 };
 
 #[derive(Args)]
@@ -56,8 +56,9 @@ struct Issue {
     /// The credentials folder to write
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    #[command(flatten)]
-    lifetime: Lifetime,
+    /// When the user's access ends. Only an admin can move that end [default: 365d, which the user can renew]
+    #[arg(long, value_name = "TIME", value_parser = parse_lifetime)]
+    valid_for: Option<Duration>,
     /// The nodes' CA, for the folder [default: the one in --credentials]
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -100,7 +101,14 @@ impl Issue {
             let file = self.certificate.as_deref().context("--out or --certificate is needed")?;
             return Ok(Pending { certificate: flotilla_tls::read_certificate(file)?, folder: None });
         };
-        let authorities = match (&self.ca, connection.credentials()?) {
+        let credentials = connection.credentials()?;
+        let own_end = credentials.as_ref().and_then(|credentials| credentials.details().set_end());
+        if let (None, Some(end)) = (self.valid_for, own_end) {
+            note(format_args!(
+                "Your own access ends at {end}, so the new certificate cannot be renewed beyond its end."
+            ));
+        }
+        let authorities = match (&self.ca, credentials) {
             (Some(file), _) => Authorities::read(file)?,
             (None, Some(credentials)) => credentials.authorities(),
             (None, None) => {
@@ -108,7 +116,7 @@ impl Issue {
                 return Err(Usage(anyhow!("this cluster has no TLS: {advice}")).into());
             }
         };
-        let bundle = Bundle::for_user(self.name.as_str(), self.lifetime.valid_for, authorities)?;
+        let bundle = Bundle::for_user(self.name.as_str(), user_lifetime(self.valid_for, own_end), authorities)?;
         let staged = stage(&bundle, out)?;
         Ok(Pending { certificate: bundle.certificate(), folder: Some((bundle, staged, out.clone())) })
     }

@@ -1,9 +1,9 @@
 //! The `Access` service.
 
-use flotilla_broker::{Catalog, Session};
+use flotilla_broker::{Catalog, NewCertificate, Session};
 use flotilla_model::{
     ErrorKind, Home, Result,
-    access::{Certificate, Grant, Principal, Right, Scope, User, UserName},
+    access::{Certificate, Grant, Grantee, Principal, Right, Scope, User},
 };
 use flotilla_proto::v1::{self, access_server::Access, grant};
 use tonic::{Request, Response};
@@ -69,10 +69,14 @@ impl Access for Service {
     }
 }
 
-fn read_certificate(pem: &str) -> Result<Certificate> {
+fn read_certificate(pem: &str) -> Result<NewCertificate> {
     let found = flotilla_tls::Details::for_user(pem);
     let found = found.map_err(|cause| ErrorKind::InvalidRequest.with(cause.to_string()))?;
-    Ok(Certificate { fingerprint: found.fingerprint, expires_ms: found.expiry.0 })
+    Ok(NewCertificate {
+        is_end_set: found.set_end().is_some(),
+        expires_ms: found.expiry.0,
+        fingerprint: found.fingerprint,
+    })
 }
 
 fn describe(user: &User) -> v1::User {
@@ -82,7 +86,7 @@ fn describe(user: &User) -> v1::User {
     v1::User { name: user.name.to_string(), home: user.home.to_string(), certificates }
 }
 
-pub(crate) fn read_grants(grants: &[v1::Grant]) -> Result<Vec<(UserName, Grant)>> {
+pub(crate) fn read_grants(grants: &[v1::Grant]) -> Result<Vec<(Grantee, Grant)>> {
     let lacks = |what| ErrorKind::InvalidRequest.with(format!("a grant needs {what}"));
     let read = |given: &v1::Grant| {
         let right = Right::ALL.into_iter().find(|right| write_right(*right) == given.right);
@@ -100,8 +104,8 @@ pub(crate) fn read_grants(grants: &[v1::Grant]) -> Result<Vec<(UserName, Grant)>
     grants.iter().map(read).collect()
 }
 
-fn write_grants(grants: Vec<(UserName, Grant)>) -> Vec<v1::Grant> {
-    let write = |(user, Grant { scope, right }): (UserName, Grant)| {
+fn write_grants(grants: Vec<(Grantee, Grant)>) -> Vec<v1::Grant> {
+    let write = |(user, Grant { scope, right }): (Grantee, Grant)| {
         let scope = match scope {
             Scope::Topics(pattern) => grant::Scope::Topic(pattern.to_string()),
             Scope::Groups(pattern) => grant::Scope::Group(pattern.to_string()),

@@ -151,6 +151,7 @@ fn describe(session: &Session, topic: &Arc<Topic>) -> v1::Topic {
         shape_version: topic.shape.version,
         reserved_bytes: topic.reserved_bytes(),
         full_at_bytes: topic.settings.full_at_bytes(),
+        retired_topics: session.retired_topics(topic).iter().map(|it| session.name_of(&it.name).to_owned()).collect(),
         default_limits_note: topic.settings.default_limits_note().unwrap_or_default(),
         settings: session.settings(topic).into_iter().map(setting).collect(),
     }

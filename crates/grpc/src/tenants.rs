@@ -8,7 +8,7 @@ use flotilla_broker::{
 };
 use flotilla_model::{
     ErrorKind, Result, Settings, Topic,
-    tenant::{Action, Convention, DefaultsChange, TenantChange, TopicDefaults},
+    tenant::{Action, Convention, DefaultsChange, TenantChange, TopicDefaults, Usage},
 };
 use flotilla_proto::v1::{self, step, tenant_change::Quota, tenants_server::Tenants};
 use tonic::Request;
@@ -103,14 +103,15 @@ impl Tenants for Service {
 }
 
 fn tenant_change(change: Option<v1::TenantChange>) -> TenantChange {
-    let v1::TenantChange { description, quota, naming_convention, defaults } = change.unwrap_or_default();
+    let v1::TenantChange { description, quota, naming_convention, defaults, share_percent } =
+        change.unwrap_or_default();
     let (quota_bytes, remove_quota) = match quota {
         Some(Quota::StorageQuotaBytes(bytes)) => (Some(bytes), false),
         Some(Quota::RemoveStorageQuota(remove)) => (None, remove),
         None => (None, false),
     };
     let defaults = defaults_change(defaults);
-    TenantChange { description, quota_bytes, remove_quota, convention: naming_convention, defaults }
+    TenantChange { description, quota_bytes, remove_quota, convention: naming_convention, defaults, share_percent }
 }
 
 fn defaults_change(change: Option<v1::DefaultsChange>) -> DefaultsChange {
@@ -169,7 +170,9 @@ fn outcome(outcome: Result<Effect>) -> v1::StepOutcome {
     }
 }
 
-fn tenant(TenantSummary { name, tenant, topics, reserved }: TenantSummary) -> v1::Tenant {
+fn tenant(TenantSummary { name, tenant, topics, reserved, share_percent, usage }: TenantSummary) -> v1::Tenant {
+    let limit_usage =
+        |it: Usage| v1::LimitUsage { limit: it.limit.name().into(), used: it.used as u64, share: it.share as u64 };
     let convention = tenant.convention.as_ref();
     v1::Tenant {
         name,
@@ -181,6 +184,9 @@ fn tenant(TenantSummary { name, tenant, topics, reserved }: TenantSummary) -> v1
         topics: topics as u32,
         reserved_bytes: reserved.bytes,
         unbounded_topics: reserved.unbounded_topics as u32,
+        share_percent,
+        share_is_set: tenant.share_percent.is_some(),
+        usage: usage.into_iter().map(limit_usage).collect(),
     }
 }
 

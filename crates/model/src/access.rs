@@ -2,6 +2,7 @@
 
 mod change;
 mod grant;
+mod grantee;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -13,9 +14,10 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     change::{Change, MAX_CERTIFICATES_PER_USER, MAX_GRANTS, MAX_GRANTS_PER_USER, MAX_USERS},
     grant::{Grant, Pattern, Right, Scope},
+    grantee::Grantee,
     user::{Certificate, Fingerprint, Principal, User, UserName},
 };
-use crate::{ErrorKind, GroupName, Home, Metadata, Result, TopicName};
+use crate::{ErrorKind, FeatureLevel, GroupName, Home, Metadata, Result, Topic, TopicName};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
@@ -104,13 +106,24 @@ impl Metadata {
         self.also_for_origin(resource, |resource| self.access.reveals(principal, resource))
     }
 
-    fn also_for_origin(&self, resource: Resource<'_>, holds: impl Fn(Resource<'_>) -> bool) -> bool {
-        let origin = || {
-            let Resource::Topic(name) = resource else { return None };
-            self.topics.get(name).filter(|topic| topic.is_read_only())?;
-            TopicName::parse(name.full().rsplit_once(".retired-")?.0, &Home::default()).ok()
+    /// [`Self::allows`] for the controller's state machine. At feature level 1 a retired topic's origin is whichever
+    /// topic has the origin's name, and an entry of that level must have the same outcome on every node.
+    pub(crate) fn allows_at_level(&self, principal: &Principal, right: Right, resource: Resource<'_>) -> bool {
+        let by_name = || {
+            let origin = self.topic_that_is(resource).and_then(|topic| topic.name_of_origin());
+            origin.is_some_and(|origin| self.access.allows(principal, right, Resource::Topic(&origin)))
         };
-        holds(resource) || origin().is_some_and(|origin| holds(Resource::Topic(&origin)))
+        self.allows(principal, right, resource) || (self.level < FeatureLevel::V2 && by_name())
+    }
+
+    fn also_for_origin(&self, resource: Resource<'_>, holds: impl Fn(Resource<'_>) -> bool) -> bool {
+        let origin = || self.origin_of(self.topic_that_is(resource)?);
+        holds(resource) || origin().is_some_and(|origin| holds(Resource::Topic(&origin.name)))
+    }
+
+    fn topic_that_is(&self, resource: Resource<'_>) -> Option<&Arc<Topic>> {
+        let Resource::Topic(name) = resource else { return None };
+        self.topics.get(name)
     }
 }
 

@@ -1,9 +1,6 @@
 //! The changes that the controller makes to the metadata, and the rules that they must pass.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +118,7 @@ impl Metadata {
     }
 
     fn put(&mut self, topic: Topic, entropy: &Entropy) {
-        self.topics.insert(topic.name.clone(), Arc::new(topic));
+        self.put_topic(topic);
         self.remember(entropy.topic);
     }
 
@@ -184,6 +181,8 @@ impl Metadata {
         let total = change.partitions.map_or(topic.partitions.len(), |total| total as usize);
         topic.check_alteration(total)?;
         self.grow(&mut topic, total, change.assignment, entropy)?;
+        self.check_shares_for(&topic)?;
+        self.reserve_last_batch(&mut topic);
         self.check_reservation(&topic)?;
         Ok(topic)
     }
@@ -219,8 +218,9 @@ impl Metadata {
         Ok(())
     }
 
-    fn delete_topic(&mut self, name: &TopicName, id: TopicId) {
+    pub(crate) fn delete_topic(&mut self, name: &TopicName, id: TopicId) {
         let Some(topic) = self.topics.get(name).filter(|topic| topic.id == id).cloned() else { return };
+        self.delete_retired(&topic);
         self.topics.remove(name);
         for log in &topic.partitions {
             for replica in log.holders() {

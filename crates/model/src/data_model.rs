@@ -154,7 +154,7 @@ impl Models {
         Some(displaced)
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.versions.iter().map(|version| version.definition.text.len()).sum()
     }
 
@@ -233,6 +233,8 @@ impl Metadata {
                 "the cluster has its limit of {MAX_CLUSTER_SCHEMA_BYTES} bytes of schemas: delete topics that have some"
             )));
         }
+        let added = topic.models.bytes().saturating_sub(had_bytes);
+        self.check_share(name.tenant(), crate::tenant::Limit::SchemaBytes, added)?;
         self.topics.insert(name, Arc::new(topic));
         self.remember(token);
         Ok(())

@@ -1,4 +1,6 @@
 //! The bounds on what clients may ask for. `docs/limits.md` lists them for users.
+//!
+//! A tenant gets only a share of each limit of the whole cluster. See [`crate::Metadata::share_of`].
 
 const MIB: usize = 1 << 20;
 
@@ -21,6 +23,10 @@ pub const MAX_LAGGARDS: usize = 100;
 
 /// The highest value of `max.message.bytes`.
 pub const MAX_MESSAGE_BYTES: usize = 32 * MIB;
+/// What a batch of one record may add to the record's own bytes, and not have counted against `max.message.bytes`.
+pub const FRAMING_ALLOWANCE_BYTES: usize = 1024;
+/// Tombstones may pass the size at which a partition refuses writes by one part in this many, so that it can be emptied.
+pub const TOMBSTONE_SHARE: u64 = 8;
 /// One gRPC message or Kafka frame from a client.
 pub const MAX_REQUEST_BYTES: usize = MAX_MESSAGE_BYTES + MIB;
 /// The records and headers of one gRPC request, together.

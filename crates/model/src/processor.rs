@@ -191,7 +191,7 @@ impl Metadata {
     fn check_runnable(&self, spec: &Spec) -> Result<()> {
         spec.needs().try_for_each(|(right, name)| {
             let resource = Resource::Topic(name);
-            if !self.allows(&spec.owner, right, resource) {
+            if !self.allows_at_level(&spec.owner, right, resource) {
                 return Err(
                     ErrorKind::Denied(resource.denial()).with(format!("{} lacks {right} on {resource}", spec.owner))
                 );
@@ -248,6 +248,7 @@ impl Metadata {
             return Err(ErrorKind::Limit.with(format!("the cluster has its limit of {MAX_PROCESSORS} processors")));
         }
         self.check_tenant(name.tenant())?;
+        self.check_share(name.tenant(), crate::tenant::Limit::Processors, 1)?;
         self.check_spec(&name, &spec)?;
         let source = self.topic(&spec.source)?;
         let born = (source.id, source.shape.version);

@@ -19,6 +19,7 @@ use crate::{
     quoted, units,
 };
 
+mod cleanup;
 mod inheritance;
 mod losses;
 #[cfg(test)]
@@ -147,6 +148,10 @@ pub struct Settings {
     inherited: BTreeSet<String>,
     /// The tenant has a quota, which makes `retention.bytes` a reservation.
     pub(crate) under_quota: bool,
+    /// The largest batch that the reservation has room for, on top of `retention.bytes`. Absent without a quota, and
+    /// in a topic that has not grown since feature level 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reserved_batch_bytes: Option<u64>,
 }
 
 /// A setting with the value that is in effect for one topic.

@@ -23,7 +23,7 @@ pub struct Shape {
 /// Where a retired topic's partitions came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    topic: TopicId,
+    pub(crate) topic: TopicId,
     /// The numbers that they had there.
     partitions: Range<u32>,
     /// The first version of that topic's shape without them.

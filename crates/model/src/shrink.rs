@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ErrorKind, GroupName, Home, Metadata, Offset, Result, Shape, Topic, TopicId, TopicName,
     shape::{Origin, Removal},
+    tenant::Limit,
 };
 
+mod retired;
 #[cfg(test)]
 mod tests;
 
@@ -181,6 +183,8 @@ impl Metadata {
             _ => {
                 topic.check_shrinkable(terms.partitions)?;
                 self.check_room_for_topic()?;
+                self.check_share(topic.name.tenant(), Limit::Topics, 1)?;
+                self.check_share(topic.name.tenant(), Limit::SchemaBytes, topic.models.bytes())?;
                 self.next_retired(topic)?;
                 topic.shape.version += 1;
                 let (attempt, requests) = (topic.shape.version, [request].into());

@@ -6,6 +6,7 @@
 mod convention;
 mod defaults;
 mod quota;
+mod share;
 #[cfg(test)]
 mod tests;
 
@@ -17,10 +18,11 @@ pub use self::{
     convention::Convention,
     defaults::{DefaultsChange, TopicDefaults},
     quota::Reservations,
+    share::{Limit, Usage, parse_share},
 };
 use crate::{
-    ErrorKind, Metadata, Result, Topic, TopicId, check_scope_name, command::check_description, limits::MAX_TENANTS,
-    quoted,
+    ErrorKind, FeatureLevel, Metadata, Result, Topic, TopicId, check_scope_name, command::check_description,
+    limits::MAX_TENANTS, quoted,
 };
 
 /// It exists from the founding, and holds the bare names of callers who have no home of their own.
@@ -50,6 +52,9 @@ pub struct Tenant {
     pub defaults: TopicDefaults,
     /// What its own admin has applied since the cluster's environment was recorded.
     pub environment: Option<String>,
+    /// How much of each cluster-wide limit it may use, if a cluster admin has said. See [`Metadata::share_of`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_percent: Option<u32>,
 }
 
 /// What is `None` stays as it is.
@@ -61,6 +66,9 @@ pub struct TenantChange {
     /// Empty removes it.
     pub convention: Option<String>,
     pub defaults: DefaultsChange,
+    /// 0 goes back to the default share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share_percent: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -109,6 +117,11 @@ impl Metadata {
         self.topics.values().filter(move |topic| topic.name.tenant() == tenant)
     }
 
+    /// Fails while the cluster is at a feature level that has no shares.
+    pub fn require_shares(&self) -> Result<()> {
+        self.require_level(FeatureLevel::V2, "a tenant's share")
+    }
+
     pub(crate) fn change_tenants(&mut self, Change { token, action }: Change) -> Result<()> {
         if self.recent_changes.contains(&token) {
             return Ok(());
@@ -153,6 +166,13 @@ impl Metadata {
         }
         if change.defaults != DefaultsChange::default() {
             tenant.defaults = self.changed_defaults(&tenant.defaults, change.defaults, &self.tenants.defaults)?;
+        }
+        if let Some(percent) = change.share_percent {
+            self.require_shares()?;
+            if percent > 100 {
+                return Err(ErrorKind::InvalidRequest.with(format!("a share is at most 100%, and not {percent}%")));
+            }
+            tenant.share_percent = Some(percent).filter(|percent| *percent > 0);
         }
         if change.remove_quota || change.quota_bytes.is_some() {
             tenant.quota_bytes = change.quota_bytes;

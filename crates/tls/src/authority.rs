@@ -23,7 +23,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 const CA_LIFETIME: Duration = DAY.saturating_mul(3650);
 const MAX_LIFETIME: Duration = DAY.saturating_mul(36_500);
 /// A new certificate must work on a machine whose clock is behind.
-const BACKDATING: Duration = Duration::from_secs(3600);
+pub(crate) const BACKDATING: Duration = Duration::from_secs(3600);
 /// Every node answers to these, so that a command on its own machine can reach it.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 

@@ -33,7 +33,7 @@ pub struct Details {
     pub expiry: Expiry,
     /// Revocation goes by this, because anyone can give an ECDSA certificate another valid signature, and so fingerprint.
     pub(crate) key: Fingerprint,
-    starts_ms: i64,
+    pub(crate) starts_ms: i64,
 }
 
 /// When a certificate ends, in milliseconds since 1970.

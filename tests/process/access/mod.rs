@@ -2,9 +2,11 @@
 
 mod certificates;
 mod clients;
+mod ends;
 mod exposure;
 mod folders;
 mod grants;
+mod guests;
 mod key_formats;
 mod matrix;
 mod peers;

@@ -12,6 +12,7 @@ mod monitoring;
 mod processors;
 mod records;
 mod refusals;
+mod shares;
 mod topics;
 mod upgrade;
 

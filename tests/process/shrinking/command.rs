@@ -3,8 +3,8 @@
 use flotilla_proto::v1::{Edge, Reason};
 use serde_json::{Value, json};
 
-use super::{committed, finish, force, hold_shrink, move_group, run, write_to};
-use crate::harness::{Cluster, details, eventually};
+use super::{committed, finish, hold_shrink, move_group, run, write_to};
+use crate::harness::{Cluster, details};
 
 async fn filled(nodes: u32, partitions: u32) -> Cluster {
     let cluster = Cluster::start(nodes).await;
@@ -102,14 +102,4 @@ async fn a_shrink_waits_for_its_groups_and_lets_nothing_interfere() {
     ] {
         run(&cluster, &format!("topic {arguments}")).await.failure(1, &[cause]);
     }
-}
-
-#[tokio::test]
-async fn retired_records_expire_by_the_settings_that_they_came_with() {
-    let cluster = filled(3, 2).await;
-    run(&cluster, "topic alter t --retention 5s").await.success();
-    force(&cluster, 1).await;
-    run(&cluster, "topic alter t --config retention.ms=-1").await.success();
-
-    eventually("they expire", async || cluster.any().offsets("t.retired-1").await.is_ok_and(|it| it == (2, 2))).await;
 }

@@ -4,6 +4,7 @@ mod command;
 mod crashes;
 mod kafka;
 mod live;
+mod retired;
 
 use std::collections::BTreeMap;
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{json, names, run};
+use super::{json, names, quotas::LAST_BATCH, run};
 use crate::{cli::assert_rows, harness::Cluster};
 
 #[tokio::test]
@@ -14,7 +14,9 @@ async fn each_level_is_listed_and_described_and_outlives_a_restart() {
     run(&cluster, "tenant create acme").await.failure(1, &["already exists"]);
     run(&cluster, "tenant create a/b").await.failure(1, &["illegal tenant name"]);
     for topic in ["shop/cart/orders", "shop/checkout/orders", "shop/checkout/refunds", "shopping/x/orders"] {
-        run(&cluster, &format!("topic create acme/{topic} --retention-bytes 1GB")).await.success();
+        run(&cluster, &format!("topic create acme/{topic} --retention-bytes {}", 1_000_000_000 - LAST_BATCH))
+            .await
+            .success();
     }
     cluster.any().append("acme/shop/cart/orders", "x".repeat(1000)).await.unwrap();
     cluster.kill(1);

@@ -3,8 +3,9 @@
 mod admins;
 mod levels;
 mod losses;
-mod plans;
+pub mod plans;
 mod quotas;
+mod shares;
 
 use serde_json::Value;
 

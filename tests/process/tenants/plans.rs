@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{json, names, run};
+use super::{json, names, quotas::LAST_BATCH, run};
 use crate::{
     cli::assert_rows,
     harness::{Cli, Cluster, Output, flotilla, repository},
@@ -136,10 +136,10 @@ async fn a_file_that_fits_its_quota_in_the_end_is_applied_in_an_order_that_fits(
     let file = |quota: u32, topics: &[(&str, u32)]| {
         let topic = |(name, size): &(&str, u32)| match size {
             0 => format!("[topics.{name}]\nexclude = 'test'\n"),
-            size => format!("[topics.{name}]\nretention-bytes = '{size} MB'\n"),
+            size => format!("[topics.{name}]\nretention-bytes = {}\n", u64::from(*size) * 10_000_000 - LAST_BATCH),
         };
         format!(
-            "[environments.test]\n[tenants.default]\nstorage-quota = '{quota} MB'\n{}",
+            "[environments.test]\n[tenants.default]\nstorage-quota = '{quota}0 MB'\n{}",
             String::from_iter(topics.iter().map(topic))
         )
     };

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use flotilla_model::{
     Error, ErrorKind, Result, Topic,
-    limits::{MAX_DECOMPRESSED_BYTES, PRODUCER_LIFETIME_MS},
+    limits::{FRAMING_ALLOWANCE_BYTES, MAX_DECOMPRESSED_BYTES, PRODUCER_LIFETIME_MS},
 };
 use flotilla_record::{Batch, BatchBuilder, Fault, MAX_HEADERS, Record, Summary};
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,6 @@ use super::{
 };
 use crate::processing::Origin;
 
-/// What a batch of one record may add to the record's own bytes, and not have counted against the limit.
-const FRAMING_ALLOWANCE_BYTES: usize = 1024;
 /// Release 0.1.0 searches its whole table for each new producer, so a larger one would stall its replicas.
 const MAX_PRODUCERS_AT_LEVEL_1: u32 = 10_000;
 

@@ -6,13 +6,13 @@
 //! are in flight together cannot all take the same room.
 
 use bytes::Bytes;
-use flotilla_model::{Error, ErrorKind, Result, Settings, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_model::{
+    Error, ErrorKind, Result, Settings,
+    limits::{MAX_DECOMPRESSED_BYTES, TOMBSTONE_SHARE},
+};
 use flotilla_record::Batch;
 
 use super::{Prepared, Replica, state::Command};
-
-/// Tombstones may pass the reservation by one part in this many, so that a full partition can be emptied.
-const TOMBSTONE_SHARE: u64 = 8;
 
 /// The size at which a partition refuses this batch, which is valid.
 pub(super) fn full_at_bytes(batch: &Batch, settings: &Settings) -> Option<u64> {
@@ -20,8 +20,8 @@ pub(super) fn full_at_bytes(batch: &Batch, settings: &Settings) -> Option<u64> {
     let only_deletes = settings.is_compacted()
         && (batch.records(MAX_DECOMPRESSED_BYTES))
             .is_ok_and(|mut records| records.all(|record| record.is_ok_and(|(_, record)| record.value.is_none())));
-    // The batch that filled the partition may have taken it past the reservation.
-    let allowance = reserved / TOMBSTONE_SHARE + settings.max_message_bytes() as u64;
+    // The batch that filled the partition may have taken it past its size. Tombstones must fit whole in what is left.
+    let allowance = reserved / TOMBSTONE_SHARE + settings.largest_batch_bytes().saturating_sub(batch.size() as u64);
     Some(if only_deletes { reserved + allowance } else { reserved })
 }
 

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cluster;
+mod grants;
 mod groups;
 pub mod health;
 mod lookup;
@@ -35,7 +36,7 @@ pub use processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, Processo
 pub use reading::Page;
 pub use records::PendingAppend;
 pub use shrinking::{ShrinkRequest, Shrunk};
-pub use users::Catalog;
+pub use users::{Catalog, NewCertificate};
 
 use crate::{Broker, Visitor, controller::ELECTION_PATIENCE};
 
@@ -72,6 +73,8 @@ pub struct Session {
     routing: Routing,
     /// See [`Self::for_client`].
     client: Option<Arc<str>>,
+    /// See [`crate::Visitor::end_ms`].
+    end_ms: Option<i64>,
 }
 
 impl Session {
@@ -84,7 +87,7 @@ impl Session {
     }
 
     pub(crate) fn new(broker: Arc<Broker>, caller: Caller, routing: Routing) -> Self {
-        Self { broker, caller, routing, client: None }
+        Self { broker, caller, routing, client: None, end_ms: None }
     }
 
     /// The same session, passing requests on to whichever node can serve them.

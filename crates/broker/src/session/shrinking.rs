@@ -82,6 +82,11 @@ impl Session {
         }
     }
 
+    /// The topics that shrinks have retired from this one and that may still hold records, which a read of it misses.
+    pub fn retired_topics(&self, topic: &Topic) -> Vec<Arc<Topic>> {
+        self.broker.metadata().retired_of(topic).into_iter().filter(|it| !it.has_expired()).cloned().collect()
+    }
+
     /// The same topic, with this version of its shape or a later one.
     pub async fn topic_at(&self, topic: &Topic, version: u64) -> Result<Arc<Topic>> {
         if self.latest(topic)?.shape.version < version {

@@ -1,4 +1,4 @@
-//! Tenants, their quotas, and the defaults of their topics.
+//! Tenants, their quotas and shares, and the defaults of their topics.
 
 mod rehearsal;
 
@@ -8,7 +8,7 @@ use flotilla_model::{
     Command, ErrorKind, Home, Metadata, Result, Settings, Topic, TopicId,
     access::{Resource, Right},
     check_scope_name, quoted,
-    tenant::{Action, Change, DefaultsChange, Reservations, Tenant, TenantChange, TopicDefaults},
+    tenant::{Action, Change, DefaultsChange, Reservations, Tenant, TenantChange, TopicDefaults, Usage},
 };
 
 pub use self::rehearsal::{Effect, Outline, Rehearsal, Step, TopicStep};
@@ -21,6 +21,9 @@ pub struct TenantSummary {
     pub tenant: Arc<Tenant>,
     pub topics: usize,
     pub reserved: Reservations,
+    /// How much of each cluster-wide limit it may use, whether that was given or is the default.
+    pub share_percent: u32,
+    pub usage: Vec<Usage>,
 }
 
 #[derive(Debug)]
@@ -120,7 +123,10 @@ impl Session {
     pub(super) async fn check_holdings(&self, topic: &Arc<Topic>, before: &Settings, after: &Settings) -> Result<()> {
         let is_lower = |new: &u64| before.size_bound().is_some_and(|old| *new < old);
         let Some(limit) = after.full_at_bytes().filter(is_lower) else { return Ok(()) };
-        let extents = self.extents(&Vec::from_iter(Partition::all(topic))).await;
+        let metadata = self.broker.metadata();
+        let topics = metadata.retired_of(topic).into_iter().chain([topic]);
+        let partitions: Vec<_> = topics.flat_map(Partition::all).collect();
+        let extents = self.extents(&partitions).await;
         match extents.into_iter().flatten().map(|extent| extent.size_bytes).max() {
             Some(size) if size > limit => Err(ErrorKind::Conflict.with(format!(
                 "a partition of topic {} holds {size} bytes, and this topic is not trimmed to fit: \
@@ -133,6 +139,11 @@ impl Session {
 
     async fn act(&self, action: Action) -> Result<()> {
         self.authorize_action(&action)?;
+        // A node of the last release would drop the share and apply the rest, so the entry must not be proposed.
+        if matches!(&action, Action::Create { change, .. } | Action::Alter { change, .. } if change.share_percent.is_some())
+        {
+            self.current_metadata().await?.require_shares()?;
+        }
         self.administer(in_words(&action), command_for(action.normalized()?)).await
     }
 
@@ -142,8 +153,11 @@ impl Session {
             check_scope_name("tenant", name)?;
             self.require(Right::Admin, Resource::Tenant(name))
         };
+        let moves_limits = |change: &TenantChange| {
+            change.quota_bytes.is_some() || change.remove_quota || change.share_percent.is_some()
+        };
         match action {
-            Action::Alter { name, change } if change.quota_bytes.is_none() && !change.remove_quota => admin_of(name),
+            Action::Alter { name, change } if !moves_limits(change) => admin_of(name),
             Action::RecordEnvironment { tenants: Some(tenants), .. } => tenants.iter().try_for_each(admin_of),
             _ => self.require(Right::Admin, Resource::Cluster),
         }
@@ -155,20 +169,26 @@ impl Session {
         self.current_metadata().await
     }
 
-    async fn current_metadata(&self) -> Result<Arc<Metadata>> {
+    pub(super) async fn current_metadata(&self) -> Result<Arc<Metadata>> {
         self.broker.catch_up(ELECTION_PATIENCE).await?;
         Ok(self.broker.metadata())
     }
 
     fn summaries(&self, metadata: &Metadata) -> Vec<TenantSummary> {
-        let readable = metadata.tenants.by_name.keys().filter(|name| self.may(Right::Read, Resource::Tenant(name)));
-        readable.filter_map(|name| summarize(metadata, name).ok()).collect()
+        let all = metadata.usage_by_tenant().into_iter();
+        let readable = all.filter(|(name, _)| self.may(Right::Read, Resource::Tenant(name)));
+        readable.filter_map(|(name, usage)| summarize_with(metadata, name, usage).ok()).collect()
     }
 }
 
 fn summarize(metadata: &Metadata, name: &str) -> Result<TenantSummary> {
+    summarize_with(metadata, name, metadata.usage_by_tenant().remove(name).unwrap_or_default())
+}
+
+fn summarize_with(metadata: &Metadata, name: &str, usage: Vec<Usage>) -> Result<TenantSummary> {
     let (tenant, topics) = (metadata.tenant(name)?.clone(), Vec::from_iter(metadata.topics_of(name)));
-    Ok(TenantSummary { name: name.to_owned(), tenant, topics: topics.len(), reserved: Reservations::of(topics) })
+    let (name, share_percent) = (name.to_owned(), metadata.share_percent(name));
+    Ok(TenantSummary { name, tenant, topics: topics.len(), reserved: Reservations::of(topics), share_percent, usage })
 }
 
 fn command_for(action: Action) -> Command {
@@ -181,9 +201,14 @@ fn in_words(action: &Action) -> String {
         (None, true) => ", with no storage quota".to_owned(),
         (None, false) => String::new(),
     };
+    let share = |change: &TenantChange| match change.share_percent {
+        Some(0) => ", with the default share".to_owned(),
+        Some(percent) => format!(", with a share of {percent}%"),
+        None => String::new(),
+    };
     match action {
-        Action::Create { name, change } => format!("create tenant {}{}", quoted(name), quota(change)),
-        Action::Alter { name, change } => format!("alter tenant {}{}", quoted(name), quota(change)),
+        Action::Create { name, change } => format!("create tenant {}{}{}", quoted(name), quota(change), share(change)),
+        Action::Alter { name, change } => format!("alter tenant {}{}{}", quoted(name), quota(change), share(change)),
         Action::Delete { name } => format!("delete tenant {}", quoted(name)),
         Action::AlterClusterDefaults(_) => "alter the cluster's topic defaults".to_owned(),
         Action::RecordEnvironment { name, .. } => format!("record the environment {}", quoted(name)),

@@ -1,10 +1,10 @@
-//! Users and their grants, as far as the caller may see and change them.
+//! Users, as far as the caller may see and change them.
 
 use std::sync::Arc;
 
 use flotilla_model::{
-    Command, ErrorKind, Home, Result, Topic,
-    access::{Certificate, Change, Denial, Grant, MAX_GRANTS_PER_USER, Principal, Resource, Right, User, UserName},
+    Command, Home, Result, Topic,
+    access::{Certificate, Change, Denial, Fingerprint, Grant, Grantee, Principal, Resource, Right, User, UserName},
 };
 
 use super::Session;
@@ -16,14 +16,37 @@ pub struct Catalog {
     pub home: Home,
     /// Sorted by the names that the principal knows.
     pub topics: Vec<(Arc<Topic>, Vec<Right>)>,
-    pub grants: Vec<(UserName, Grant)>,
+    pub grants: Vec<(Grantee, Grant)>,
+}
+
+/// A certificate that is to become a user's.
+pub struct NewCertificate {
+    pub fingerprint: Fingerprint,
+    pub expires_ms: i64,
+    /// Whether its holder's access ends with it. Otherwise the holder may renew it for ever.
+    pub is_end_set: bool,
 }
 
 impl Session {
+    pub(crate) fn ending_at(self, end_ms: Option<i64>) -> Self {
+        Self { end_ms, ..self }
+    }
+
+    /// When the caller's access ends, if an end was set for it.
+    pub fn end_ms(&self) -> Option<i64> {
+        self.end_ms
+    }
+
     /// With no home, the user gets the caller's.
-    pub async fn create_user(&self, name: UserName, home: Option<Home>, certificate: Certificate) -> Result<Arc<User>> {
+    pub async fn create_user(
+        &self,
+        name: UserName,
+        home: Option<Home>,
+        certificate: NewCertificate,
+    ) -> Result<Arc<User>> {
         let home = home.unwrap_or_else(|| self.home().clone());
         self.require(Right::Admin, Resource::Tenant(home.tenant()))?;
+        let certificate = self.vouch_for(certificate)?;
         let what = format!("create user {name} in {home}, with certificate {}", certificate.fingerprint);
         self.change(what, Change::CreateUser { name: name.clone(), id: rand::random(), home, certificate }).await?;
         self.managed_user(&name).await
@@ -34,12 +57,19 @@ impl Session {
         self.recent_metadata().await.access.users().filter(|user| self.manages(user)).cloned().collect()
     }
 
-    pub async fn renew_user(&self, name: &UserName, certificate: Certificate, replace: bool) -> Result<Arc<User>> {
+    pub async fn renew_user(&self, name: &UserName, certificate: NewCertificate, replace: bool) -> Result<Arc<User>> {
         let user = self.managed_user(name).await?;
         // Whoever renews a user can act as it.
         if !self.is(&user) && !user.grants.iter().all(|grant| self.may(Right::Admin, grant.scope.owner())) {
-            return Err(self.deny(Denial::Cluster, format_args!("renewing user {name}, who has rights elsewhere")));
+            let advice = format!(
+                "the user can renew itself, or `flotilla acl list --user {name}` shows the grants from other tenants, \
+                 which `flotilla acl revoke` drops"
+            );
+            return Err(
+                self.deny(Denial::Cluster, format_args!("renewing user {name}, who has rights elsewhere: {advice}"))
+            );
         }
+        let certificate = self.vouch_for(certificate)?;
         let what = format!("renew user {name}, with certificate {}", certificate.fingerprint);
         self.change(what, Change::RenewUser { name: name.clone(), id: user.id, certificate, replace }).await?;
         self.broker.catch_up(ELECTION_PATIENCE).await?;
@@ -54,29 +84,6 @@ impl Session {
             if is_cluster_wide { Resource::Cluster } else { Resource::Tenant(user.home.tenant()) },
         )?;
         self.change(format!("revoke user {name}"), Change::RevokeUser { name: name.clone(), id: user.id }).await
-    }
-
-    /// All of them, or none.
-    pub async fn grant(&self, grants: Vec<(UserName, Grant)>) -> Result<()> {
-        self.require_ownership(&grants)?;
-        self.change(format!("grant {}", listed(&grants)), Change::Grant(grants)).await
-    }
-
-    /// All of them, or none. One that does not exist is an error, because a slip would leave the right in place.
-    pub async fn withdraw(&self, grants: Vec<(UserName, Grant)>) -> Result<()> {
-        self.require_ownership(&grants)?;
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        let metadata = self.broker.metadata();
-        let exists = |name, grant| metadata.access.user(name).is_ok_and(|user| user.grants.contains(grant));
-        if let Some((name, grant)) = grants.iter().find(|(name, grant)| !exists(name, grant)) {
-            return Err(ErrorKind::NotFound.with(format!("user {name} has no grant of {grant}")));
-        }
-        self.change(format!("withdraw {}", listed(&grants)), Change::Withdraw(grants)).await
-    }
-
-    /// The caller's own, and those that it could withdraw.
-    pub async fn grants(&self) -> Vec<(UserName, Grant)> {
-        self.recent_metadata().await.access.users().flat_map(|user| self.visible_grants(user)).collect()
     }
 
     /// The caller's own, or that part of another user's which the caller may see too.
@@ -98,9 +105,16 @@ impl Session {
         Ok(Catalog { principal, home, topics, grants })
     }
 
-    fn visible_grants(&self, user: &User) -> Vec<(UserName, Grant)> {
-        let visible = user.grants.iter().filter(|grant| self.is(user) || self.may(Right::Admin, grant.scope.owner()));
-        visible.map(|grant| (user.name.clone(), grant.clone())).collect()
+    /// Whoever registers a certificate may hold its key. So a caller whose access ends can register none that outlasts
+    /// that end, for itself or for another user, whatever its rights.
+    fn vouch_for(&self, certificate: NewCertificate) -> Result<Certificate> {
+        let NewCertificate { fingerprint, expires_ms, is_end_set } = certificate;
+        if self.end_ms.is_some_and(|end_ms| expires_ms > end_ms || !is_end_set) {
+            let advice = "leave out --valid-for to keep within it, or ask an admin whose access lasts longer";
+            let what = format!("a certificate that outlasts the end that was set for its own: {advice}");
+            return Err(self.deny(Denial::Cluster, what));
+        }
+        Ok(Certificate { fingerprint, expires_ms })
     }
 
     /// Only a cluster admin learns whether a user whom it cannot have exists.
@@ -113,26 +127,15 @@ impl Session {
         }
     }
 
-    fn manages(&self, user: &User) -> bool {
+    pub(super) fn manages(&self, user: &User) -> bool {
         self.is(user) || self.may(Right::Admin, Resource::Tenant(user.home.tenant()))
     }
 
-    fn is(&self, user: &User) -> bool {
+    pub(super) fn is(&self, user: &User) -> bool {
         *self.principal() == user.principal()
-    }
-
-    pub(super) fn require_ownership(&self, grants: &[(UserName, Grant)]) -> Result<()> {
-        if !(1..=MAX_GRANTS_PER_USER).contains(&grants.len()) {
-            return Err(ErrorKind::InvalidRequest.with(format!("a request takes 1 to {MAX_GRANTS_PER_USER} grants")));
-        }
-        grants.iter().try_for_each(|(_, grant)| self.require(Right::Admin, grant.scope.owner()))
     }
 
     async fn change(&self, what: String, change: Change) -> Result<()> {
         self.administer(what, Command::Access(change)).await
     }
-}
-
-fn listed(grants: &[(UserName, Grant)]) -> String {
-    grants.iter().map(|(user, grant)| format!("{user} {grant}")).collect::<Vec<_>>().join(", ")
 }

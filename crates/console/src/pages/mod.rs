@@ -5,6 +5,7 @@ mod cluster;
 mod groups;
 mod processors;
 mod records;
+mod shares;
 mod storage;
 mod topics;
 

@@ -65,6 +65,7 @@ async fn browse(viewer: Viewer, params: Params) -> Answer {
     let found = async { find(&viewer, &topic, &params, start(&params)?).await }.await;
     let body = html! {
         (topics::masthead(&viewer, &topic, "/records"))
+        (topics::retired::banner(&viewer, &topic, "/records"))
         (controls(&topic, &params))
         (refusal(found.as_ref().err()))
         @if let Ok(found) = &found { (results(found, &params)) }

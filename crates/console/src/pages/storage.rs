@@ -11,6 +11,7 @@ use flotilla_model::{
 };
 use maud::{Markup, html};
 
+use super::shares;
 use crate::{
     Console,
     params::{self, Params},
@@ -27,7 +28,7 @@ const EXAMPLE: [(&str, &str); 5] = [
 ];
 
 pub fn routes() -> Router<Arc<Console>> {
-    Router::new().route("/storage", get(show))
+    Router::new().route("/storage", get(show)).merge(shares::routes())
 }
 
 async fn show(viewer: Viewer, params: Params) -> Page {
@@ -43,7 +44,7 @@ async fn show(viewer: Viewer, params: Params) -> Page {
         *sum = sum.zip(extent).map(|(sum, extent)| sum + extent.size_bytes * topic.replication_factor as u64);
     }
     let body = html! {
-        (heading("Storage", "Sizes count every replica. A topic reserves its size limit, whether or not it has filled it.", html! {}))
+        (heading("Storage", "Sizes count every replica. A topic reserves its size limit, whether or not it has filled it.", html! { a.button href=(shares::PATH) { "Shares" } }))
         section #tenants.card data-live {
             header {
                 h2 { "Tenants" }
@@ -58,7 +59,7 @@ async fn show(viewer: Viewer, params: Params) -> Page {
     Page::new("Storage", body)
 }
 
-fn tenant(TenantSummary { name, tenant, topics, reserved }: &TenantSummary, used: Option<u64>) -> Markup {
+fn tenant(TenantSummary { name, tenant, topics, reserved, .. }: &TenantSummary, used: Option<u64>) -> Markup {
     let whole = tenant.quota_bytes.unwrap_or(reserved.bytes.max(used.unwrap_or(0)));
     let available = tenant.quota_bytes.map(|quota| quota.saturating_sub(reserved.bytes));
     let size = |bytes: Option<u64>, otherwise: &str| bytes.map_or(otherwise.to_owned(), format_round_size);

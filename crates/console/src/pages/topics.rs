@@ -2,6 +2,7 @@
 
 mod detail;
 mod editing;
+pub mod retired;
 mod settings;
 
 use std::{collections::BTreeMap, sync::Arc};

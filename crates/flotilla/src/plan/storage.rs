@@ -3,7 +3,12 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Result;
-use flotilla_model::{TopicName, capacity::Traffic, settings::RETENTION_MS, units::format_round_size};
+use flotilla_model::{
+    TopicName,
+    capacity::Traffic,
+    settings::{RETENTION_BYTES, RETENTION_MS},
+    units::format_round_size,
+};
 use flotilla_proto::v1::{self, TopicOutline};
 use serde::Serialize;
 
@@ -59,11 +64,13 @@ impl Storage {
             let outline: TopicOutline = outline?;
             let replicas = u64::from(outline.partitions) * u64::from(outline.replication_factor);
             let each = traffic.and_then(|traffic| recommended_bytes(traffic, &outline).ok()?);
+            // A reservation also has room for last batches, which holds none of the traffic.
+            let size = outline.reserved_bytes.and(outline.settings.get(RETENTION_BYTES.name));
             Some(TopicRow {
                 name: name.full().to_owned(),
                 partitions: outline.partitions,
                 replication_factor: outline.replication_factor,
-                configured_bytes: outline.reserved_bytes,
+                configured_bytes: size.and_then(|size| size.parse().ok()).map(|size| replicas.saturating_mul(size)),
                 recommended_bytes: each.map(|each| each.saturating_mul(replicas)),
             })
         };

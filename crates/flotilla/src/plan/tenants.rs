@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use flotilla_client::Client;
-use flotilla_model::check_scope_name;
+use flotilla_model::{check_scope_name, tenant::parse_share};
 use flotilla_proto::v1::{
     self, AlterTenantRequest, CreateTenantRequest, DefaultsChange, TenantChange, TopicDefaults, step::Action,
     tenant_change::Quota,
@@ -23,6 +23,7 @@ use crate::{
 pub struct Tenant {
     description: Option<String>,
     quota: Option<Quota>,
+    share: Option<u32>,
     convention: Option<String>,
     defaults: Option<TopicDefaults>,
 }
@@ -31,6 +32,7 @@ impl Declaration for Tenant {
     fn overlay(&mut self, fields: &mut Fields<'_>) -> Result<()> {
         fields.update("description", &mut self.description, str::parse::<String>)?;
         fields.update("storage-quota", &mut self.quota, parse_quota)?;
+        fields.update("share", &mut self.share, parse_share)?;
         fields.update("naming-convention", &mut self.convention, parse_convention)?;
         if let Some(defaults) = fields.take("defaults")? {
             defaults.read(|fields| values::overlay(self.defaults.get_or_insert_default(), fields))?;
@@ -79,6 +81,7 @@ impl Tenant {
         TenantChange {
             description: self.description.clone().filter(|text| *text != present.description),
             quota: self.quota.filter(|quota| bytes(*quota) != present.storage_quota_bytes),
+            share_percent: self.share.filter(|percent| *percent != given_share(present)),
             naming_convention: self.convention.clone().filter(|text| *text != present.naming_convention),
             defaults: defaults.map(|set| DefaultsChange { reset_all: true, reset: Vec::new(), set: Some(set) }),
         }
@@ -89,14 +92,21 @@ fn bytes(quota: Quota) -> Option<u64> {
     if let Quota::StorageQuotaBytes(bytes) = quota { Some(bytes) } else { None }
 }
 
+/// 0 stands for the default share, as it does in a change.
+fn given_share(tenant: &v1::Tenant) -> u32 {
+    if tenant.share_is_set { tenant.share_percent } else { 0 }
+}
+
 fn in_words(change: &TenantChange, present: Option<&v1::Tenant>) -> Vec<String> {
     let defaults = |defaults: &Option<TopicDefaults>| {
         format!("{{{}}}", defaults.iter().flat_map(values::in_words).collect::<Vec<_>>().join(", "))
     };
+    let share = |percent: u32| if percent == 0 { "default".to_owned() } else { format!("{percent}%") };
     let old = present.cloned().unwrap_or_default();
     let keys = [
         ("description", in_quotes(&old.description), change.description.as_deref().map(in_quotes)),
         ("storage-quota", limit(old.storage_quota_bytes), change.quota.map(|new| limit(bytes(new)))),
+        ("share", share(given_share(&old)), change.share_percent.map(share)),
         ("naming-convention", old.naming_convention, change.naming_convention.clone()),
         ("defaults", defaults(&old.defaults), change.defaults.as_ref().map(|change| defaults(&change.set))),
     ];

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Result, ensure};
-use flotilla_model::units::format_round_size;
+use flotilla_model::{tenant::Limit, units::format_round_size};
 use flotilla_proto::v1::{self, DescribeTenantResponse, TopicStorage};
 use serde::Serialize;
 
@@ -24,6 +24,16 @@ pub struct Summary {
     unbounded_topics: u32,
     /// What the tenant's topics have not reserved.
     available_bytes: Option<u64>,
+    /// How much of each limit of the whole cluster the tenant may use. A node of release 0.1 does not say.
+    share_percent: Option<u32>,
+    /// By the name of the limit.
+    usage: BTreeMap<String, Usage>,
+}
+
+#[derive(Serialize)]
+struct Usage {
+    used: u64,
+    share: u64,
 }
 
 impl From<v1::Tenant> for Summary {
@@ -39,6 +49,8 @@ impl From<v1::Tenant> for Summary {
             reserved_bytes: tenant.reserved_bytes,
             unbounded_topics: tenant.unbounded_topics,
             available_bytes: tenant.storage_quota_bytes.map(|quota| quota.saturating_sub(tenant.reserved_bytes)),
+            share_percent: Some(tenant.share_percent).filter(|percent| *percent > 0),
+            usage: tenant.usage.into_iter().map(|it| (it.limit, Usage { used: it.used, share: it.share })).collect(),
         }
     }
 }
@@ -60,6 +72,12 @@ impl Summary {
             table.row([&"Used", &used]);
         }
         table.row([&"Available", &limit(self.available_bytes)]);
+        if let Some(percent) = self.share_percent {
+            table.row([&"Share", &format_args!("{percent}% of each of the cluster's limits")]);
+        }
+        for (limit, usage) in Limit::ALL.iter().filter_map(|limit| Some((limit, self.usage.get(limit.name())?))) {
+            table.row([&"", &format_args!("{} of {} {}", usage.used, usage.share, limit.noun())]);
+        }
         table
     }
 }
@@ -108,26 +126,26 @@ pub struct Description {
 
 impl Description {
     pub fn of(scope: &Scope, DescribeTenantResponse { tenant, topics, homes }: DescribeTenantResponse) -> Result<Self> {
-        let (mut whole, mut children) = (Share::named(&scope.to_string()), BTreeMap::new());
+        let (mut whole, mut children) = (Totals::named(&scope.to_string()), BTreeMap::new());
         for topic in &topics {
             if let Some(child) = scope.child_holding(&topic.full_name) {
-                children.entry(child).or_insert_with(|| Share::named(child)).add(topic);
+                children.entry(child).or_insert_with(|| Totals::named(child)).add(topic);
                 whole.add(topic);
             }
         }
         for child in homes.iter().filter_map(|home| scope.child_holding(home)) {
-            children.entry(child).or_insert_with(|| Share::named(child));
+            children.entry(child).or_insert_with(|| Totals::named(child));
         }
         ensure!(
             scope.is_tenant() || !children.is_empty() || homes.contains(&whole.name),
             "{} {scope} does not exist: it appears with its first topic or user",
             scope.level()
         );
-        let Share { name, topics, reserved_bytes, unbounded_topics, used_bytes } = whole;
+        let Totals { name, topics, reserved_bytes, unbounded_topics, used_bytes } = whole;
         Ok(Self {
             summary: Summary { name, topics, reserved_bytes, unbounded_topics, ..tenant.unwrap_or_default().into() },
             used_bytes,
-            contents: Contents { level: scope.level_below(), shares: children.into_values().collect() },
+            contents: Contents { level: scope.level_below(), totals: children.into_values().collect() },
         })
     }
 }
@@ -145,19 +163,19 @@ impl fmt::Display for Description {
 pub struct Contents {
     #[serde(skip)]
     level: &'static str,
-    shares: Vec<Share>,
+    totals: Vec<Totals>,
 }
 
 impl Contents {
     pub fn is_empty(&self) -> bool {
-        self.shares.is_empty()
+        self.totals.is_empty()
     }
 }
 
 impl fmt::Display for Contents {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::new([&self.level.to_uppercase(), "TOPICS", "RESERVED", "USED"]);
-        for Share { name, topics, reserved_bytes, unbounded_topics, used_bytes } in &self.shares {
+        for Totals { name, topics, reserved_bytes, unbounded_topics, used_bytes } in &self.totals {
             let used = known(used_bytes.map(format_round_size));
             table.row([name, topics, &reservation(*reserved_bytes, *unbounded_topics), &used]);
         }
@@ -167,7 +185,7 @@ impl fmt::Display for Contents {
 
 /// The sums over the topics under one name.
 #[derive(Serialize)]
-struct Share {
+struct Totals {
     name: String,
     topics: u32,
     reserved_bytes: u64,
@@ -175,7 +193,7 @@ struct Share {
     used_bytes: Option<u64>,
 }
 
-impl Share {
+impl Totals {
     fn named(name: &str) -> Self {
         Self { name: name.to_owned(), topics: 0, reserved_bytes: 0, unbounded_topics: 0, used_bytes: Some(0) }
     }

@@ -60,6 +60,7 @@ pub struct Description {
     description: String,
     replication_factor: u32,
     read_only: bool,
+    retired_topics: Vec<String>,
     reserved_bytes: Option<u64>,
     full_at_bytes: Option<u64>,
     partitions: Vec<Partition>,
@@ -95,6 +96,9 @@ impl Description {
         let closed = Vec::from_iter(self.partitions.iter().filter(|it| it.closed).map(|it| it.partition));
         if !closed.is_empty() {
             table.row([&"Closed by a shrink", &comma_list(&closed)]);
+        }
+        if !self.retired_topics.is_empty() {
+            table.row([&"Retired topics", &self.retired_topics.join(", ")]);
         }
         if self.read_only {
             table.row([&"Read-only", &"yes"]);
@@ -177,6 +181,7 @@ impl From<v1::Topic> for Description {
             description: topic.description,
             replication_factor: topic.replication_factor,
             read_only: topic.read_only,
+            retired_topics: topic.retired_topics,
             reserved_bytes: topic.reserved_bytes,
             full_at_bytes: topic.full_at_bytes,
             partitions: topic.partitions.into_iter().map(Partition::from).collect(),

@@ -20,7 +20,8 @@ use crate::{
 #[derive(Args)]
 #[command(
     after_help = "The highest partitions are closed to writes. When the topic's groups have finished them, they \
-move, with their records and committed offsets, to a read-only topic NAME.retired-N. Keys map differently afterwards."
+move, with their records and committed offsets, to a read-only topic NAME.retired-N, which follows the topic's \
+retention and is deleted with it. Keys map differently afterwards."
 )]
 pub struct Shrink {
     /// A bare name, or tenant/product/component/topic

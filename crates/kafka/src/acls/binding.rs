@@ -3,7 +3,7 @@
 use flotilla_broker::Session;
 use flotilla_model::{
     GroupName, Home,
-    access::{self, Grant, Pattern, Right, Scope, UserName},
+    access::{self, Grant, Grantee, Pattern, Right, Scope},
 };
 use kafka_protocol::{
     messages::{create_acls_request::AclCreation, delete_acls_request::DeleteAclsFilter},
@@ -76,7 +76,7 @@ pub struct Resource {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Binding {
     pub resource: Resource,
-    user: UserName,
+    user: Grantee,
     pub operation: i8,
 }
 
@@ -107,7 +107,7 @@ fn full_name(kind: i8, name: &str, pattern: i8, home: &Home) -> String {
 
 impl Binding {
     /// Kafka has no tenants, so a grant on one shows as a prefix of topics and a prefix of groups.
-    pub fn of((user, grant): &(UserName, Grant)) -> Vec<Self> {
+    pub fn of((user, grant): &(Grantee, Grant)) -> Vec<Self> {
         let resources = match &grant.scope {
             Scope::Cluster => vec![Resource { kind: CLUSTER, name: CLUSTER_NAME.into(), pattern: LITERAL }],
             Scope::Tenant(name) => {
@@ -141,10 +141,10 @@ fn user_in(principal: &str) -> Option<&str> {
 
 /// What a request to create an ACL comes to.
 pub enum Wish {
-    Grant(UserName, Grant),
+    Grant(Grantee, Grant),
     /// An operation that only comes with a right.
     PartOf {
-        user: UserName,
+        user: Grantee,
         scope: Scope,
         needs_admin: bool,
     },
@@ -162,7 +162,9 @@ impl Wish {
         if creation.host.as_str() != ANY_HOST {
             return refuse("Flotilla's grants hold for every host: give * as the host");
         }
-        let Some(user) = user_in(&creation.principal) else { return refuse("write the principal as User:NAME") };
+        let Some(user) = user_in(&creation.principal) else {
+            return refuse("write the principal as User:NAME, or User:TENANT/NAME");
+        };
         let full = full_name(kind, name, pattern, home);
         let names = match pattern {
             _ if name.is_empty() => return refuse("the resource has no name"),
@@ -192,12 +194,15 @@ impl Wish {
 
 pub struct Filter {
     given: DeleteAclsFilter,
+    /// Whom the filter's principal names. `None` if it has no principal, or one that can be no user's.
+    user: Option<Grantee>,
     home: Home,
 }
 
 impl Filter {
-    pub fn new(given: &DeleteAclsFilter, home: &Home) -> Self {
-        Self { given: given.clone(), home: home.clone() }
+    pub fn new(given: &DeleteAclsFilter, session: &Session) -> Self {
+        let user = given.principal_filter.as_deref().and_then(user_in).and_then(|user| user.parse().ok());
+        Self { given: given.clone(), user: user.map(|user| session.as_listed(user)), home: session.home().clone() }
     }
 
     pub fn matches(&self, Binding { resource, user, operation }: &Binding) -> bool {
@@ -207,7 +212,7 @@ impl Filter {
             && [ANY, *operation].contains(&given.operation)
             && [ANY, ALLOW].contains(&given.permission_type)
             && given.host_filter.as_deref().is_none_or(|host| host == ANY_HOST)
-            && given.principal_filter.as_deref().is_none_or(|principal| user_in(principal) == Some(user.as_str()))
+            && (given.principal_filter.is_none() || self.user.as_ref().is_some_and(|wanted| wanted.finds(user)))
             && given.resource_name_filter.as_deref().is_none_or(|name| self.names(resource, name))
     }
 

@@ -4,7 +4,7 @@ mod binding;
 
 pub use binding::authorized_operations;
 use flotilla_broker::Session;
-use flotilla_model::access::{Grant, MAX_GRANTS_PER_USER, Right, UserName};
+use flotilla_model::access::{Grant, Grantee, MAX_GRANTS_PER_USER, Right};
 use kafka_protocol::{
     ResponseError,
     messages::{
@@ -27,7 +27,7 @@ use crate::{
 /// The creations or filters of one request.
 const MAX_ENTRIES: usize = 500;
 
-type Grants = Vec<(UserName, Grant)>;
+type Grants = Vec<(Grantee, Grant)>;
 
 pub async fn describe_acls(call: &Call, request: DescribeAclsRequest) -> DescribeAclsResponse {
     let filter = DeleteAclsFilter::default()
@@ -38,7 +38,7 @@ pub async fn describe_acls(call: &Call, request: DescribeAclsRequest) -> Describ
         .with_host_filter(request.host_filter)
         .with_operation(request.operation)
         .with_permission_type(request.permission_type);
-    let (filter, grants) = (Filter::new(&filter, call.session().home()), call.session().grants().await);
+    let (grants, filter) = (call.session().grants().await, Filter::new(&filter, call.session()));
     let mut found: Vec<_> = grants.iter().flat_map(Binding::of).filter(|binding| filter.matches(binding)).collect();
     found.sort();
     let resource = |bindings: &[Binding]| {
@@ -82,6 +82,7 @@ pub async fn create_acls(call: &Call, request: CreateAclsRequest) -> CreateAclsR
 fn check_implied(session: &Session, wish: Wish, grants: &Grants) -> Result<(), Refusal> {
     let Wish::PartOf { user, scope, needs_admin } = wish else { return Ok(()) };
     session.require(Right::Admin, scope.owner())?;
+    let user = session.as_listed(user);
     let implies = |grant: &Grant| grant.scope == scope && (!needs_admin || grant.right == Right::Admin);
     if grants.iter().any(|(name, grant)| *name == user && implies(grant)) {
         return Ok(());
@@ -95,7 +96,7 @@ pub async fn delete_acls(call: &Call, request: DeleteAclsRequest) -> DeleteAclsR
     let mut left = session.grants().await;
     for filter in &request.filters {
         let outcome = match check_size(request.filters.len()) {
-            Ok(()) => delete_matching(session, &Filter::new(filter, session.home()), &mut left).await,
+            Ok(()) => delete_matching(session, &Filter::new(filter, session), &mut left).await,
             Err(refusal) => Err(refusal),
         };
         let (code, message) = code_and_message(&outcome);
@@ -110,9 +111,9 @@ async fn delete_matching(
     filter: &Filter,
     left: &mut Grants,
 ) -> Result<Vec<DeleteAclsMatchingAcl>, Refusal> {
-    let is_doomed = |grant: &(UserName, Grant)| Binding::of(grant).iter().any(|binding| filter.matches(binding));
+    let is_doomed = |grant: &(Grantee, Grant)| Binding::of(grant).iter().any(|binding| filter.matches(binding));
     let doomed: Grants = left.iter().filter(|grant| is_doomed(grant)).cloned().collect();
-    doomed.iter().try_for_each(|(_, grant)| session.require(Right::Admin, grant.scope.owner()))?;
+    session.check_withdrawal(&doomed)?;
     for some in doomed.chunks(MAX_GRANTS_PER_USER) {
         session.withdraw(some.to_vec()).await.map_err(Refusal::of_admin)?;
     }

@@ -1,16 +1,20 @@
 //! The changes to users and grants. Each is safe to repeat.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Certificate, Grant, User, UserName};
-use crate::{ErrorKind, Home, Metadata, Result};
+use crate::{Error, ErrorKind, FeatureLevel, Home, Metadata, Result, tenant::Limit};
 
 pub const MAX_USERS: usize = 5_000;
 /// Over all users.
 pub const MAX_GRANTS: usize = 20_000;
-/// Every request goes through its user's grants.
+/// Every request goes through its user's grants. Those on each other tenant than the user's own are counted apart, so
+/// that no tenant can fill the user of another.
 pub const MAX_GRANTS_PER_USER: usize = 500;
 /// A renewal beyond this many ends the oldest.
 pub const MAX_CERTIFICATES_PER_USER: usize = 4;
@@ -37,6 +41,12 @@ pub enum Change {
     /// All of them, or none.
     Grant(Vec<(UserName, Grant)>),
     Withdraw(Vec<(UserName, Grant)>),
+    /// A `Grant` that fails if a user does not have the given id, because another has taken the name since the request
+    /// was authorized. It needs feature level 2.
+    GrantByIds {
+        grants: Vec<(UserName, Grant)>,
+        ids: BTreeMap<UserName, u64>,
+    },
 }
 
 impl Metadata {
@@ -46,6 +56,7 @@ impl Metadata {
         match change {
             Change::CreateUser { name, id, home, certificate } => {
                 self.check_tenant(home.tenant())?;
+                self.check_share(home.tenant(), Limit::Users, usize::from(access.user(&name).is_err()))?;
                 access
                     .create(User { name, id, home, certificates: Vec::new(), grants: BTreeSet::new() }, certificate)?;
             }
@@ -53,10 +64,10 @@ impl Metadata {
                 access.certify(&name, id, certificate, if replace { 1 } else { MAX_CERTIFICATES_PER_USER })?;
             }
             Change::RevokeUser { name, id } => access.revoke(&name, id),
-            Change::Grant(grants) => {
-                let mut tenants = grants.iter().filter_map(|(_, grant)| grant.scope.tenant());
-                tenants.try_for_each(|tenant| self.check_tenant(tenant))?;
-                access.grant(grants)?;
+            Change::Grant(grants) => self.grant_in(&mut access, grants)?,
+            Change::GrantByIds { grants, ids } => {
+                ids.iter().try_for_each(|(name, id)| access.check_id(name, *id))?;
+                self.grant_in(&mut access, grants)?;
             }
             Change::Withdraw(grants) => {
                 for (name, grant) in grants {
@@ -66,6 +77,23 @@ impl Metadata {
         }
         self.access = Arc::new(access);
         Ok(())
+    }
+
+    fn grant_in(&self, access: &mut Access, grants: Vec<(UserName, Grant)>) -> Result<()> {
+        let mut tenants = grants.iter().filter_map(|(_, grant)| grant.scope.tenant());
+        tenants.try_for_each(|tenant| self.check_tenant(tenant))?;
+        let mut added = BTreeMap::<_, usize>::new();
+        for (name, grant) in &grants {
+            if access.grant(name, grant, self.level)?
+                && let Some(tenant) = grant.scope.tenant()
+            {
+                *added.entry(tenant).or_default() += 1;
+            }
+        }
+        if access.users().map(|user| user.grants.len()).sum::<usize>() > MAX_GRANTS {
+            return Err(too_many_grants("the cluster", MAX_GRANTS));
+        }
+        added.into_iter().try_for_each(|(tenant, added)| self.check_share(tenant, Limit::Grants, added))
     }
 }
 
@@ -94,10 +122,8 @@ impl Access {
         if self.holders.insert(certificate.fingerprint.clone(), name.clone()).is_some_and(|holder| holder != *name) {
             return Err(ErrorKind::Conflict.with("the certificate belongs to another user"));
         }
+        self.check_id(name, id)?;
         let user = self.edit(name)?;
-        if user.id != id {
-            return Err(ErrorKind::NotFound.with(format!("user {name} was revoked, and another has taken the name")));
-        }
         user.certificates.retain(|earlier| *earlier != certificate);
         user.certificates.insert(0, certificate);
         for ended in user.certificates.split_off(keep.min(user.certificates.len())) {
@@ -113,19 +139,21 @@ impl Access {
         }
     }
 
-    fn grant(&mut self, grants: Vec<(UserName, Grant)>) -> Result<()> {
-        let too_many = |who: &str, limit| {
-            Err(ErrorKind::Limit.with(format!("{who} would pass the limit of {limit} grants: grant on prefixes")))
-        };
-        for (name, grant) in grants {
-            let user = self.edit(&name)?;
-            user.grants.insert(grant);
-            if user.grants.len() > MAX_GRANTS_PER_USER {
-                return too_many(&format!("user {name}"), MAX_GRANTS_PER_USER);
-            }
+    /// Returns whether the grant is new.
+    fn grant(&mut self, name: &UserName, grant: &Grant, level: FeatureLevel) -> Result<bool> {
+        let user = self.edit(name)?;
+        let is_new = user.grants.insert(grant.clone());
+        let budget = user.foreign_tenant_of(grant);
+        let counts = |other: &&Grant| level < FeatureLevel::V2 || user.foreign_tenant_of(other) == budget;
+        if user.grants.len() > MAX_GRANTS_PER_USER && user.grants.iter().filter(counts).count() > MAX_GRANTS_PER_USER {
+            return Err(too_many_grants(&format!("user {name}"), MAX_GRANTS_PER_USER));
         }
-        if self.users().map(|user| user.grants.len()).sum::<usize>() > MAX_GRANTS {
-            return too_many("the cluster", MAX_GRANTS);
+        Ok(is_new)
+    }
+
+    fn check_id(&self, name: &UserName, id: u64) -> Result<()> {
+        if self.user(name)?.id != id {
+            return Err(ErrorKind::NotFound.with(format!("user {name} was revoked, and another has taken the name")));
         }
         Ok(())
     }
@@ -134,4 +162,8 @@ impl Access {
         self.user(name)?;
         Ok(Arc::make_mut(self.users.get_mut(name).expect("it was just found")))
     }
+}
+
+fn too_many_grants(who: &str, limit: usize) -> Error {
+    ErrorKind::Limit.with(format!("{who} would pass the limit of {limit} grants: grant on prefixes"))
 }

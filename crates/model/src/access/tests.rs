@@ -91,6 +91,16 @@ fn a_later_user_of_the_same_name_revives_nothing() {
 }
 
 #[test]
+fn a_grant_that_was_meant_for_a_revoked_user_does_not_reach_its_namesake() {
+    let mut metadata = cluster();
+    create(&mut metadata, "ann", 2).unwrap();
+    let grants = vec![(name("ann"), Grant { scope: Scope::Cluster, right: Right::Read })];
+    let for_id = |id| Command::Access(Change::GrantByIds { grants: grants.clone(), ids: [(name("ann"), id)].into() });
+    assert_eq!(metadata.apply(for_id(1)).unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(metadata.apply(for_id(2)), Ok(()));
+}
+
+#[test]
 fn renewals_keep_the_newest_certificates() {
     let mut metadata = cluster();
     create(&mut metadata, "ann", 1).unwrap();

@@ -86,6 +86,11 @@ impl User {
     pub fn principal(&self) -> Principal {
         Principal::User { name: self.name.clone(), id: self.id }
     }
+
+    /// The tenant that a grant is on, if that is not the user's own.
+    pub fn foreign_tenant_of<'a>(&self, grant: &'a Grant) -> Option<&'a str> {
+        grant.scope.tenant().filter(|tenant| *tenant != self.home.tenant())
+    }
 }
 
 impl Fingerprint {

@@ -96,6 +96,19 @@ fn a_retired_topic_takes_the_first_name_that_is_free_and_was_never_used() {
 }
 
 #[test]
+fn a_retired_topic_that_outlived_its_origin_is_not_a_later_topics() {
+    let mut metadata = with_topic(2);
+    ask(&mut metadata, "t", 1, 1).unwrap();
+    retire(&mut metadata);
+    let (origin, retired) = (topic(&metadata, "t"), topic(&metadata, "t.retired-1"));
+    assert_eq!(metadata.origin_of(&retired), Some(&origin));
+
+    metadata.apply(Command::DeleteTopic { name: name("t"), id: origin.id }).unwrap();
+    metadata.put_topic(Topic { id: TopicId(7), ..Topic::clone(&origin) });
+    assert_eq!(metadata.origin_of(&topic(&metadata, "t.retired-1")), None);
+}
+
+#[test]
 fn a_retry_keeps_its_outcome_and_a_new_request_begins_again() {
     let mut metadata = with_topic(3);
     ask(&mut metadata, "t", 1, 2).unwrap();

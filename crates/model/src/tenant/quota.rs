@@ -1,8 +1,14 @@
 //! What topics reserve, and holding that to their tenant's quota.
+//!
+//! Size limits are exact only to the batch, so under a quota each replica also reserves room for its last batch.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{ErrorKind, Metadata, NodeId, Result, Topic, units::format_round_size};
+use crate::{
+    ErrorKind, FeatureLevel, Metadata, NodeId, Result, Settings, Topic,
+    limits::{FRAMING_ALLOWANCE_BYTES, TOMBSTONE_SHARE},
+    units::format_round_size,
+};
 
 /// What some topics reserve together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -33,7 +39,32 @@ impl Topic {
     }
 
     fn reserved_bytes_per_replica(&self) -> Option<u64> {
-        if self.has_expired() { Some(0) } else { self.settings.size_bound() }
+        if self.has_expired() { Some(0) } else { self.settings.reservation() }
+    }
+
+    /// What the topic would reserve with room for its last batches.
+    fn need(&self) -> Option<u64> {
+        let mut topic = self.clone();
+        topic.settings.reserve_last_batch();
+        topic.reserved_bytes()
+    }
+}
+
+impl Settings {
+    pub fn largest_batch_bytes(&self) -> u64 {
+        (self.max_message_bytes() + FRAMING_ALLOWANCE_BYTES) as u64
+    }
+
+    /// What one replica of a partition reserves.
+    fn reservation(&self) -> Option<u64> {
+        let for_tombstones =
+            self.full_at_bytes().filter(|_| self.is_compacted()).map_or(0, |bytes| bytes / TOMBSTONE_SHARE);
+        Some(self.size_bound()?.saturating_add(self.reserved_batch_bytes.map_or(0, |batch| batch + for_tombstones)))
+    }
+
+    /// The room never falls with `max.message.bytes`, because a batch from before may still be held.
+    fn reserve_last_batch(&mut self) {
+        self.reserved_batch_bytes = self.reserved_batch_bytes.max(Some(self.largest_batch_bytes()));
     }
 }
 
@@ -56,7 +87,22 @@ impl Metadata {
         Reservations::of(self.topics.values()).unbounded_topics
     }
 
-    /// Refuses a topic that would not fit its tenant's quota, in place of any that has its name now.
+    /// Gives a new or changed topic under a quota room for its last batches. A topic from feature level 1 has none until
+    /// it grows, so a tenant whose quota was full then still fits it, and can still change its topics in other ways.
+    pub(crate) fn reserve_last_batch(&self, topic: &mut Topic) {
+        if self.level < FeatureLevel::V2 || !topic.settings.under_quota {
+            return;
+        }
+        let grows = self.topics.get(&topic.name).is_none_or(|present| {
+            topic.need() > present.need() || topic.settings.max_message_bytes() > present.settings.max_message_bytes()
+        });
+        if grows {
+            topic.settings.reserve_last_batch();
+        }
+    }
+
+    /// Refuses a topic that would not fit its tenant's quota, in place of any that has its name now. The retired topics
+    /// that follow its retention must fit too.
     pub(crate) fn check_reservation(&self, topic: &Topic) -> Result<()> {
         let (name, tenant) = (&topic.name, topic.name.tenant());
         let Some(quota) = self.tenant(tenant)?.quota_bytes else { return Ok(()) };
@@ -65,18 +111,27 @@ impl Metadata {
                 "topic {name} needs a size limit, because tenant {tenant} has a storage quota: set retention.bytes"
             )));
         };
-        let others = Reservations::of(self.topics_of(tenant).filter(|other| other.name != *name));
+        let retired = self.retired_following(topic);
+        let is_replaced = |other: &Topic| other.name == *name || retired.iter().any(|it| it.name == other.name);
+        let others = Reservations::of(self.topics_of(tenant).filter(|other| !is_replaced(other)).chain(&retired));
         let left = quota.saturating_sub(others.bytes);
         if needed <= left {
             return Ok(());
         }
+        let size = topic.settings.size_bound().unwrap_or(0);
+        let (formula, each) = match each.saturating_sub(size) {
+            0 => ("retention.bytes", format_round_size(each)),
+            room => (
+                "(retention.bytes + room for a last batch of max.message.bytes)",
+                format!("({} + {})", format_round_size(size), format_round_size(room)),
+            ),
+        };
         Err(ErrorKind::OverQuota.with(format!(
             "topic {name} needs {}, and tenant {tenant} has {} left for it of its storage quota of {}. It reserves \
-             retention.bytes x partitions x replicas, here {} x {} x {}: lower one of those, or have the quota raised",
+             {formula} x partitions x replicas, here {each} x {} x {}: lower one of those, or have the quota raised",
             exactly(needed),
             exactly(left),
             format_round_size(quota),
-            format_round_size(each),
             topic.partitions.len(),
             topic.replication_factor
         )))
@@ -87,7 +142,11 @@ impl Metadata {
     pub(super) fn impose_quota(&mut self, tenant: &str, quota: Option<u64>) -> Result<()> {
         let mut topics: Vec<_> = self.topics_of(tenant).cloned().collect();
         for topic in topics.iter_mut().filter(|topic| topic.settings.under_quota != quota.is_some()) {
-            Arc::make_mut(topic).settings.under_quota = quota.is_some();
+            let settings = &mut Arc::make_mut(topic).settings;
+            (settings.under_quota, settings.reserved_batch_bytes) = (quota.is_some(), None);
+            if settings.under_quota && self.level >= FeatureLevel::V2 {
+                settings.reserve_last_batch();
+            }
         }
         quota.map_or(Ok(()), |quota| check_fit(tenant, &topics, quota))?;
         self.topics.extend(topics.into_iter().map(|topic| (topic.name.clone(), topic)));
@@ -110,7 +169,7 @@ fn check_fit(tenant: &str, topics: &[Arc<Topic>], quota: u64) -> Result<()> {
     }
     if bytes > quota {
         return Err(ErrorKind::OverQuota.with(format!(
-            "the topics of tenant {tenant} reserve {}, which is more than a storage quota of {}: \
+            "the topics of tenant {tenant} reserve {} under a quota, which is more than a storage quota of {}: \
              first delete some, or lower their retention.bytes",
             exactly(bytes),
             exactly(quota)

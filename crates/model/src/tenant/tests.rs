@@ -2,7 +2,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::{
-    Command, Entropy, NodeId, ShrinkStep, Terms, TopicChange, TopicSpec,
+    Command, Entropy, FeatureLevel, NodeId, ShrinkStep, Terms, TopicChange, TopicSpec,
     command::tests::{cluster, name, sized},
 };
 
@@ -154,12 +154,68 @@ fn a_late_retry_does_not_delete_a_later_tenant() {
     assert_eq!(acme.metadata.check_tenant("acme"), Ok(()));
 }
 
+#[test]
+fn a_topic_from_the_first_level_reserves_its_last_batches_once_it_grows() {
+    const BATCH: u64 = MIB + 1024;
+    let set = |name, value| TopicChange { set: pairs(&[(name, value)]), ..TopicChange::default() };
+    let mut acme = Acme::with_quota(Some(400));
+    acme.create("old", sized(4, 1), &[("retention.bytes", "100")]).unwrap();
+    acme.metadata.level = FeatureLevel::V2;
+    acme.alter("old", set("retention.bytes", "50")).unwrap();
+    assert_eq!(acme.reserved().bytes, 200);
+    assert_eq!(acme.alter("old", set("retention.bytes", "51")).unwrap_err().kind, ErrorKind::OverQuota);
+
+    acme.set_quota(Some(5 * MIB)).unwrap();
+    acme.alter("old", set("retention.bytes", "51")).unwrap();
+    acme.alter("old", set("max.message.bytes", "1")).unwrap();
+    assert_eq!(acme.reserved().bytes, 4 * (51 + BATCH));
+}
+
+#[test]
+fn retired_topics_follow_their_origin_from_the_second_level_on() {
+    let retention = |value| TopicChange { set: pairs(&[("retention.ms", value)]), ..TopicChange::default() };
+    let seconds = |acme: &Acme| acme.topic("t.retired-1").settings.retention().unwrap().as_secs();
+    let mut acme = Acme::with_quota(None);
+    acme.create("t", sized(2, 1), &[("retention.ms", "10s")]).unwrap();
+    acme.shrink("t", 1).unwrap();
+    acme.alter("t", retention("20s")).unwrap();
+    assert_eq!(seconds(&acme), 10);
+
+    acme.metadata.level = FeatureLevel::V2;
+    for (topic, value, expected) in
+        [("t", "30s", 30), ("t", "5s", 5), ("t.retired-1", "60s", 60), ("t", "40s", 60), ("t", "90s", 90)]
+    {
+        acme.alter(topic, retention(value)).unwrap();
+        assert_eq!(seconds(&acme), expected, "after {topic} got {value}");
+    }
+}
+
+#[test]
+fn default_shares_leave_room_for_a_tenant_that_holds_little() {
+    let mut acme = Acme::with_quota(None);
+    acme.create("t", sized(5001, 1), &[]).unwrap();
+    acme.metadata.level = FeatureLevel::V2;
+    acme.alter("t", TopicChange { description: Some("It stays".into()), ..TopicChange::default() }).unwrap();
+    assert_eq!(acme.create("more", sized(1, 1), &[]).unwrap_err().kind, ErrorKind::Limit);
+
+    let mut create_in = |tenant: &str, partitions| {
+        acme.act(Action::Create { name: tenant.into(), change: TenantChange::default() }).unwrap();
+        let (name, spec) = (name(&format!("{tenant}/p/c/t")), sized(partitions, 1));
+        acme.apply(|entropy| Command::CreateTopic { name, spec, entropy }).is_ok()
+    };
+    let outcomes = [("a", 5000), ("b", 5000), ("c", 4999), ("d", 2999), ("e", 201), ("f", 200)];
+    assert_eq!(
+        outcomes.map(|(tenant, partitions)| create_in(tenant, partitions)),
+        [true, true, false, true, false, true]
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn no_commands_take_a_tenant_past_its_quota(
-        steps in prop::collection::vec((0..9u8, 0..3u8, 1..4u32, -1..600i64), 0..40)
+        steps in prop::collection::vec((0..10u8, 0..3u8, 1..4u32, -1..600i64), 0..40)
     ) {
         let mut acme = Acme::with_quota(Some(2000 * MIB));
         for (kind, topic, n, mebibytes) in steps {
@@ -175,6 +231,10 @@ proptest! {
                 5 => acme.alter(&topic, TopicChange { set: pairs(&[("cleanup.policy", policy)]), ..none }),
                 6 => acme.alter(&topic, TopicChange { reset_all: true, ..none }),
                 7 => acme.shrink(&topic, n),
+                8 => {
+                    acme.metadata.level = FeatureLevel::V2;
+                    Ok(())
+                }
                 _ => acme.set_quota((n > 1).then_some(mebibytes.unsigned_abs() * 8 * MIB)),
             };
             if let Some(quota) = acme.metadata.tenant("acme").unwrap().quota_bytes {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flotilla_model::{
     Command, Entropy, ErrorKind, Metadata, Result, Settings, ShrinkStep, Terms, Topic, TopicChange, TopicId, TopicName,
     TopicSpec,
-    access::{self, Grant, Resource, Right, UserName},
+    access::{Grant, Grantee, Resource, Right},
     limits::MAX_PLAN_STEPS,
     processor::ProcessorName,
     settings::Tightening,
@@ -24,8 +24,8 @@ pub enum Step {
     Tenant(Action),
     Topic(String, TopicStep),
     Processor(String, ProcessorStep),
-    Grant(Vec<(UserName, Grant)>),
-    Withdraw(Vec<(UserName, Grant)>),
+    Grant(Vec<(Grantee, Grant)>),
+    Withdraw(Vec<(Grantee, Grant)>),
 }
 
 #[derive(Debug)]
@@ -129,12 +129,12 @@ impl Session {
                 copy.apply(command_for(action.normalized()?)).map(|()| Effect::default())
             }
             Step::Grant(grants) => {
-                self.require_ownership(&grants)?;
-                copy.apply(Command::Access(access::Change::Grant(grants))).map(|()| Effect::default())
+                let command = self.vet_grants(copy, &grants)?;
+                copy.apply(command).map(|()| Effect::default())
             }
             Step::Withdraw(grants) => {
-                self.require_ownership(&grants)?;
-                copy.apply(Command::Access(access::Change::Withdraw(grants))).map(|()| Effect::default())
+                let command = self.vet_withdrawals(copy, &grants)?;
+                copy.apply(command).map(|()| Effect::default())
             }
             Step::Processor(name, step) => {
                 let command = self.vet_processor(copy, ProcessorName::parse(&name, self.home())?, step)?;
@@ -174,7 +174,7 @@ impl Session {
                 return copy.apply(Command::DeleteTopic { name: name.clone(), id });
             }
         };
-        copy.topics.insert(name.clone(), Arc::new(topic));
+        copy.put_topic(topic);
         Ok(())
     }
 }

@@ -4,13 +4,13 @@ use std::{io, time::Duration};
 
 use axum::response::Redirect;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use flotilla_broker::now_ms;
+use flotilla_broker::{NewCertificate, now_ms};
 use flotilla_model::{
     Error, ErrorKind, Home, Result,
-    access::{Certificate, Grant, Scope, User, UserName},
+    access::{Grant, Grantee, Scope, User, UserName},
     units::parse_duration,
 };
-use flotilla_tls::{Bundle, CredentialFile};
+use flotilla_tls::{Bundle, CredentialFile, Expiry, user_lifetime};
 use maud::{Markup, html};
 
 use super::tabs;
@@ -26,7 +26,6 @@ use crate::{
     viewer::{Answer, Page, Viewer, done},
 };
 
-const DEFAULT_LIFETIME: Duration = Duration::from_secs(365 * 86_400);
 const NOTICES: [(&str, &str); 3] = [
     ("grant", "The right has been granted."),
     ("withdraw", "The right has been withdrawn."),
@@ -39,11 +38,11 @@ pub async fn list(viewer: Viewer, params: Params) -> Page {
 
 pub async fn change(viewer: Viewer, Form(form): Form) -> Answer<Redirect> {
     let changing = async {
-        let user: UserName = form.text("user").parse()?;
+        let user = form.text("user");
         match form.text("action") {
-            "revoke" => viewer.revoke_user(&user).await.map(|()| "revoke"),
-            "withdraw" => viewer.withdraw(vec![(user, grant(&form)?)]).await.map(|()| "withdraw"),
-            _ => viewer.grant(vec![(user, grant(&form)?)]).await.map(|()| "grant"),
+            "revoke" => viewer.revoke_user(&user.parse()?).await.map(|()| "revoke"),
+            "withdraw" => viewer.withdraw(vec![(user.parse()?, grant(&form)?)]).await.map(|()| "withdraw"),
+            _ => viewer.grant(vec![(user.parse()?, grant(&form)?)]).await.map(|()| "grant"),
         }
     };
     match changing.await {
@@ -69,10 +68,7 @@ async fn listing(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
     users.retain(|user| is_sought(form, &[user.name.as_str(), &user.home.to_string()]));
     let (shown, pager) = paged(&users, form, "/catalog/users");
     // A tenant's admin may have granted rights to the users of other tenants.
-    let guests: Vec<_> = grants
-        .iter()
-        .filter(|(name, _)| form.given("q").is_none() && users.binary_search_by(|it| it.name.cmp(name)).is_err())
-        .collect();
+    let guests: Vec<_> = grants.iter().filter(|(user, _)| form.given("q").is_none() && user.tenant.is_some()).collect();
     let scopes = [("topic", "Topics"), ("group", "Groups"), ("tenant", "A tenant"), ("cluster", "The whole cluster")];
     let create = html! { a.button.primary href="/catalog/users/new" { "Create a user" } };
     let body = html! {
@@ -82,7 +78,7 @@ async fn listing(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
         (refusal(error))
         @if viewer.console.config.tls.is_none() { p.banner.warn { "TLS is off, so anybody may do anything. Grants count once it is on." } }
         form #grant.card.controls method="post" action="/catalog/users" {
-            (form.field("user", "Grant to the user").required().input())
+            (form.field("user", "Grant to the user").placeholder("app, or tenant/app").required().input())
             (form.field("right", "The right to").select(["read", "write", "admin"].map(|it| (it, it))))
             (form.field("on", "On").select(scopes))
             (form.field("name", "Named").placeholder("acme/shop/checkout/*").input())
@@ -103,14 +99,14 @@ async fn listing(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
     Page::new("Users and grants", body).after(error)
 }
 
-fn row(user: &User, grants: &[(UserName, Grant)]) -> Markup {
+fn row(user: &User, grants: &[(Grantee, Grant)]) -> Markup {
     let expires_ms = user.certificates.iter().map(|it| it.expires_ms).max().unwrap_or(0);
     html! {
         tr id={ "user-" (user.name) } {
             th scope="row" { a.name href=(params::link("/catalog", "user", &user.name)) { (user.name) } }
             td { code { (user.home) } }
             td.bad[expires_ms < now_ms()] { (time(expires_ms, "%Y-%m-%d")) @if expires_ms < now_ms() { " (expired)" } }
-            td { @for (name, grant) in grants.iter().filter(|(name, _)| *name == user.name) { (withdrawal(name, grant)) } }
+            td { @for (name, grant) in grants.iter().filter(|(holder, _)| holder.name == user.name) { (withdrawal(name, grant)) } }
             td {
                 details.confirm {
                     summary { "Revoke" }
@@ -124,7 +120,8 @@ fn row(user: &User, grants: &[(UserName, Grant)]) -> Markup {
     }
 }
 
-fn withdrawal(user: &UserName, grant: &Grant) -> Markup {
+fn withdrawal(user: &Grantee, grant: &Grant) -> Markup {
+    let user = user.to_string();
     let (on, name) = match &grant.scope {
         Scope::Cluster => ("cluster", String::new()),
         Scope::Tenant(name) => ("tenant", name.to_string()),
@@ -157,7 +154,7 @@ fn creation_form(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
                 div.fields {
                     (form.field("name", "Name").placeholder("checkout").required().input())
                     (form.field("home", "Home").placeholder(&viewer.home().to_string()).hint("Where its bare names lie: tenant/product/component.").input())
-                    (form.field("valid-for", "Valid for").placeholder("365d").input())
+                    (form.field("valid-for", "Valid for").placeholder("365d").hint("With a time, the user cannot renew itself beyond it.").input())
                 }
                 div.actions { button #submit.primary { "Create the user" } a.button href="/catalog/users" { "Cancel" } }
             }
@@ -194,7 +191,7 @@ pub async fn create(viewer: Viewer, Form(form): Form) -> Answer {
 async fn enrol(viewer: &Viewer, form: &Params) -> Result<(UserName, Vec<CredentialFile>, Vec<u8>)> {
     let tls = viewer.console.config.tls.as_ref().ok_or_else(|| ErrorKind::Conflict.with("this needs TLS"))?;
     let (name, home) = (form.text("name").parse::<UserName>()?, form.read("home", Home::parse)?);
-    let lifetime = form.read("valid-for", parse_duration)?.unwrap_or(DEFAULT_LIFETIME);
+    let lifetime = user_lifetime(form.read("valid-for", parse_duration)?, viewer.end_ms().map(Expiry));
     if lifetime < Duration::from_secs(1) {
         return Err(ErrorKind::InvalidRequest.with("a certificate must last at least 1s"));
     }
@@ -202,8 +199,12 @@ async fn enrol(viewer: &Viewer, form: &Params) -> Result<(UserName, Vec<Credenti
     let bundle = Bundle::for_user(name.as_str(), lifetime, tls.authorities()).map_err(|it| failed(it.to_string()))?;
     let files = bundle.files(name.as_str().as_ref()).map_err(|it| failed(it.to_string()))?;
     let archive = archive(&name, &files).map_err(|it| failed(it.to_string()))?;
-    let certificate =
-        Certificate { fingerprint: bundle.details().fingerprint.clone(), expires_ms: bundle.details().expiry.0 };
+    let details = bundle.details();
+    let certificate = NewCertificate {
+        fingerprint: details.fingerprint.clone(),
+        expires_ms: details.expiry.0,
+        is_end_set: details.set_end().is_some(),
+    };
     viewer.create_user(name.clone(), home, certificate).await?;
     Ok((name, files, archive))
 }

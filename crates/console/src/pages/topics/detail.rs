@@ -32,6 +32,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
         @if let Some(note) = default_limits { p.banner.warn role="status" { "Note: " (note) "." } }
         div #topic data-live {
             @if topic.is_read_only() { p.banner.warn { "This topic holds the partitions that a shrink has retired. It is read-only." } }
+            (super::retired::banner(&viewer, &topic, "/topics/show"))
             dl.stats {
                 (stat("Records", or_dash(sum(&extents, |it| it.end.0 - it.start.0).map(number)), "in ".to_owned() + &count(extents.len(), "partition")))
                 (stat("Size", or_dash(sum(&extents, |it| it.size_bytes).map(format_size)), "of one copy"))

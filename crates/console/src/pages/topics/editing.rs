@@ -104,6 +104,7 @@ fn deletion_form(viewer: &Viewer, topic: &Topic, records: Option<u64>, form: &Pa
     let label = format!("Type {} to confirm", topic.name.last_part());
     let body = html! {
         (masthead(viewer, topic, "/topics/delete"))
+        (super::retired::banner(viewer, topic, "/topics/show"))
         form.card.form method="post" {
             (refusal(error))
             p { "This deletes " code { (topic.name.full()) } " with " (records) ", on every node. It cannot be undone." }

@@ -111,7 +111,8 @@ impl Visit {
     fn visitor(&self, bearer: Option<&Bearer>) -> Visitor {
         let identity = bearer.map_or(Identity::Known(Principal::Unchecked), |bearer| identity_of(&bearer.details));
         let chain = bearer.into_iter().flat_map(Bearer::chain).map(Into::into).collect();
-        Visitor { identity, listener: self.listener.clone(), chain }
+        let end_ms = bearer.and_then(|bearer| bearer.details.set_end()).map(|end| end.0);
+        Visitor { identity, listener: self.listener.clone(), chain, end_ms }
     }
 }
 

@@ -1,0 +1,70 @@
+//! What ties a retired topic to its origin, the topic that it was retired from.
+//!
+//! Its records were written to the origin, so whoever changes the origin's retention, or deletes it, means them too.
+//! At feature level 1 each of the two topics is changed and deleted by itself.
+
+use std::sync::Arc;
+
+use crate::{FeatureLevel, Home, Metadata, Settings, Topic, TopicName};
+
+impl Metadata {
+    /// All the topics that shrinks have retired from this one.
+    pub fn retired_of(&self, topic: &Topic) -> Vec<&Arc<Topic>> {
+        self.retired_from(topic, 0)
+    }
+
+    /// The origin of a retired topic. A later topic of the origin's name is not it.
+    pub fn origin_of(&self, retired: &Topic) -> Option<&Arc<Topic>> {
+        let id = retired.shape.origin.as_ref()?.topic;
+        self.topics.get(&retired.name_of_origin()?).filter(|origin| origin.id == id)
+    }
+
+    /// Stores a topic that [`Self::created`] or [`Self::altered`] has made, and passes its retention on.
+    pub fn put_topic(&mut self, topic: Topic) {
+        for topic in self.retired_following(&topic).into_iter().chain([Arc::new(topic)]) {
+            self.topics.insert(topic.name.clone(), topic);
+        }
+    }
+
+    /// The retired topics of `altered`, as they will be once it has replaced the present topic of its name.
+    pub fn retired_following(&self, altered: &Topic) -> Vec<Arc<Topic>> {
+        let Some(present) = self.topics.get(&altered.name) else { return Vec::new() };
+        let follow = |retired: &Arc<Topic>| {
+            let settings = followed(retired, &present.settings, &altered.settings);
+            match settings.filter(|_| self.level >= FeatureLevel::V2) {
+                Some(settings) => Arc::new(Topic { settings, ..Topic::clone(retired) }),
+                None => retired.clone(),
+            }
+        };
+        self.retired_of(present).into_iter().map(follow).collect()
+    }
+
+    pub(crate) fn delete_retired(&mut self, origin: &Topic) {
+        if self.level >= FeatureLevel::V2 {
+            for retired in Vec::from_iter(self.retired_of(origin).into_iter().cloned()) {
+                self.delete_topic(&retired.name, retired.id);
+            }
+        }
+    }
+}
+
+impl Topic {
+    /// For a retired topic, the name that its origin has or had.
+    pub(crate) fn name_of_origin(&self) -> Option<TopicName> {
+        let (name, _) = self.name.full().rsplit_once(".retired-").filter(|_| self.is_read_only())?;
+        TopicName::parse(name, &Home::default()).ok()
+    }
+}
+
+/// A retired topic's settings after those of its origin have changed, or `None` if they stay. Where somebody has given
+/// it a value of its own, it follows only a change that deletes none of its records.
+fn followed(retired: &Topic, before: &Settings, after: &Settings) -> Option<Settings> {
+    let changed = after.cleanup_changes_since(before);
+    if changed.is_empty() {
+        return None;
+    }
+    let own = retired.settings.cleanup_changes_since(before);
+    let settings = retired.settings.with_values_of(after, &changed);
+    let is_wanted = changed.iter().all(|name| !own.contains(name)) || settings.keeps_as_much_as(&retired.settings);
+    (is_wanted && settings.check(retired.replication_factor).is_ok()).then_some(settings)
+}

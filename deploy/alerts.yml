@@ -123,6 +123,14 @@ groups:
           summary: Consumers keep falling behind {{ with $labels.group }}in {{ . }}{{ end }}
           description: They may be stopped, or too few. Retention can delete what they have yet to read.
 
+      - alert: FlotillaGroupCoordinatorFilling
+        expr: max by (job, table) (flotilla_coordinator_used_percent) >= 70
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.table }} of consumer groups take {{ $value }}% of a limit
+          description: At 100% new groups or members are refused. Run flotilla cluster status to see whose they are.
+
       - alert: FlotillaProcessorBlocked
         expr: max by (job, processor) (flotilla_processor_blocked) > 0
         for: 2m

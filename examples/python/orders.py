@@ -52,12 +52,15 @@ def subscribe(channel: grpc.Channel) -> None:
     # The cluster keeps the group's position, so the next run bills only the new orders.
     requests: SimpleQueue[SubscribeRequest | None] = SimpleQueue()
     requests.put(SubscribeRequest(start=Start(topic=TOPIC, group="billing", until_end=True)))
+    responses = GroupsStub(channel).Subscribe(iter(requests.get, None))
     try:
-        for message in GroupsStub(channel).Subscribe(iter(requests.get, None)):
+        for message in responses:
             for record in message.records.records:
                 print(f"billed {record.key.decode()} for {record.value.decode()}")
                 requests.put(SubscribeRequest(ack=Ack(partition=message.records.partition, offset=record.offset)))
     finally:
+        # Ending the requests is a clean leave. Cancelling first makes an exception count against a shared record.
+        responses.cancel()
         requests.put(None)
 
 

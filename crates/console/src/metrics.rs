@@ -1,6 +1,7 @@
 //! `/metrics`. Each node reports what it has done itself, and the cluster as it sees it.
 
 mod exposition;
+mod groups;
 mod shares;
 
 use axum::{http::header, response::IntoResponse};
@@ -23,6 +24,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
     {
         let health = session.health();
         work(&mut out, &instruments, &health);
+        groups::coordinators(&mut out, session);
         cluster(&mut out, session, &health);
         storage(&mut out, session, &health);
     }

@@ -92,6 +92,7 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResp
 async fn reset(session: &Session, request: v1::ResetGroupRequest) -> Result<v1::ResetGroupResponse> {
     let (name, topic) = (session.group(&request.name)?, session.topic(&request.topic).await?);
     let (partitions, to) = (records::chosen(&topic, request.partitions)?, records::position(request.to));
+    let created = !session.has_group(&name).await?;
     let resets = session.reset_group(&name, partitions, to, request.dry_run).await?.into_iter().map(|reset| {
         v1::PartitionReset {
             partition: reset.partition.number(),
@@ -99,7 +100,7 @@ async fn reset(session: &Session, request: v1::ResetGroupRequest) -> Result<v1::
             offset: reset.offset.0,
         }
     });
-    Ok(v1::ResetGroupResponse { partitions: resets.collect() })
+    Ok(v1::ResetGroupResponse { partitions: resets.collect(), created })
 }
 
 async fn delete(session: &Session, name: &str) -> Result<v1::DeleteGroupResponse> {

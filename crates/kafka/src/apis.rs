@@ -4,6 +4,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
+use flotilla_broker::groups::Arrival;
 use futures::{
     FutureExt,
     future::{self, BoxFuture},
@@ -67,7 +68,7 @@ pub const APIS: &[Api] = &[
     api!(Heartbeat, 0..=4, groups::heartbeat),
     api!(LeaveGroup, 0..=5, groups::leave_group),
     api!(ConsumerGroupHeartbeat, 0..=1, groups::consumer_group_heartbeat),
-    api!(OffsetCommit, 2..=9, groups::offset_commit),
+    api!(OffsetCommit, 2..=9, groups::offset_commit, later),
     api!(OffsetFetch, 1..=9, groups::offset_fetch),
     api!(OffsetDelete, 0..=0, groups::offset_delete),
     api!(ListGroups, 0..=5, groups::list_groups),
@@ -95,7 +96,7 @@ pub fn find(key: i16) -> Result<&'static Api> {
 
 impl Api {
     /// Starts a request, and returns its reply and the number of its fields.
-    pub async fn start(&self, client: Arc<Client>, frame: Bytes) -> Result<(Reply, u32)> {
+    pub async fn start(&self, client: Arc<Client>, arrival: Arrival, frame: Bytes) -> Result<(Reply, u32)> {
         let (key, mut after_key) = (self.key, &frame[size_of::<i16>()..]);
         let (version, correlation_id) = (after_key.try_get_i16()?, after_key.try_get_i32()?);
         if !self.versions.contains(&version) {
@@ -106,7 +107,7 @@ impl Api {
         }
         let mut decoder = Decoder::new(frame, MAX_REQUEST_FIELDS);
         let starting = async {
-            let call = Call { client, header: decoder.decode(key.request_header_version(version))? };
+            let call = Call { client, arrival, header: decoder.decode(key.request_header_version(version))? };
             (self.start)(&call, &mut decoder).await
         };
         let reply = starting.await.with_context(|| format!("a {key:?} request of version {version}"))?;
@@ -122,8 +123,8 @@ fn at_once(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Repl
     wire::encode(&response, call.header.correlation_id, call.version()).map(ready)
 }
 
-/// For a call that waits for other clients. Its handler returns a future of the response, which is awaited once the
-/// request has given back its share of the frame budget.
+/// For a call that waits for other clients or for replicas. Its handler returns a future of the response, which is
+/// awaited once the request has given back its share of the frame budget.
 fn later<A: Encodable + HeaderVersion>(
     call: &Call,
     response: impl Future<Output = A> + Send + 'static,

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use flotilla_broker::{Outflow, Session};
+use flotilla_broker::{Outflow, Session, groups::Arrival};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 
@@ -27,6 +27,7 @@ impl Client {
 pub struct Call {
     pub client: Arc<Client>,
     pub header: RequestHeader,
+    pub arrival: Arrival,
 }
 
 impl Call {

@@ -1,5 +1,7 @@
 //! One connection: a reader that starts each request, and a writer that sends the answers in the same order.
 
+mod input;
+
 use std::{io, sync::Arc};
 
 use anyhow::{Context, Result, bail};
@@ -8,12 +10,13 @@ use flotilla_model::Transport;
 use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
     sync::{Semaphore, SemaphorePermit, mpsc},
     time,
 };
 use tokio_util::sync::CancellationToken;
 
+use self::input::Input;
 use crate::{
     apis,
     call::Client,
@@ -21,13 +24,18 @@ use crate::{
     wire::{FrameBudget, Prefix},
 };
 
+/// A commit counts as one request in flight for each this many bytes, which bounds what a connection's commits hold.
+const COMMIT_BYTES_PER_SLOT: usize = 4 << 10;
+
 /// Gives the frame to send, which is empty if the client wants no answer. An error ends the connection.
 pub type Reply = BoxFuture<'static, Result<Vec<u8>>>;
 
 /// A reply, with its share of the connection's requests in flight.
 type Queued<'a> = (Reply, SemaphorePermit<'a>);
 
+/// A later connection must have a higher `number`.
 pub async fn serve(
+    number: u64,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     client: Arc<Client>,
@@ -39,7 +47,8 @@ pub async fn serve(
     let (queue, queued) = mpsc::unbounded_channel();
     let hang_up = CancellationToken::new();
     let unread = Unread::new(client.outflow.clone(), hang_up.clone());
-    let reader = Reader { input: BufReader::new(input), client, frames, in_flight: &in_flight, queue, transport };
+    let input = Input::new(input, number);
+    let reader = Reader { input, client, frames, in_flight: &in_flight, queue, transport, previous: None };
     let mut writing = std::pin::pin!(async {
         tokio::select! {
             written = write_replies(output, queued, unread, transport) => written,
@@ -54,12 +63,14 @@ pub async fn serve(
 }
 
 struct Reader<'a, R> {
-    input: BufReader<R>,
+    input: Input<R>,
     client: Arc<Client>,
     frames: &'a FrameBudget,
     in_flight: &'a Semaphore,
     queue: mpsc::UnboundedSender<Queued<'a>>,
     transport: Transport,
+    /// The kind of the last request.
+    previous: Option<ApiKey>,
 }
 
 impl<R: AsyncRead + Unpin> Reader<'_, R> {
@@ -79,7 +90,7 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
         };
         tokio::select! {
             biased;
-            arrived = self.input.fill_buf() => arrived.is_ok_and(|bytes| !bytes.is_empty()),
+            has_more = self.input.has_more() => has_more,
             () = idle => false,
         }
     }
@@ -88,13 +99,22 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
     async fn start(&mut self, prefix: Prefix) -> Result<()> {
         let api = apis::find(prefix.api_key)?;
         let slots = self.transport.max_kafka_requests_in_flight;
-        if api.key != ApiKey::Produce {
+        let is_commit = api.key == ApiKey::OffsetCommit;
+        // A commit overlaps only other commits. It must not be stored ahead of records that were sent before it.
+        let follows_its_kind = self.previous.replace(api.key) == Some(api.key);
+        let overlaps = api.key == ApiKey::Produce || (is_commit && follows_its_kind);
+        if !overlaps {
             drop(self.in_flight.acquire_many(slots).await?);
         }
         let (frame, budget) = self.frames.read(&mut self.input, prefix).await?;
-        let (reply, fields) = api.start(self.client.clone(), frame).await?;
+        if is_commit || api.key == ApiKey::ConsumerGroupHeartbeat {
+            self.input.read_ahead();
+        }
+        let by_size = if is_commit { frame.len().div_ceil(COMMIT_BYTES_PER_SLOT) as u64 } else { 0 };
+        let (reply, fields) = api.start(self.client.clone(), self.input.arrival, frame).await?;
         drop(budget);
-        let weight = (u64::from(fields) * u64::from(slots)).div_ceil(MAX_REQUEST_FIELDS.into()).clamp(1, slots.into());
+        let by_fields = (u64::from(fields) * u64::from(slots)).div_ceil(MAX_REQUEST_FIELDS.into());
+        let weight = by_fields.max(by_size).clamp(1, slots.into());
         let share = self.in_flight.acquire_many(weight as u32).await?;
         self.queue.send((reply, share)).ok().context("the writer has stopped")
     }

@@ -2,7 +2,8 @@
 //!
 //! To serve another call, write its handler and add a row to the table in `apis.rs`.
 //!
-//! - **Requests take effect in order, and are answered in order.** Only produce requests overlap, once they are queued.
+//! - **Requests take effect in order, and are answered in order.** Only produce requests and commits overlap, once they are
+//!   queued.
 //! - **Nothing is forwarded.** Kafka's clients find a partition's leader themselves.
 //! - **No number from the wire sizes an allocation** until the bytes behind it have been seen. [`limits`] and
 //!   the node's transport settings bound the rest.

@@ -27,6 +27,8 @@ impl Refusal {
     pub fn of_group(error: Error) -> Self {
         match error.kind {
             ErrorKind::NotLeader | ErrorKind::Fenced => Self::new(ResponseError::NotCoordinator, error.message),
+            // A full coordinator makes room as groups expire or are deleted. Java's consumer would die of any final code.
+            ErrorKind::Limit => Self::new(ResponseError::CoordinatorLoadInProgress, error.message),
             kind if kind.is_retriable() => Self::new(ResponseError::CoordinatorNotAvailable, error.message),
             _ => error.into(),
         }

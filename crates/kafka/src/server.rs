@@ -1,6 +1,14 @@
 //! What a node's Kafka connections share.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use flotilla_broker::{Gate, Outflow, Routing, Visitor};
@@ -35,6 +43,8 @@ pub struct Server {
     config: Arc<Config>,
     frames: Arc<FrameBudget>,
     outflow: Arc<Outflow>,
+    /// How many there have been.
+    connections: Arc<AtomicU64>,
     closing: CancellationToken,
 }
 
@@ -42,7 +52,7 @@ impl Server {
     /// After `closing`, each connection answers the requests that it has begun, and ends.
     pub fn new(gate: Gate, config: Config, closing: CancellationToken) -> Self {
         let frames = Arc::new(FrameBudget::new(config.transport, SMALL_FRAME_BYTES));
-        Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), closing }
+        Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), connections: Arc::default(), closing }
     }
 
     /// Serves one connection to its end. The boxes have it compiled once, in this crate, for all kinds of socket.
@@ -53,9 +63,10 @@ impl Server {
         peer: SocketAddr,
         visitor: Visitor,
     ) -> BoxFuture<'static, ()> {
+        let number = self.connections.fetch_add(1, Ordering::Relaxed);
         let serving = async move {
             let client = self.admit(peer, &visitor).await?;
-            connection::serve(input, output, client, &self.frames, &self.closing).await
+            connection::serve(number, input, output, client, &self.frames, &self.closing).await
         };
         serving.unwrap_or_else(move |cause| tracing::info!(%peer, "closed a Kafka connection: {cause:#}")).boxed()
     }

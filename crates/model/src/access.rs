@@ -3,6 +3,7 @@
 mod change;
 mod grant;
 mod grantee;
+mod groups;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -45,7 +46,9 @@ pub enum Denial {
 
 impl Access {
     pub fn allows(&self, principal: &Principal, right: Right, resource: Resource<'_>) -> bool {
-        self.has_grant(principal, |grant| grant.gives(right) && grant.scope.covers(resource))
+        self.has_grant(principal, |grant| {
+            grant.gives(right) && grant.scope.covers(resource) && !self.only_describes(principal, grant, resource)
+        })
     }
 
     /// Whether the principal may know of the resource, which any right on it or within it allows.

@@ -25,6 +25,10 @@ impl GroupName {
         &self.0
     }
 
+    pub fn tenant(&self) -> &str {
+        self.0.split('/').next().unwrap_or_default()
+    }
+
     /// The name as a caller in `home` knows it.
     pub fn relative_to(&self, home: &Home) -> &str {
         home.strip(&self.0).filter(|bare| !is_scoped(bare)).unwrap_or(&self.0)

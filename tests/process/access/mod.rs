@@ -6,6 +6,7 @@ mod ends;
 mod exposure;
 mod folders;
 mod grants;
+mod groups;
 mod guests;
 mod key_formats;
 mod matrix;

@@ -44,7 +44,8 @@ pub struct Checker {
     read: BTreeMap<&'static str, HashSet<(u32, u64)>>,
     /// The highest that each mark is known to have been.
     marks: BTreeMap<Mark, u64>,
-    /// The commits that may land late, and those that a group made after it was sent back by one.
+    /// The commits that may land late on release 0.1, and those that a group made after it was sent back by one. Only
+    /// an upgrade's history has any.
     stragglers: BTreeSet<(Mark, u64)>,
     /// The open question to each node, and the lowest right answer.
     questions: BTreeMap<u32, (Mark, u64)>,

@@ -40,7 +40,7 @@ pub enum Event {
         partition: u32,
         offset: u64,
     },
-    /// A Kafka client may have given up on a request with this commit. The protocol lets it take effect after later ones.
+    /// A Kafka client may have given up on a request with this commit. Release 0.1 may apply it after later ones.
     CommitInDoubt {
         group: &'static str,
         partition: u32,

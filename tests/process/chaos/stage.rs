@@ -31,6 +31,8 @@ pub struct Stage {
     pub folder: PathBuf,
     /// The topic that the history is about.
     pub topic: TopicId,
+    /// Some nodes run release 0.1, whose coordinators let a Kafka commit land after a later one.
+    pub has_first_release: Cell<bool>,
     journal: RefCell<Journal>,
     checker: RefCell<Checker>,
     /// For each activity, when the latest operation that it has completed was begun.
@@ -66,6 +68,7 @@ impl Stage {
             addresses,
             folder: folder.to_owned(),
             journal: Journal::create(&folder.join("history.log")).into(),
+            has_first_release: false.into(),
             checker: RefCell::default(),
             pulses: RefCell::default(),
             awaits_health: false.into(),

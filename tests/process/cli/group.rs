@@ -160,7 +160,7 @@ async fn a_group_is_reset_listed_and_deleted() {
     let rehearsal = cluster.cli("group reset g --topic t --to latest --dry-run").run().await;
     assert_rows(&rehearsal.success(), &["PARTITION PREVIOUS OFFSET", "0 4 10", "1 0 0"]);
     let mut previous = 4;
-    for (to, offset) in [("latest", 10), ("EARLIEST", 0), ("99", 10), ("1h", 1), ("7", 7)] {
+    for (to, offset) in [("latest", 10), ("EARLIEST", 0), ("10", 10), ("1h", 1), ("7", 7)] {
         let moves = json(cluster.cli(&format!("group reset g --topic t --partition 0 --to {to} --output json"))).await;
         assert_eq!(moves, json!([{"partition": 0, "previous": previous, "offset": offset}]), "{to}");
         previous = offset;

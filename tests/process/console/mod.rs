@@ -8,7 +8,7 @@ mod guards;
 pub mod http;
 mod logins;
 mod losses;
-mod monitoring;
+pub mod monitoring;
 mod processors;
 mod records;
 mod refusals;

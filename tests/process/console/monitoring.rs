@@ -28,7 +28,7 @@ async fn reaches(cluster: &Cluster, node: u32, series: &str, expected: f64) {
     .await;
 }
 
-async fn total(cluster: &Cluster, series: &str) -> f64 {
+pub async fn total(cluster: &Cluster, series: &str) -> f64 {
     let mut sum = 0.0;
     for node in cluster.up() {
         sum += value(&scrape(cluster, node).await, series).unwrap_or(0.0);

@@ -2,9 +2,11 @@
 
 mod balanced;
 mod coordination;
+mod crashes;
 mod faults;
 mod positions;
 mod refusals;
+mod resets;
 mod shared;
 mod single;
 pub mod subscriber;

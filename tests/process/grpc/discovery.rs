@@ -9,7 +9,7 @@ use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus,
 use super::follower_of_events;
 use crate::harness::{Cluster, python, repository};
 
-async fn generate_stubs(into: &Path) {
+pub async fn generate_stubs(into: &Path) {
     let sources = fs::read_dir(repository().join("proto/flotilla/v1")).unwrap().map(|file| file.unwrap().path());
     let outputs = ["python_out", "grpc_python_out"].map(|flag| format!("--{flag}={}", into.display()));
     let protoc = python().args(["-m", "grpc_tools.protoc", "-I"]).arg(repository().join("proto"));

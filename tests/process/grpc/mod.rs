@@ -3,7 +3,7 @@
 mod admin;
 mod batches;
 mod consume;
-mod discovery;
+pub mod discovery;
 mod fetch;
 mod memory;
 mod produce;

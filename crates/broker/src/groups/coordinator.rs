@@ -6,9 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{
-    Error, ErrorKind, GroupFault, GroupName, Log, LogId, Metadata, Result, limits::MAX_COORDINATOR_BYTES,
-};
+use flotilla_model::{Error, ErrorKind, FeatureLevel, GroupName, Log, LogId, Metadata, Result};
 use flotilla_replication::{Group, Proposal};
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -16,22 +14,23 @@ use tokio::{sync::Notify, time};
 
 use super::{
     GroupSummary, Ledger,
-    ledger::{Change, Entry, StoredGroup},
+    commit_order::CommitOrder,
+    ledger::{Entry, StoredGroup},
     live::LiveGroup,
-    slot::Slot,
+    slot::{Saved, Slot},
 };
-use crate::{Broker, codec, controller::Controller};
+use crate::{Broker, codec, controller::Controller, now_ms};
 
 /// How often sessions, rebalances and leases are checked, while there are members.
 const TICK: Duration = Duration::from_millis(100);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
 
 /// The groups in memory during one term.
 pub(super) struct Reign {
-    term: u64,
+    pub term: u64,
     /// The ledger's, when they were loaded.
     rewound: u64,
     pub slots: HashMap<GroupName, Slot>,
+    pub order: CommitOrder,
 }
 
 /// One request's exclusive hold on a group.
@@ -39,6 +38,7 @@ pub struct Turn<'a> {
     pub slot: &'a mut Slot,
     /// Without the changes that are still in flight.
     pub stored: Option<&'a StoredGroup>,
+    pub order: &'a mut CommitOrder,
     pub metadata: &'a Metadata,
     pub now: Instant,
 }
@@ -46,7 +46,9 @@ pub struct Turn<'a> {
 pub struct Coordinator {
     pub log: Group<Ledger>,
     reign: Mutex<Option<Reign>>,
-    has_work: Notify,
+    pub(super) has_work: Notify,
+    /// When the last attempt to make room ended. It is held during one, so that requests wait for its result.
+    pub(super) made_room: tokio::sync::Mutex<Option<Instant>>,
     /// For the recoveries that the positions must allow for.
     controller: Group<Controller>,
 }
@@ -55,8 +57,13 @@ impl Broker {
     pub(crate) fn adopt_coordinators(self: &Arc<Self>, logs: Vec<Group<Ledger>>) {
         for log in logs {
             let controller = self.controller.clone();
-            let coordinator =
-                Arc::new(Coordinator { log, reign: Mutex::default(), has_work: Notify::new(), controller });
+            let coordinator = Arc::new(Coordinator {
+                log,
+                reign: Mutex::default(),
+                has_work: Notify::new(),
+                made_room: Default::default(),
+                controller,
+            });
             self.coordinators.write().insert(coordinator.log.log().id(), coordinator.clone());
             tokio::spawn(coordinator.run(Arc::downgrade(self)));
         }
@@ -75,39 +82,35 @@ impl Coordinator {
         name: &GroupName,
         act: impl FnOnce(Turn<'_>) -> Result<T>,
     ) -> Result<T> {
+        let (result, saved) = self.decide(broker, name, act)?;
+        if saved.await { result } else { Err(not_coordinator()) }
+    }
+
+    /// Acts on a group. Nobody may be told the result until it is saved.
+    pub(super) fn decide<T>(
+        &self,
+        broker: &Broker,
+        name: &GroupName,
+        act: impl FnOnce(Turn<'_>) -> Result<T>,
+    ) -> Result<(Result<T>, Saved)> {
         let (metadata, now) = (broker.metadata(), Instant::now());
-        let (result, saved) = self.reigning(now, |Reign { term, slots, .. }, ledger| {
+        let decided = self.reigning(now, |Reign { term, slots, order, .. }, ledger| {
             let stored = ledger.groups.get(name);
             // After a failed save, the ledger is the truth.
             let kept = slots.remove(name).filter(|slot| slot.is_saved() != Some(false));
             let slot = kept.map_or_else(|| LiveGroup::load(stored, now).map(Slot::new), Ok)?;
             let slot = slots.entry(name.clone()).or_insert(slot);
             slot.group.refresh(&metadata);
-            let result = act(Turn { slot, stored, metadata: &metadata, now });
+            let result = act(Turn { slot, stored, order, metadata: &metadata, now });
             self.save(*term, name, slot, now);
             let saved = slot.saved.clone();
             if slot.is_idle() {
                 slots.remove(name);
             }
             Ok((result, saved))
-        })?;
+        });
         self.has_work.notify_one();
-        if saved.await { result } else { Err(not_coordinator()) }
-    }
-
-    /// Refuses when the members are more than `headroom` bytes over their limit.
-    pub(super) fn check_room_for_members(&self, headroom: usize) -> Result<()> {
-        match self.reigning(Instant::now(), |reign, _| Ok(reign.slots.values().map(Slot::weight).sum::<usize>()))? {
-            weight if weight > MAX_COORDINATOR_BYTES + headroom => {
-                Err(GroupFault::Full.with("its coordinator has too many members"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Whether positions may grow. Those that exist can always move.
-    pub(super) fn has_room_for_positions(&self) -> bool {
-        self.log.read(|ledger, _| ledger.weight < MAX_COORDINATOR_BYTES)
+        decided
     }
 
     pub fn list(&self, broker: &Broker) -> Result<Vec<GroupSummary>> {
@@ -138,22 +141,26 @@ impl Coordinator {
                 let load = |(name, stored): (&GroupName, _)| {
                     Some((name.clone(), Slot::new(LiveGroup::load(Some(stored), now).ok()?)))
                 };
-                Reign { term, rewound: ledger.rewound, slots: active.filter_map(load).collect() }
+                let slots = active.filter_map(load).collect();
+                Reign { term, rewound: ledger.rewound, slots, order: CommitOrder::default() }
             });
             act(reign, ledger)
         })
     }
 
     /// Proposing under the lock makes the log's order the order of the decisions.
-    fn save(&self, term: u64, name: &GroupName, slot: &mut Slot, now: Instant) {
+    pub(super) fn save(&self, term: u64, name: &GroupName, slot: &mut Slot, now: Instant) {
         let changes = slot.group.take_changes(now);
         if !changes.is_empty() {
-            let command = codec::encode(&Entry::Group { term, name: name.clone(), changes });
+            let level = self.controller.read(|controller, _| controller.metadata.level);
+            let time_ms = (level >= FeatureLevel::V2).then(now_ms);
+            let command = codec::encode(&Entry::Group { term, name: name.clone(), changes, time_ms });
             let (earlier, proposed) =
                 (slot.saved.clone(), self.log.propose(Proposal { command, ..Proposal::default() }));
             let is_acknowledged = async { proposed?.await };
-            // Its own entry first: by then the earlier ones are resolved, and polling them does not recurse.
-            slot.saved = async { (is_acknowledged.await == Ok(true)) & earlier.await }.boxed().shared();
+            // On a task of its own, since polling a chain of all the commits in flight could overflow the stack.
+            let saving = tokio::spawn(async { (is_acknowledged.await == Ok(true)) & earlier.await });
+            slot.saved = saving.map(|is_saved| is_saved.unwrap_or(false)).boxed().shared();
         }
         slot.wake();
     }
@@ -192,17 +199,10 @@ impl Coordinator {
                 time::sleep(TICK).await;
             }
         };
-        let sweeping = async {
-            loop {
-                time::sleep(SWEEP_INTERVAL).await;
-                let Some(broker) = broker.upgrade() else { return };
-                let _ = self.sweep(&broker).await;
-            }
-        };
         tokio::select! {
             () = self.log.stopped() => {}
             () = ticking => {}
-            () = sweeping => {}
+            () = self.keep_tidy(&broker) => {}
             () = self.follow_recoveries() => {}
         }
     }
@@ -231,39 +231,6 @@ impl Coordinator {
             }
             self.has_work.notify_one();
         }
-    }
-
-    /// Forgets the positions in topics that have been deleted, and the groups that have neither positions nor members.
-    async fn sweep(&self, broker: &Broker) -> Result<()> {
-        let logs_of = |(name, stored): (&GroupName, &StoredGroup)| {
-            (name.clone(), Vec::from_iter(stored.positions.keys().copied()))
-        };
-        let groups: Vec<_> =
-            self.reigning(Instant::now(), |_, ledger| Ok(ledger.groups.iter().map(logs_of).collect()))?;
-        // Each of those logs was created before now, so one that the controller does not list after this is deleted.
-        broker.catch_up(Duration::ZERO).await?;
-        let existing: std::collections::HashSet<_> = broker.metadata().logs().map(|log| log.id).collect();
-        for (name, mut logs) in groups {
-            logs.retain(|log| !existing.contains(log));
-            if !logs.is_empty() {
-                let forget = |turn: Turn<'_>| {
-                    turn.slot.group.record(Change::Forget(logs));
-                    Ok(())
-                };
-                self.turn(broker, &name, forget).await?;
-            }
-        }
-        self.reigning(Instant::now(), |Reign { term, slots, .. }, ledger| {
-            let unused =
-                ledger.groups.iter().filter(|(name, stored)| stored.positions.is_empty() && !slots.contains_key(name));
-            for name in unused.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-                let slot = slots.entry(name.clone()).or_insert_with(|| Slot::new(LiveGroup::default()));
-                slot.group.record(Change::Delete);
-                self.save(*term, &name, slot, Instant::now());
-            }
-            self.has_work.notify_one();
-            Ok(())
-        })
     }
 }
 

@@ -3,10 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use flotilla_model::{
-    ErrorKind, GroupFault, GroupName, LogId, Result,
-    limits::{MAX_COORDINATOR_BYTES, MAX_FETCH_WAIT_MS},
-};
+use flotilla_model::{GroupFault, GroupName, LogId, Offset, Result, limits::MAX_FETCH_WAIT_MS};
+use futures::FutureExt;
 use tokio::{sync::oneshot, time};
 
 use super::{
@@ -15,14 +13,12 @@ use super::{
     classic::{Join, Joined, Reply, Sync, Synced},
     coordinator::{Turn, not_coordinator, summarize},
     member,
+    room::Applicant,
 };
 use crate::{
     Broker,
     codec::{self, Pinned},
 };
-
-/// Members that are in may go on where newcomers are refused, so that a full coordinator does not break its groups.
-const MEMBERS_HEADROOM_BYTES: usize = MAX_COORDINATOR_BYTES;
 
 /// A request to one group.
 struct Visit<'a> {
@@ -35,7 +31,8 @@ impl Broker {
     /// Returns an encoded `Result`, whose type depends on the request.
     pub(crate) async fn coordinate(&self, log: LogId, name: &GroupName, request: Request) -> Bytes {
         match self.coordinator(log) {
-            Ok(coordinator) => Visit { broker: self, coordinator: &coordinator, name }.answer(request).await,
+            // Boxed, so that the future of every caller does not hold those of all the requests.
+            Ok(coordinator) => Visit { broker: self, coordinator: &coordinator, name }.answer(request).boxed().await,
             Err(error) => encoded::<()>(Err(error)),
         }
     }
@@ -61,9 +58,7 @@ impl Visit<'_> {
             }
             Request::Heartbeat(beat) => encoded(self.heartbeat(beat).await),
             Request::Commit { by, commits } => encoded(self.commit(by, commits).await),
-            Request::Begin { member, starts } => {
-                encoded(self.turn(|turn| turn.slot.group.begin(&member, starts)).await)
-            }
+            Request::Begin { member, starts } => encoded(self.begin(&member, starts).await),
             Request::Positions => encoded(self.positions().await),
             Request::Forget { topic, logs } => {
                 encoded(self.existing(|turn| turn.slot.group.forget(&topic, logs)).await)
@@ -88,9 +83,15 @@ impl Visit<'_> {
 
     /// A turn that may add a member, and with it a group.
     async fn admitting<T>(&self, act: impl FnOnce(Turn<'_>) -> Result<T>) -> Result<T> {
-        self.coordinator.check_room_for_members(0)?;
-        let has_room = self.coordinator.has_room_for_positions();
-        self.turn(|turn| if has_room || turn.stored.is_some() { act(turn) } else { Err(no_room()) }).await
+        self.require_room_for_members(Applicant::Newcomer)?;
+        if self.coordinator.log.read(|ledger, _| !ledger.groups.contains_key(self.name)) {
+            self.coordinator.require_room_for_positions(self.broker, self.name).await?;
+        }
+        self.turn(act).await
+    }
+
+    fn require_room_for_members(&self, who: Applicant) -> Result<()> {
+        self.coordinator.require_room_for_members(self.broker, self.name, who)
     }
 
     /// A turn on a group that exists, once the ledger has all its earlier changes.
@@ -106,14 +107,14 @@ impl Visit<'_> {
     async fn heartbeat(&self, beat: Heartbeat) -> Result<Assignment> {
         let is_joining = beat.epoch == Heartbeat::JOIN;
         if beat.epoch > Heartbeat::JOIN && (beat.topics.is_some() || beat.pattern.is_some()) {
-            self.coordinator.check_room_for_members(MEMBERS_HEADROOM_BYTES)?;
+            self.require_room_for_members(Applicant::Member)?;
         }
         let act = |turn: Turn| turn.slot.group.heartbeat(beat, turn.stored, turn.metadata, turn.now);
         if is_joining { self.admitting(act).await } else { self.turn(act).await }
     }
 
     async fn join(&self, mut join: Join) -> Result<Joined> {
-        self.coordinator.check_room_for_members(MEMBERS_HEADROOM_BYTES)?;
+        self.require_room_for_members(Applicant::Member)?;
         let is_newcomer = join.member.is_empty();
         let act = |Turn { slot, now, .. }: Turn| {
             if is_newcomer {
@@ -133,7 +134,7 @@ impl Visit<'_> {
 
     async fn sync(&self, sync: Sync) -> Result<Synced> {
         if !sync.allotments.is_empty() {
-            self.coordinator.check_room_for_members(MEMBERS_HEADROOM_BYTES)?;
+            self.require_room_for_members(Applicant::Member)?;
         }
         let waiting = self.turn(|Turn { slot, now, .. }| {
             let member = sync.from.member.clone();
@@ -157,20 +158,12 @@ impl Visit<'_> {
     }
 
     async fn commit(&self, by: Committer, commits: Vec<(LogId, Option<Commit>)>) -> Result<Vec<Result<()>>> {
-        let has_room = self.coordinator.has_room_for_positions();
-        self.turn(|turn| {
-            let grows = |(log, commit): &(LogId, Option<Commit>)| {
-                let present = turn.stored.and_then(|stored| stored.positions.get(log));
-                commit
-                    .as_ref()
-                    .is_some_and(|new| present.is_none_or(|it| it.commit.metadata.len() < new.metadata.len()))
-            };
-            if !has_room && commits.iter().any(grows) {
-                return Err(no_room());
-            }
-            turn.slot.group.commit(&by, commits, turn.now)
-        })
-        .await
+        self.coordinator.queue_commit(self.broker, self.name, by, None, commits).await?.await
+    }
+
+    async fn begin(&self, member: &str, starts: Vec<(LogId, Offset)>) -> Result<()> {
+        self.coordinator.require_room_for_positions(self.broker, self.name).await?;
+        self.turn(|turn| turn.slot.group.begin(member, starts)).await
     }
 
     /// A coordinator that has been replaced must not answer with positions that have since moved.
@@ -201,8 +194,4 @@ impl Visit<'_> {
 
 fn superseded() -> flotilla_model::Error {
     GroupFault::Rebalancing.with("the group has moved on; join again")
-}
-
-fn no_room() -> flotilla_model::Error {
-    ErrorKind::Limit.with("its coordinator holds as many positions as it may; delete groups that are no longer used")
 }

@@ -9,8 +9,12 @@ use flotilla_replication::{Committed, StateMachine, Undecodable};
 use flotilla_storage::Row;
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, GroupKind, Progress};
+use super::{Commit, GroupKind, Progress, room::Weights};
 use crate::codec;
+
+/// The memory of a group beyond its name and its positions. Most is the first node of its tree of positions, which has
+/// room for eleven.
+const GROUP_BYTES: usize = 1300;
 
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
@@ -20,6 +24,9 @@ pub enum Entry {
         term: u64,
         name: GroupName,
         changes: Vec<Change>,
+        /// The coordinator's clock. Entries of feature level 1 have none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time_ms: Option<i64>,
     },
     /// Logs have been recovered by force, up to this serial, and may have been cut back to these ends.
     Rewind { serial: u64, ends: BTreeMap<LogId, Offset> },
@@ -48,6 +55,9 @@ pub struct StoredGroup {
     pub ephemeral: bool,
     pub members: Option<Bytes>,
     pub positions: BTreeMap<LogId, Progress>,
+    /// The time of its last change that had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_ms: Option<i64>,
 }
 
 impl StoredGroup {
@@ -69,7 +79,7 @@ impl StoredGroup {
     }
 
     fn weight(&self, name: &GroupName) -> usize {
-        128 + name.full().len() + self.positions.values().map(Progress::weight).sum::<usize>()
+        GROUP_BYTES + name.full().len() + self.positions.values().map(Progress::weight).sum::<usize>()
     }
 }
 
@@ -78,12 +88,20 @@ pub struct Ledger {
     pub groups: BTreeMap<GroupName, StoredGroup>,
     /// The last recovery that the positions allow for.
     pub rewound: u64,
-    /// Roughly what the groups take in a snapshot, without their members.
+    /// The time of the first entry that had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    timed_since_ms: Option<i64>,
+    /// Roughly the memory that the groups take, without their members.
     #[serde(skip)]
-    pub weight: usize,
+    pub weights: Weights,
 }
 
 impl Ledger {
+    /// The latest time at which the group can have been in use, if that is known.
+    pub fn last_active_ms(&self, group: &StoredGroup) -> Option<i64> {
+        group.changed_ms.or(self.timed_since_ms)
+    }
+
     /// Members must join again, because each has a position of its own that may lie beyond an end.
     fn rewind(&mut self, serial: u64, ends: &BTreeMap<LogId, Offset>) {
         if serial <= self.rewound {
@@ -100,7 +118,8 @@ impl Ledger {
     }
 
     fn weigh(&mut self) {
-        self.weight = self.groups.iter().map(|(name, group)| group.weight(name)).sum();
+        self.weights = Weights::default();
+        self.groups.iter().for_each(|(name, group)| self.weights.add(name, group.weight(name)));
     }
 }
 
@@ -111,19 +130,23 @@ impl StateMachine for Ledger {
     type View = ();
 
     fn apply(&mut self, entry: Committed<'_>) -> Result<(bool, Option<Row>), Undecodable> {
-        let (name, changes) = match codec::decode(entry.command)? {
-            Entry::Group { term, name, changes } if term == entry.term => (name, changes),
+        let (name, changes, time_ms) = match codec::decode(entry.command)? {
+            Entry::Group { term, name, changes, time_ms } if term == entry.term => (name, changes, time_ms),
             Entry::Group { .. } => return Ok((false, None)),
             Entry::Rewind { serial, ends } => {
                 self.rewind(serial, &ends);
                 return Ok((true, None));
             }
         };
-        let mut group =
-            self.groups.remove(&name).inspect(|group| self.weight -= group.weight(&name)).unwrap_or_default();
+        let mut group = self
+            .groups
+            .remove(&name)
+            .inspect(|group| self.weights.subtract(&name, group.weight(&name)))
+            .unwrap_or_default();
         changes.into_iter().for_each(|change| group.apply(change));
+        (group.changed_ms, self.timed_since_ms) = (group.changed_ms.max(time_ms), self.timed_since_ms.or(time_ms));
         if group.kind != GroupKind::Memberless || !group.positions.is_empty() {
-            self.weight += group.weight(&name);
+            self.weights.add(&name, group.weight(&name));
             self.groups.insert(name, group);
         }
         Ok((true, None))
@@ -149,8 +172,8 @@ mod tests {
     use super::*;
 
     fn apply(ledger: &mut Ledger, term: u64, change: Change) -> bool {
-        let entry =
-            Entry::Group { term, name: GroupName::parse("g", &Home::default()).unwrap(), changes: vec![change] };
+        let name = GroupName::parse("g", &Home::default()).unwrap();
+        let entry = Entry::Group { term, name, changes: vec![change], time_ms: Some(7) };
         ledger.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap().0
     }
 
@@ -165,11 +188,12 @@ mod tests {
             assert!(apply(&mut ledger, 1, Change::Commit(vec![(LogId(1), Offset(offset).into())])));
         }
         let restored = Ledger::load(&ledger.save()).unwrap();
-        assert_eq!((offsets(&restored), restored.weight), (vec![1999], ledger.weight));
-        assert!(ledger.save().len() <= ledger.weight);
+        assert_eq!((offsets(&restored), &restored.weights), (vec![1999], &ledger.weights));
+        assert!(restored.groups.values().all(|group| restored.last_active_ms(group) == Some(7)));
+        assert!(ledger.save().len() <= ledger.weights.of("default"));
 
         apply(&mut ledger, 1, Change::Delete);
-        assert_eq!((ledger.groups.len(), ledger.weight), (0, 0));
+        assert_eq!((ledger.groups.len(), ledger.weights), (0, Weights::default()));
     }
 
     #[test]

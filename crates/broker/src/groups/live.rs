@@ -1,14 +1,14 @@
 //! One group in its coordinator's memory: its members, whichever protocol they speak, and its unsaved changes.
 
+mod commits;
+
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Instant};
 
-use flotilla_model::{
-    Error, ErrorKind, GroupFault, LogId, Metadata, Offset, Result, TopicName, limits::MAX_COMMIT_METADATA_BYTES,
-};
+use flotilla_model::{Error, ErrorKind, GroupFault, LogId, Metadata, Offset, Result, TopicName};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Commit, Committer, GroupKind, GroupState, Leased, MemberDescription, MemberId, Settlement,
+    GroupKind, GroupState, Leased, MemberDescription, MemberId, Settlement,
     assigned::{Assigned, Assignment, Heartbeat, Style},
     classic::{Classic, Reply},
     ledger::{Change, StoredGroup},
@@ -108,27 +108,6 @@ impl LiveGroup {
             Members::Assigned(assigned) if assigned.style == Style::Kafka => assigned.evict(member, instance, now),
             _ => Err(member::unknown(&member)),
         }
-    }
-
-    /// Returns what became of each commit. One that is `None` takes the position back.
-    pub fn commit(
-        &mut self,
-        by: &Committer,
-        commits: Vec<(LogId, Option<Commit>)>,
-        now: Instant,
-    ) -> Result<Vec<Result<()>>> {
-        let member = self.committer(by, now)?;
-        let results: Vec<_> = commits.iter().map(|(log, it)| self.check_commit(member, *log, it.as_ref())).collect();
-        let (mut made, mut retracted) = (Vec::new(), Vec::new());
-        for ((log, commit), _) in commits.into_iter().zip(&results).filter(|(_, result)| result.is_ok()) {
-            match commit {
-                Some(commit) => made.push((log, commit)),
-                None => retracted.push(log),
-            }
-        }
-        self.changes.extend(Some(made).filter(|it| !it.is_empty()).map(Change::Commit));
-        self.changes.extend(Some(retracted).filter(|it| !it.is_empty()).map(Change::Forget));
-        Ok(results)
     }
 
     pub fn begin(&mut self, member: &str, starts: Vec<(LogId, Offset)>) -> Result<()> {
@@ -291,41 +270,6 @@ impl LiveGroup {
             (self.members, self.ephemeral) = (Members::Assigned(Assigned::new(beat.style)), is_ephemeral);
         }
         Ok(())
-    }
-
-    /// The member that may commit, which is nobody for an outsider.
-    fn committer<'a>(&mut self, by: &'a Committer, now: Instant) -> Result<&'a str> {
-        let is_empty = self.is_empty();
-        match (by, &mut self.members) {
-            (Committer::Outsider, _) => self.check_empty().map(|()| ""),
-            (Committer::Subscriber(id), _) => self.subscribers(id).map(|_| id.as_str()),
-            // A consumer that picks its own partitions has no generation, though it may have made itself an id.
-            (Committer::Kafka(from), _) if from.generation < 0 && is_empty => Ok(""),
-            (Committer::Kafka(from), Members::Classic(classic)) => {
-                classic.may_commit(from, now).map(|()| &*from.member)
-            }
-            (Committer::Kafka(from), Members::Assigned(assigned)) if assigned.style == Style::Kafka => {
-                assigned.may_commit(&from.member, Some(from.generation)).map(|()| &*from.member)
-            }
-            (Committer::Kafka(from), _) => Err(member::unknown(&from.member)),
-        }
-    }
-
-    fn check_commit(&self, member: &str, log: LogId, commit: Option<&Commit>) -> Result<()> {
-        match &self.members {
-            _ if commit.is_some_and(|commit| commit.metadata.len() > MAX_COMMIT_METADATA_BYTES) => {
-                Err(GroupFault::MetadataTooLarge
-                    .with(format!("a commit's metadata is over {MAX_COMMIT_METADATA_BYTES} bytes")))
-            }
-            _ if self.is_empty() => Ok(()),
-            Members::Classic(classic) if classic.is_anothers(member, log) => Err(member::not_owner()),
-            // On the classic protocol's code, a KIP-848 client would give up its other partitions too.
-            Members::Assigned(assigned) if assigned.is_anothers(member, log) => Err(match assigned.style {
-                Style::Kafka => GroupFault::StaleEpoch.with(member::not_owner().message),
-                _ => member::not_owner(),
-            }),
-            _ => Ok(()),
-        }
     }
 
     fn subscribers(&self, member: &str) -> Result<&Assigned> {

@@ -5,6 +5,12 @@ use std::{collections::BTreeMap, ops::Range};
 use flotilla_model::Offset;
 use serde::{Deserialize, Serialize};
 
+/// The memory of a position, in a tree whose nodes are half full.
+const POSITION_BYTES: usize = 235;
+/// The same for a run that is done or a record that has failed, and for the first node of a tree of those.
+const MARK_BYTES: usize = 40;
+const FIRST_NODE_BYTES: usize = 200;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commit {
     /// The offset to read next.
@@ -93,9 +99,15 @@ impl Progress {
         self.failures.retain(|offset, _| *offset < end);
     }
 
-    /// Roughly what it takes in a snapshot.
+    /// Whether the group has neither reached this offset, nor settled any record from it on.
+    pub(super) fn lies_below(&self, offset: Offset) -> bool {
+        self.commit.offset < offset && self.done.last_key_value().is_none_or(|(_, end)| *end <= offset)
+    }
+
+    /// Roughly the memory that it takes.
     pub(super) fn weight(&self) -> usize {
-        64 + self.commit.metadata.len() + 20 * (self.done.len() + self.failures.len())
+        let tree = |marks: usize| if marks == 0 { 0 } else { FIRST_NODE_BYTES + MARK_BYTES * marks };
+        POSITION_BYTES + self.commit.metadata.len() + tree(self.done.len()) + tree(self.failures.len())
     }
 }
 

@@ -1,33 +1,30 @@
 //! Consumer groups, on whichever node coordinates each.
 
+mod commits;
+mod crowding;
+mod reset;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_model::{
-    ErrorKind, GroupFault, GroupName, LogId, NodeId, Offset, Result, Topic,
+    ErrorKind, GroupFault, GroupName, LogId, NodeId, Result, Topic,
     access::{Resource, Right},
 };
 use flotilla_record::partition_for_key;
 use futures::future::try_join_all;
 
+pub use self::reset::Reset;
 use super::{Routing, Session, lookup::LOOKUP_PATIENCE};
 use crate::{
-    Partition, Position,
+    Partition,
     calls::Call,
     codec::{self, Pinned},
     groups::{
-        Commit, Committer, GroupDescription, GroupSummary, MemberId, Progress, Request,
+        GroupDescription, GroupSummary, MemberId, Progress, Request,
         assigned::{Assignment, Heartbeat},
         classic::{Credentials, Join, Joined, Sync, Synced},
     },
 };
-
-/// What a reset does to one partition.
-#[derive(Debug, Clone)]
-pub struct Reset {
-    pub partition: Partition,
-    pub previous: Option<Offset>,
-    pub offset: Offset,
-}
 
 impl Session {
     pub fn group(&self, name: &str) -> Result<GroupName> {
@@ -79,6 +76,13 @@ impl Session {
         Ok(description)
     }
 
+    pub async fn has_group(&self, group: &GroupName) -> Result<bool> {
+        match self.patiently(|| self.ask::<GroupDescription>(group, Request::Describe)).await {
+            Err(error) if error.kind == ErrorKind::Group(GroupFault::Unknown) => Ok(false),
+            described => described.map(|_| true),
+        }
+    }
+
     pub async fn delete_group(&self, group: &GroupName) -> Result<()> {
         self.audited(format!("delete {}", Resource::Group(group)), self.ask(group, Request::Delete)).await
     }
@@ -88,21 +92,6 @@ impl Session {
         self.ask(group, Request::Positions).await
     }
 
-    /// Returns what became of each commit, once those that were accepted are on the disk of every in-sync replica.
-    /// `None` leaves the group with no position in that partition.
-    pub async fn commit_or_retract(
-        &self,
-        group: &GroupName,
-        by: Committer,
-        commits: Vec<(Partition, Option<Commit>)>,
-    ) -> Result<Vec<Result<()>>> {
-        let checks: Vec<_> = commits.iter().map(|(partition, _)| self.require_on(Right::Read, partition)).collect();
-        let allowed = commits.into_iter().zip(&checks).filter(|(_, check)| check.is_ok());
-        let commits = allowed.map(|((partition, commit), _)| (partition.log().id, commit)).collect();
-        let mut outcomes = self.ask::<Vec<Result<()>>>(group, Request::Commit { by, commits }).await?.into_iter();
-        Ok(checks.into_iter().filter_map(|check| if check.is_ok() { outcomes.next() } else { Some(check) }).collect())
-    }
-
     /// Deletes positions in a topic that no member is subscribed to.
     pub async fn forget_positions(&self, group: &GroupName, topic: &Topic, logs: Vec<LogId>) -> Result<()> {
         self.require(Right::Read, Resource::Topic(&topic.name))?;
@@ -110,43 +99,9 @@ impl Session {
         self.audited(what, self.ask(group, Request::Forget { topic: topic.name.clone(), logs })).await
     }
 
-    /// Moves the positions of a group that has no members. An offset outside a partition is taken as its nearer end.
-    pub async fn reset_group(
-        &self,
-        group: &GroupName,
-        partitions: Vec<Partition>,
-        to: Position,
-        dry_run: bool,
-    ) -> Result<Vec<Reset>> {
-        partitions.iter().try_for_each(|partition| self.require_on(Right::Read, partition))?;
-        let reset = |commits: Vec<_>| {
-            self.patiently(move || self.commit_or_retract(group, Committer::Outsider, commits.clone()))
-        };
-        // Committing nothing finds out whether the group has members.
-        reset(Vec::new()).await?;
-        let positions = self.patiently(|| self.positions(group)).await?;
-        let located =
-            self.locate_all(partitions, |_| if let Position::Offset(_) = to { Position::Latest } else { to }).await?;
-        let resets = located.into_iter().map(|(partition, located)| Reset {
-            previous: positions.get(&partition.log().id).map(|progress| progress.commit.offset),
-            offset: if let Position::Offset(offset) = to {
-                offset.clamp(located.extent.start, located.extent.end)
-            } else {
-                located.offset
-            },
-            partition,
-        });
-        let resets: Vec<_> = resets.collect();
-        if !dry_run {
-            let resetting = reset(resets.iter().map(|it| (it.partition.clone(), Some(it.offset.into()))).collect());
-            self.audited(format!("reset {} to {to:?}", Resource::Group(group)), resetting).await?;
-        }
-        Ok(resets)
-    }
-
     /// The server-assigned protocol: joins, stays in or leaves a group.
     pub async fn heartbeat(&self, group: &GroupName, mut beat: Heartbeat) -> Result<Assignment> {
-        self.require(Right::Read, Resource::Group(group))?;
+        self.require_use_of(group)?;
         beat.topics.iter().flatten().try_for_each(|topic| self.require(Right::Read, Resource::Topic(topic)))?;
         beat.reader = Some(self.principal().clone());
         self.ask(group, Request::Heartbeat(beat)).await
@@ -184,7 +139,7 @@ impl Session {
         match request {
             Request::Describe | Request::Positions => self.require_sight(Resource::Group(group))?,
             Request::Delete => self.require(Right::Admin, Resource::Group(group))?,
-            _ => self.require(Right::Read, Resource::Group(group))?,
+            _ => self.require_use_of(group)?,
         }
         let log = self.log_of(group);
         let answer = match (self.coordinator(log), self.routing) {
@@ -201,6 +156,17 @@ impl Session {
         answer.map_err(|error| match error.kind {
             ErrorKind::Group(GroupFault::Unknown) => error.kind.with(format!("group {group} does not exist")),
             kind => kind.with(format!("group {group}: {error}")),
+        })
+    }
+
+    /// Refuses a caller who may not join the group or move its positions.
+    pub(crate) fn require_use_of(&self, group: &GroupName) -> Result<()> {
+        self.require(Right::Read, Resource::Group(group)).map_err(|denial| match self.sees(Resource::Group(group)) {
+            true => denial.kind.with(format!(
+                "{denial}: a grant on a tenant or the cluster lets it only describe the groups of others. Use a group of \
+                 its own, or have an admin run `flotilla acl grant USER read --group NAME`"
+            )),
+            false => denial,
         })
     }
 

@@ -89,14 +89,15 @@ pub enum Event {
 }
 
 impl Session {
-    /// Joins a group. The subscription lasts until `acks` ends, the receiver is dropped, or it yields an error.
+    /// Joins a group. The subscription lasts until `acks` ends, the receiver is dropped, or it yields an error. Only the
+    /// first of those is a clean leave, so `acks` must yield an error if the consumer's call is broken off.
     pub async fn subscribe(
         &self,
         wanted: Subscription,
         acks: impl Stream<Item = Result<Ack>> + Send + Unpin + 'static,
     ) -> Result<mpsc::Receiver<Result<Event>>> {
         wanted.check()?;
-        self.require(Right::Read, Resource::Group(&wanted.group))?;
+        self.require_use_of(&wanted.group)?;
         let topic = self.topic(&wanted.topic).await?;
         self.require(Right::Read, Resource::Topic(&topic.name))?;
         let dead_letter = DeadLetter::of(self, &wanted, &topic).await?;

@@ -11,7 +11,7 @@ mod refusals;
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -40,6 +40,7 @@ pub struct Telemetry {
     pub meters: Arc<Meters>,
     pub refusals: Mutex<Refusals>,
     history: Mutex<History>,
+    pub expired_groups: AtomicU64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub enum Question {
     LagHistory(GroupName),
     /// Its share of each processor.
     Backlogs,
+    /// The tables of its group coordinators that are near a limit. Release 0.1 answers with an error.
+    CrowdedCoordinators,
     /// A [`Report`].
     Report,
     /// What needs a person there.
@@ -71,7 +74,7 @@ pub struct Report {
 impl Broker {
     /// Takes samples at round times, so that those of all nodes line up.
     pub(crate) async fn keep_history(&self) -> Infallible {
-        let (Telemetry { meters, refusals, history }, step_ms) = (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
+        let (Telemetry { meters, refusals, history, .. }, step_ms) = (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
         let mut known = Arc::downgrade(&self.metadata());
         loop {
             let wait_ms = step_ms - now_ms() % step_ms;
@@ -130,6 +133,7 @@ impl Broker {
             Question::Extents(logs) => answer(self.led_extents(logs)),
             Question::Concerns => answer(self.own_concerns().await),
             Question::Lags => answer(self.lags().await),
+            Question::CrowdedCoordinators => answer(self.crowded_coordinators()),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
             Question::Backlogs => answer(self.backlogs()),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),

@@ -74,3 +74,13 @@ impl Link {
         Err(error)
     }
 }
+
+/// Dropping the sender would end the stream in good order, and a record that crashes its worker would never count as
+/// failed. An empty request makes the node end the subscription with an error instead.
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(requests) = &self.requests {
+            let _ = requests.send(SubscribeRequest { request: None });
+        }
+    }
+}

@@ -43,13 +43,14 @@ fn url(path: &str, group: &GroupName) -> String {
 }
 
 async fn list(viewer: Viewer, params: Params) -> Answer {
-    let (groups, lags) = tokio::join!(viewer.groups(), viewer.lags());
+    let (groups, lags, crowded) = tokio::join!(viewer.groups(), viewer.lags(), viewer.crowded_coordinators());
     let mut groups = groups?;
     let total = groups.len();
     groups.retain(|group| is_sought(&params, &[group.name.full()]));
     let (shown, pager) = paged(&groups, &params, "/groups");
     let body = html! {
         (heading("Groups", count(total, "consumer group"), search(&params, "Search groups")))
+        @for warning in &crowded { p.banner.warn role="alert" { "Room for groups is short: " (warning) "." } }
         div #groups.card data-live {
             @if total == 0 {
                 (empty("No groups yet", html! { "One appears when a consumer joins it, as in " code { "flotilla consume TOPIC --group NAME" } "." }))
@@ -95,7 +96,7 @@ async fn show(viewer: Viewer, params: Params) -> Answer {
         (heading(title, "", html! {
             @if viewer.may(Right::Read, Resource::Group(&name)) { a #reset.button href=(url("/groups/reset", &name)) { "Reset positions" } }
         }))
-        (notice(&params, &[("reset", "The group's positions have been reset.")]))
+        (notice(&params, &[("reset", "The group's positions have been reset."), ("created", "The group did not exist, and has been created.")]))
         dl #group.stats data-live {
             (stat("Lag", html! { span #lag { (or_dash(lag.map(number))) } }, "records to read"))
             (stat("Members", number(members.len()), state(&summary)))

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
-use flotilla_client::{Client, Start};
+use flotilla_client::{Client, Reason, Start};
+use flotilla_model::quoted;
 use flotilla_proto::v1::{PartitionReset, ResetGroupRequest};
 use serde::Serialize;
 
@@ -15,9 +16,7 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(
-    after_help = "An offset outside a partition is taken as its nearer end. A group that does not exist is made."
-)]
+#[command(after_help = "An offset beyond the end of a partition is refused. A group that does not exist is made.")]
 pub struct Reset {
     /// A bare name, or tenant/product/component/group
     group: String,
@@ -57,10 +56,25 @@ fn parse_position(text: &str) -> Result<Start> {
 impl Reset {
     pub async fn run(self, client: &Client) -> Result<()> {
         let Self { group: name, topic, to, partition: partitions, dry_run, output } = self;
-        let request = ResetGroupRequest { name, topic, partitions, to: Some(to.into()), dry_run };
-        let moves = Progress::during("Resetting the group", client.reset_group(request)).await?;
+        let is_new = match client.describe_group(&name).await {
+            Err(error) if error.reason() == Some(Reason::UnknownGroup) => true,
+            described => described.map(|_| false)?,
+        };
+        let request = ResetGroupRequest { name: name.clone(), topic, partitions, to: Some(to.into()), dry_run };
+        let moves = match Progress::during("Resetting the group", client.reset_group(request)).await {
+            // The message says what to do, and the usual hint for this reason is about `consume`.
+            Err(error) if error.reason() == Some(Reason::OffsetOutOfRange) => bail!("{error}"),
+            moves => moves?,
+        };
         let moved = |PartitionReset { partition, previous, offset }| Move { partition, previous, offset };
         output.print(&Report(moves.into_iter().map(moved).collect()))?;
+        if is_new {
+            let outcome = if dry_run { "would be created" } else { "was created" };
+            note(format_args!(
+                "Group {} did not exist, and {outcome}. `flotilla group list` shows the other groups.",
+                quoted(&name)
+            ));
+        }
         if dry_run {
             note("This was a dry run: nothing was changed.");
         }

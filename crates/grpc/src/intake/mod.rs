@@ -103,7 +103,7 @@ impl Intake {
             (Body::new(Full::new(framed(&message))), share)
         } else {
             let frames = reader(FREE_BYTES, weight::of_any).all().map_ok(|it| Frame::data(framed(&it.message)));
-            (Body::new(StreamBody::new(frames)), Share::default())
+            (Body::new(StreamBody::new(frames.map_err(cancelled_as_aborted))), Share::default())
         };
         Ok((Request::from_parts(head, body), share))
     }
@@ -128,6 +128,11 @@ fn bypassed<T>(call: &tonic::Request<T>) -> Result<Reader, Status> {
 
 fn decode<T: Message + Default>(Received { message, share }: Received<Bytes>) -> Result<Received<T>, Status> {
     Ok(Received { message: T::decode(message).map_err(malformed)?, share })
+}
+
+/// tonic would hand a cancellation to the call's handler as the orderly end of its requests.
+fn cancelled_as_aborted(status: Status) -> Status {
+    if status.code() == tonic::Code::Cancelled { Status::aborted("the client cancelled the call") } else { status }
 }
 
 fn malformed(cause: impl std::fmt::Display) -> Status {

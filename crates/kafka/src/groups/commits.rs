@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use flotilla_broker::{
     Partition, Session,
-    groups::{Commit, Committer},
+    groups::{Commit, PendingCommit, classic::Credentials},
 };
 use flotilla_model::{Error, ErrorKind, GroupFault, GroupName, LogId, Offset, access::Denial};
 use kafka_protocol::{
@@ -20,36 +20,41 @@ use kafka_protocol::{
 use super::credentials;
 use crate::{
     call::Call,
-    records::{Target, TopicKey, resolve, without_repeats},
+    records::{ByTopic, Target, TopicKey, resolve, without_repeats},
     refusal::Refusal,
 };
 
 /// The metadata of all the partitions in one request, which becomes one entry of the coordinator's log.
 const MAX_METADATA_BYTES: usize = 4 << 20;
 
-pub async fn offset_commit(call: &Call, request: OffsetCommitRequest) -> OffsetCommitResponse {
+/// The commits are queued before the next request is read, and acknowledged while that goes on.
+pub async fn offset_commit(
+    call: &Call,
+    request: OffsetCommitRequest,
+) -> impl Future<Output = OffsetCommitResponse> + use<> {
     let generation = request.generation_id_or_member_epoch;
-    let by = Committer::Kafka(credentials(&request.member_id, request.group_instance_id.as_deref(), generation));
+    let from = credentials(&request.member_id, request.group_instance_id.as_deref(), generation);
     let topics = request.topics.into_iter().map(|topic| (TopicKey::Name(topic.name), topic.partitions)).collect();
     let topics = resolve(call.session(), topics, |partition| partition.partition_index).await;
     // Of the commits for one partition, the last counts.
     let targets = topics.iter().flat_map(|(_, targets)| targets);
     let commits = targets.filter_map(|it| Some((it.partition.clone().ok()?, translate(&it.request))));
-    let commits = commits.map(|(partition, commit)| (partition.log().id, (partition, commit)));
-    let refused = store(call.session(), &request.group_id, by, commits.collect()).await;
+    let commits: BTreeMap<_, _> =
+        commits.map(|(partition, commit)| (partition.log().id, (partition, commit))).collect();
+    let logs = Vec::from_iter(commits.keys().copied());
+    let queued = queue(call, &request.group_id, from, commits.into_values().collect()).await;
+    async move { respond(topics, refusals(logs, queued).await) }
+}
 
-    let answer = |target: Target<_>| {
+type Refusals = Result<HashMap<LogId, ResponseError>, ResponseError>;
+
+fn respond(topics: ByTopic<Target<OffsetCommitRequestPartition>>, refused: Refusals) -> OffsetCommitResponse {
+    let answer = |target: Target<OffsetCommitRequestPartition>| {
         let error = match (target.partition, &refused) {
             (_, Err(denied @ ResponseError::GroupAuthorizationFailed)) => Some(*denied),
             (Err(error), _) => Some(in_offsets(error)),
             (_, Err(error)) => Some(*error),
-            (Ok(partition), Ok(refused)) => match refused.get(&partition.log().id) {
-                // librdkafka would repeat the commit, and put off its rebalance, until its session ran out.
-                Some(ResponseError::StaleMemberEpoch) if is_for_predecessor(&partition, &target.request) => {
-                    Some(ResponseError::UnknownTopicOrPartition)
-                }
-                error => error.copied(),
-            },
+            (Ok(partition), Ok(refused)) => refused.get(&partition.log().id).copied(),
         };
         OffsetCommitResponsePartition::default().with_partition_index(target.number).with_error_code(code(error))
     };
@@ -58,11 +63,6 @@ pub async fn offset_commit(call: &Call, request: OffsetCommitRequest) -> OffsetC
         OffsetCommitResponseTopic::default().with_name(key.name()).with_partitions(partitions)
     });
     OffsetCommitResponse::default().with_topics(topics.collect())
-}
-
-/// Whether a commit is for the partition that had this number before a shrink retired it.
-fn is_for_predecessor(partition: &Partition, commit: &OffsetCommitRequestPartition) -> bool {
-    u64::try_from(commit.committed_offset).is_ok_and(|offset| (1..=partition.log().first_offset.0).contains(&offset))
 }
 
 /// `None` for a negative offset, which is how clients say that there is no commit.
@@ -74,23 +74,24 @@ fn translate(partition: &OffsetCommitRequestPartition) -> Option<Commit> {
     })
 }
 
-/// Returns the commits that were refused one by one.
-async fn store(
-    session: &Session,
+async fn queue(
+    call: &Call,
     group: &str,
-    by: Committer,
-    commits: BTreeMap<LogId, (Partition, Option<Commit>)>,
-) -> Result<HashMap<LogId, ResponseError>, ResponseError> {
-    if commits.values().flat_map(|(_, commit)| commit).map(|commit| commit.metadata.len()).sum::<usize>()
-        > MAX_METADATA_BYTES
-    {
+    from: Credentials,
+    commits: Vec<(Partition, Option<Commit>)>,
+) -> Result<PendingCommit, ResponseError> {
+    let metadata_bytes: usize = commits.iter().flat_map(|(_, commit)| commit).map(|commit| commit.metadata.len()).sum();
+    if metadata_bytes > MAX_METADATA_BYTES {
         return Err(ResponseError::InvalidCommitOffsetSize);
     }
-    let logs = Vec::from_iter(commits.keys().copied());
-    let storing =
-        async { session.commit_or_retract(&session.group(group)?, by, commits.into_values().collect()).await };
-    let outcomes = logs.into_iter().zip(storing.await.map_err(error_of)?);
-    Ok(outcomes.filter_map(|(log, outcome)| Some((log, error_of(outcome.err()?)))).collect())
+    let group = call.session().group(group).map_err(error_of)?;
+    call.session().queue_commit(&group, from, call.arrival, commits).await.map_err(error_of)
+}
+
+/// Returns the commits that were refused one by one, or why all were.
+async fn refusals(logs: Vec<LogId>, queued: Result<PendingCommit, ResponseError>) -> Refusals {
+    let outcomes = queued?.await.map_err(error_of)?;
+    Ok(logs.into_iter().zip(outcomes).filter_map(|(log, outcome)| Some((log, error_of(outcome.err()?)))).collect())
 }
 
 pub async fn offset_delete(call: &Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse {

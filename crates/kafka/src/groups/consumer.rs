@@ -18,9 +18,12 @@ use super::{
 };
 use crate::{call::Call, refusal::Refusal, wire::topic_uuid};
 
-/// A member learns of a change only when it sends a heartbeat, so these set the pace of a rebalance.
-const INTERVAL_MS: i32 = 1000;
-const INTERVAL_WHILE_WAITING_MS: i32 = 200;
+/// A member learns of a change only when it sends a heartbeat, so these set the pace of a rebalance. librdkafka also takes
+/// the interval as the heartbeat's timeout, so both outlast the wait for a replica that has gone silent.
+const INTERVAL: Duration = Duration::from_secs(3);
+const INTERVAL_WHILE_WAITING: Duration = Duration::from_secs(2);
+/// However short the session is.
+const MIN_HEARTBEATS_PER_SESSION: u32 = 3;
 /// From here on a member chooses its own id.
 const OWN_ID_VERSION: i16 = 1;
 
@@ -38,10 +41,12 @@ async fn beat(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Result<Con
     let (group, beat) = (session.group(&request.group_id)?, translate(call, request).await?);
     let member = beat.member.clone();
     let told = session.heartbeat(&group, beat).await?;
+    let interval = if told.has_more_coming { INTERVAL_WHILE_WAITING } else { INTERVAL };
+    let interval = interval.min(call.config().consumer_session_timeout / MIN_HEARTBEATS_PER_SESSION);
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(member.into()))
         .with_member_epoch(told.epoch)
-        .with_heartbeat_interval_ms(if told.has_more_coming { INTERVAL_WHILE_WAITING_MS } else { INTERVAL_MS })
+        .with_heartbeat_interval_ms(interval.as_millis() as i32)
         .with_assignment(told.logs.map(|logs| assignment(session, &logs))))
 }
 
@@ -49,7 +54,8 @@ async fn translate(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Resul
     let session = call.session();
     let needs_id =
         call.version() < OWN_ID_VERSION && request.member_id.is_empty() && request.member_epoch == Heartbeat::JOIN;
-    let owned = match request.topic_partitions {
+    // A member that has given up on this connection may have reported something newer on its next.
+    let owned = match request.topic_partitions.filter(|_| !call.arrival.is_closed) {
         Some(topics) => Some(owned_logs(session, topics).await?),
         None => None,
     };

@@ -41,6 +41,7 @@ async fn a_cluster_is_upgraded_under_load_and_faults() {
     nodes.iter().for_each(|&node| cluster.set_binary(node, &releases.old.binary));
 
     runner::perform(Processes::launch(cluster).await, &plan, async |rounds| {
+        rounds.stage.has_first_release.set(true);
         replace_the_binaries(rounds, &releases, nodes).await;
         raise_the_level(rounds, &releases, nodes[0]).await;
     })

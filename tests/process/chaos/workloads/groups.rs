@@ -60,7 +60,9 @@ async fn over_kafka(stage: &Stage, group: &'static str) {
             stage.note(Event::Read { group, partition, offset, found: Id::of(value.as_bytes()) });
             last_read = Instant::now();
         } else if event == "doubtful" {
-            stage.note(Event::CommitInDoubt { group, partition, offset });
+            if stage.has_first_release.get() {
+                stage.note(Event::CommitInDoubt { group, partition, offset });
+            }
         } else {
             stage.note(Event::Committed { group, partition, offset });
             pulse.beat(last_read);

@@ -1,12 +1,15 @@
 //! Consumer groups. Each test's topic is `events`, and a stock client's group is usually named after the client.
 
 mod admin;
+mod commit_order;
 mod failover;
+mod lost_answers;
 mod member;
 mod offsets;
 pub mod plain;
 mod protocol;
 mod rebalancing;
+mod room;
 mod subscribers;
 pub mod versions;
 

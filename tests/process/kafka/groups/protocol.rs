@@ -22,7 +22,7 @@ async fn two_connections() -> (Cluster, Kafka, Kafka) {
 }
 
 #[tokio::test]
-async fn a_classic_member_cannot_commit_for_a_partition_that_it_lost() {
+async fn a_classic_members_commit_leaves_a_partition_that_it_lost_alone() {
     let (_cluster, mut kafka, mut rival) = two_connections().await;
     let before = kafka.found_group("app").await;
     rival.send(&join("app"), DIRECT_JOIN).await;
@@ -35,20 +35,20 @@ async fn a_classic_member_cannot_commit_for_a_partition_that_it_lost() {
     kafka.call(&sync("app", &after, &[(&after, &[0]), (&newcomer, &[1, 2])]), 5).await;
 
     assert_eq!(kafka.commit(&commit("app", &before, &[(1, 9)])).await, [22]);
-    assert_eq!(kafka.commit(&commit("app", &after, &[(0, 2), (1, 9)])).await, [0, 22]);
+    assert_eq!(kafka.commit(&commit("app", &after, &[(0, 2), (1, 9)])).await, [0, 0]);
     assert_eq!(kafka.commit(&commit("app", &outsider(), &[(1, 9)])).await, [25]);
     rival.call(&LeaveGroupRequest::default().with_group_id(id("app")).with_member_id(newcomer.0.clone()), 2).await;
     assert_eq!(rival.commit(&commit("app", &newcomer, &[(1, 9)])).await, [25]);
     assert_eq!(kafka.committed("app").await, Ok(vec![2, 1, -1]));
 }
 
-fn share(answer: &ConsumerGroupHeartbeatResponse) -> Vec<i32> {
+pub(super) fn share(answer: &ConsumerGroupHeartbeatResponse) -> Vec<i32> {
     let topics = &answer.assignment.as_ref().unwrap().topic_partitions;
     topics.iter().flat_map(|topic| topic.partitions.clone()).collect()
 }
 
 #[tokio::test]
-async fn a_kip_848_member_cannot_commit_for_a_partition_that_it_gave_up() {
+async fn a_kip_848_members_commit_leaves_a_partition_that_it_gave_up_alone() {
     let (_cluster, mut kafka, _) = two_connections().await;
     let events = TopicPartitions::default().with_topic_id(kafka.topic("events").await.topic_id);
     let first = kafka.call(&beat("app", &("first".into(), 0)), 1).await;
@@ -64,7 +64,7 @@ async fn a_kip_848_member_cannot_commit_for_a_partition_that_it_gave_up() {
     let after = ("first".into(), kafka.call(&letting_go, 1).await.member_epoch);
 
     for seat in [&before, &after] {
-        assert_eq!(kafka.commit(&commit("app", seat, &[(kept[0], 2), (lost, 9)])).await, [0, 113]);
+        assert_eq!(kafka.commit(&commit("app", seat, &[(kept[0], 2), (lost, 9)])).await, [0, 0]);
     }
     assert_eq!(share(&kafka.call(&beat("app", &("second".into(), second.member_epoch)), 1).await), [lost]);
     assert_eq!(kafka.committed("app").await.unwrap()[lost as usize], 1);

@@ -134,7 +134,7 @@ impl Heartbeat {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     pub epoch: i32,
-    /// `None` if it is as it was. The member must stop reading any other partition, and say when it has.
+    /// `None` if it is what the member has reported. The member must stop reading any other partition, and say when it has.
     pub logs: Option<BTreeSet<LogId>>,
     /// It is to get partitions that have yet to come free.
     #[serde(default)]

@@ -2,6 +2,9 @@
 //!
 //! The coordinator works out a target for each member, and each moves towards it with its own heartbeats. A partition is
 //! given to a member only when no other holds it, and one holds it until it says that it has let go, or is removed.
+//!
+//! A Kafka member lists its partitions only after they have changed, and any answer can be lost on its way. So each answer
+//! repeats the assignment until the member has reported it.
 
 mod assignors;
 mod messages;
@@ -36,11 +39,15 @@ struct Member {
     seniority: i32,
     /// [`Heartbeat::PAUSE`] while a static member is away.
     epoch: i32,
+    /// The epoch that it last showed before `epoch` was given out. It may have missed every later one.
     previous_epoch: i32,
     target: BTreeSet<LogId>,
     assigned: BTreeSet<LogId>,
     /// Taken from `assigned`, and not yet given up.
     revoking: BTreeSet<LogId>,
+    /// What a Kafka member last said that it reads. `None` if that is not known, or went beyond what it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reported: Option<BTreeSet<LogId>>,
     #[serde(skip)]
     topics: Vec<Arc<Topic>>,
     #[serde(skip)]
@@ -54,8 +61,30 @@ impl Member {
         self.assigned.contains(log) || self.revoking.contains(log)
     }
 
+    /// Whether it could be at this epoch, because the answers with the later ones were lost or are on their way.
+    fn may_still_have(&self, epoch: i32) -> bool {
+        self.previous_epoch > 0 && (self.previous_epoch..self.epoch).contains(&epoch)
+    }
+
+    /// The partitions that its next answer lists.
+    ///
+    /// A partition can be taken back before the member has reported it. A member that missed the answer which gave it
+    /// would then see no change, and never say that it has let go. So it is told of that partition until it reports it.
+    fn to_announce(&self) -> BTreeSet<LogId> {
+        match self.reported.as_ref() == Some(&self.assigned) {
+            true => &self.assigned | &self.revoking,
+            false => self.assigned.clone(),
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        let has_reported = self.reported.as_ref().is_none_or(|reported| *reported == self.assigned);
+        self.assigned == self.target && self.revoking.is_empty() && has_reported
+    }
+
     fn weight(&self, id: &str) -> usize {
-        let logs = self.target.len() + self.assigned.len() + self.revoking.len() + self.topics.len();
+        let reported = self.reported.as_ref().map_or(0, BTreeSet::len);
+        let logs = self.target.len() + self.assigned.len() + self.revoking.len() + reported + self.topics.len();
         member::weigh(id, self.instance.as_deref(), &self.client).unwrap_or(0) + self.interest.weight() + 16 * logs
     }
 }
@@ -98,25 +127,27 @@ impl Assigned {
             Heartbeat::LEAVE | Heartbeat::PAUSE => return self.leave(&beat, now),
             _ => self.check_epoch(&beat)?,
         }
-        let (is_joining, owned) = (beat.epoch == Heartbeat::JOIN, beat.owned.clone());
+        let (epoch, is_joining) = (beat.epoch, beat.epoch == Heartbeat::JOIN);
+        let owned = beat.owned.clone().or_else(|| is_joining.then(BTreeSet::new));
         if self.update(beat, metadata, now)? || is_joining {
             self.retarget(true);
         }
         let before = self.members[&id].assigned.clone();
-        self.reconcile(&id, owned.as_ref(), now);
+        self.reconcile(&id, epoch, owned.as_ref(), now);
         let member = &self.members[&id];
-        let is_news = is_joining || owned.is_some() || member.assigned != before;
+        let logs = member.to_announce();
+        let is_news = owned.is_some() || member.assigned != before || member.reported.as_ref() != Some(&logs);
         let has_more_coming = !member.target.is_subset(&member.assigned);
-        Ok(Assignment { epoch: member.epoch, logs: is_news.then(|| member.assigned.clone()), has_more_coming })
+        Ok(Assignment { epoch: member.epoch, logs: is_news.then_some(logs), has_more_coming })
     }
 
-    /// With no epoch, it is enough to be a member. The previous one will do, since a commit may cross a heartbeat's
+    /// With no epoch, it is enough to be a member. An earlier one will do, since a commit may cross a heartbeat's
     /// answer, and [`Self::is_anothers`] guards each partition.
     pub fn may_commit(&self, id: &str, epoch: Option<i32>) -> Result<()> {
-        let &Member { epoch: current, previous_epoch, .. } = self.members.get(id).ok_or_else(|| member::unknown(id))?;
+        let member = self.members.get(id).ok_or_else(|| member::unknown(id))?;
         match epoch {
-            Some(epoch) if epoch <= 0 || current <= 0 || ![current, previous_epoch].contains(&epoch) => {
-                Err(GroupFault::StaleEpoch.with(format!("epoch {epoch} is not {current}")))
+            Some(epoch) if epoch <= 0 || (epoch != member.epoch && !member.may_still_have(epoch)) => {
+                Err(GroupFault::StaleEpoch.with(format!("epoch {epoch} is not {}", member.epoch)))
             }
             _ => Ok(()),
         }
@@ -160,8 +191,7 @@ impl Assigned {
     }
 
     pub fn state(&self) -> GroupState {
-        let is_settled = |member: &Member| member.assigned == member.target && member.revoking.is_empty();
-        match self.members.values().all(is_settled) {
+        match self.members.values().all(Member::is_settled) {
             _ if self.members.is_empty() => GroupState::Empty,
             true => GroupState::Stable,
             false => GroupState::Reconciling,
@@ -236,11 +266,11 @@ impl Assigned {
         }
     }
 
-    /// The previous epoch is accepted from a member that only missed the last answer.
+    /// An earlier epoch is accepted from a member that only missed answers.
     fn check_epoch(&self, beat: &Heartbeat) -> Result<()> {
         let member = self.member(beat)?;
-        let owns_no_more = beat.owned.as_ref().is_some_and(|owned| owned.iter().all(|log| member.holds(log)));
-        if beat.epoch == member.epoch || (beat.epoch == member.previous_epoch && member.epoch > 0 && owns_no_more) {
+        let owns_no_more = beat.owned.iter().flatten().all(|log| member.holds(log));
+        if beat.epoch == member.epoch || (member.may_still_have(beat.epoch) && owns_no_more) {
             return Ok(());
         }
         Err(GroupFault::FencedEpoch.with(format!("epoch {} is not {}: join again", beat.epoch, member.epoch)))

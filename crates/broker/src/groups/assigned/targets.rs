@@ -37,11 +37,15 @@ impl Assigned {
     }
 
     /// One step towards the member's target: first it gives up what is not its own, then it gets what has come free.
-    pub(super) fn reconcile(&mut self, id: &MemberId, owned: Option<&BTreeSet<LogId>>, now: Instant) {
+    pub(super) fn reconcile(&mut self, id: &MemberId, epoch: i32, owned: Option<&BTreeSet<LogId>>, now: Instant) {
         let Some(mut member) = self.members.remove(id) else { return };
         let before = (member.epoch, member.assigned.len(), member.revoking.len());
         if member.epoch == Heartbeat::JOIN {
             member.assigned.retain(|log| member.target.contains(log));
+        }
+        if let Some(owned) = owned.filter(|_| self.style == Style::Kafka) {
+            let reported = owned.iter().all(|log| member.holds(log)).then(|| owned.clone());
+            self.changed |= std::mem::replace(&mut member.reported, reported) != member.reported;
         }
         if owned.is_some_and(|owned| owned.is_disjoint(&member.revoking)) {
             member.revoking.clear();
@@ -50,12 +54,17 @@ impl Assigned {
             (member.revoking, member.revoking_since) = (&member.assigned - &member.target, Some(now));
             member.assigned.retain(|log| member.target.contains(log));
         }
+        if let Some(reported) = &member.reported {
+            // It may never report a partition whose topic was deleted first, and nobody is waiting for that one.
+            let is_wanted = |log: &LogId| self.members.values().any(|other| other.target.contains(log));
+            member.revoking.retain(|log| reported.contains(log) || is_wanted(log));
+        }
         if member.revoking.is_empty() {
             let is_free = |log: &&LogId| !self.members.values().any(|other| other.holds(log));
             let freed: Vec<_> = member.target.difference(&member.assigned).filter(is_free).copied().collect();
             member.assigned.extend(freed);
             if member.epoch != self.epoch {
-                member.previous_epoch = std::mem::replace(&mut member.epoch, self.epoch);
+                (member.previous_epoch, member.epoch) = (epoch, self.epoch);
             }
         }
         self.changed |= before != (member.epoch, member.assigned.len(), member.revoking.len());

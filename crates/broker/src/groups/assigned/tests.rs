@@ -191,6 +191,22 @@ proptest! {
 }
 
 #[test]
+fn a_member_that_missed_several_epochs_keeps_its_place_and_is_told_again() {
+    let mut world = World::new(Style::Kafka, &[("a", 1)]);
+    world.subscribe(0, &["a"]);
+    world.settle();
+    for partitions in 2..5 {
+        world.grow("a", 1);
+        for _ in 0..2 {
+            let unheard = world.send(Heartbeat { owned: None, ..world.request(0) }).unwrap();
+            assert_eq!(unheard.logs.unwrap().len(), partitions);
+        }
+    }
+    assert_eq!(world.group.state(), GroupState::Reconciling);
+    assert_eq!(world.settle(), [4]);
+}
+
+#[test]
 fn partitions_are_even_and_move_as_little_as_they_can() {
     let mut world = World::new(Style::Balanced, &[("a", 6)]);
     (0..2).for_each(|id| world.subscribe(id, &["a"]));

@@ -23,8 +23,9 @@ pub async fn preview(viewer: Viewer, params: Params) -> Answer {
 
 pub async fn apply(viewer: Viewer, params: Params, Form(form): Form) -> Answer<Redirect> {
     let group = viewer.group(params.raw("group"))?;
+    let outcome = if viewer.has_group(&group).await? { "reset" } else { "created" };
     match reset(&viewer, &group, &form, false).await {
-        Ok(_) => Ok(done(&url("/groups/show", &group), "reset")),
+        Ok(_) => Ok(done(&url("/groups/show", &group), outcome)),
         refused => Err(page(&viewer, &group, &form, refused).await?),
     }
 }
@@ -46,7 +47,7 @@ async fn reset(viewer: &Viewer, group: &GroupName, form: &Params, dry_run: bool)
 }
 
 async fn page(viewer: &Viewer, group: &GroupName, form: &Params, resets: Result<Vec<Reset>, Error>) -> Answer {
-    let positions = viewer.positions(group).await?;
+    let (exists, positions) = (viewer.has_group(group).await?, viewer.positions(group).await?);
     let partitions = viewer.partitions_of(|log| positions.contains_key(log));
     let mut topics: Vec<_> = partitions.iter().map(|it| &it.topic().name).collect();
     topics.dedup();
@@ -56,6 +57,7 @@ async fn page(viewer: &Viewer, group: &GroupName, form: &Params, resets: Result<
     let body = html! {
         nav.crumbs aria-label="Scope" { a href="/groups" { "Groups" } a href=(url("/groups/show", group)) { bdi { (name) } } }
         (heading("Reset positions", "The group must have no members. Nothing changes until you confirm.", html! {}))
+        @if !exists { p.banner.warn role="status" { "No group has this name, so a reset would create it." } }
         form.card.controls action="/groups/reset" {
             input type="hidden" name="group" value=(group.full());
             (form.field("topic", "Topic").select(topics.iter().map(|it| (it.full(), viewer.name_of(it)))))

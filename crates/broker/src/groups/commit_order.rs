@@ -1,0 +1,175 @@
+//! Keeps an older commit from undoing a newer one. No I/O and no clock.
+//!
+//! The commits of one connection are decided in order. But a client can give up on a connection that still has commits
+//! queued, and commit again on another. Offsets cannot tell which is older, since a consumer may go back on purpose. So
+//! the coordinator remembers where each position's last commit came from. A commit that was overtaken moves nothing,
+//! which leaves the position as it would be if the two had been decided in order.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use flotilla_model::{ErrorKind, GroupName, LogId, Offset, Result};
+
+use super::MemberId;
+
+/// A commit that is queued for longer than this has lost its connection, which is enough to judge it by.
+const MEMORY: Duration = Duration::from_secs(60);
+
+/// How a Kafka request reached the node.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    /// A connection that was made later has a higher number.
+    pub connection: u64,
+    /// When the run of requests began that this one is part of, with no pause in between.
+    pub queued_since: Instant,
+    /// The client is known to have closed the connection.
+    pub is_closed: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Source {
+    Kafka(Arrival),
+    /// A gRPC subscription, whose node repeats a commit that got no answer. Its positions only ever rise.
+    Subscription,
+    Reset,
+}
+
+/// One partition's commit.
+pub struct Attempt {
+    pub source: Source,
+    /// Empty for a commit from outside the group.
+    pub member: MemberId,
+    pub offset: Option<Offset>,
+    pub decided: Instant,
+}
+
+impl Attempt {
+    fn arrival(&self) -> Option<Arrival> {
+        if let Source::Kafka(arrival) = self.source { Some(arrival) } else { None }
+    }
+
+    fn is_overtaken(&self, last: Option<&Self>, position: Option<Offset>) -> bool {
+        let rewinds = self.offset < position;
+        match (self.source, last) {
+            (Source::Reset, _) => false,
+            (Source::Subscription, _) => rewinds,
+            (Source::Kafka(own), None) => rewinds && own.is_closed,
+            (Source::Kafka(own), Some(last)) => match last.arrival() {
+                Some(other) if other.connection == own.connection => false,
+                other => {
+                    // Between two members, the one that owns the partition is right, whenever it sent its commit.
+                    let is_same_member = !self.member.is_empty() && self.member == last.member;
+                    let was_queued_first = (is_same_member || self.member.is_empty())
+                        && other.is_none_or(|other| !other.is_closed)
+                        && own.queued_since < other.map_or(last.decided, |other| other.queued_since);
+                    let has_reconnected = is_same_member && other.is_some_and(|it| it.connection > own.connection);
+                    was_queued_first || (rewinds && (own.is_closed || has_reconnected))
+                }
+            },
+        }
+    }
+}
+
+/// The last commit of each position that has moved lately.
+#[derive(Default)]
+pub struct CommitOrder(HashMap<(GroupName, LogId), Attempt>);
+
+impl CommitOrder {
+    /// Returns whether the commit is to take effect, and if so remembers it. `stored` is the ledger's position, which
+    /// may lack the last commit while the group `is_saving`.
+    pub fn admit(
+        &mut self,
+        place: (GroupName, LogId),
+        attempt: Attempt,
+        stored: Option<Offset>,
+        is_saving: bool,
+    ) -> Result<bool> {
+        let last = self.0.get(&place);
+        let position = last.filter(|_| is_saving).map_or(stored, |last| last.offset);
+        if !attempt.is_overtaken(last, position) {
+            self.0.insert(place, attempt);
+            return Ok(true);
+        }
+        match attempt.arrival() {
+            // A client that closed only its sending side still reads the answer.
+            Some(Arrival { is_closed: true, .. }) => {
+                Err(ErrorKind::Unavailable.with("the connection was closed before the commit's turn"))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    pub fn forget_old(&mut self, now: Instant) {
+        self.0.retain(|_, last| now < last.decided + MEMORY);
+        self.0.shrink_to(2 * self.0.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_model::Home;
+
+    use super::*;
+
+    struct Position {
+        order: CommitOrder,
+        start: Instant,
+        offset: u64,
+    }
+
+    impl Position {
+        fn at(offset: u64) -> Self {
+            Self { order: CommitOrder::default(), start: Instant::now(), offset }
+        }
+
+        fn kafka(&self, connection: u64, queued_at_second: u64, is_closed: bool) -> Source {
+            let queued_since = self.start + Duration::from_secs(queued_at_second);
+            Source::Kafka(Arrival { connection, queued_since, is_closed })
+        }
+
+        /// Every commit is decided at second 10. Returns the position afterwards.
+        fn commit(&mut self, member: &str, source: Source, offset: u64) -> u64 {
+            let decided = self.start + Duration::from_secs(10);
+            let attempt = Attempt { source, member: member.into(), offset: Some(Offset(offset)), decided };
+            let place = (GroupName::parse("g", &Home::default()).unwrap(), LogId(1));
+            if self.order.admit(place, attempt, Some(Offset(self.offset)), false) == Ok(true) {
+                self.offset = offset;
+            }
+            self.offset
+        }
+    }
+
+    #[test]
+    fn a_commit_that_was_queued_first_undoes_neither_a_rise_nor_a_reset() {
+        let mut position = Position::at(0);
+        assert_eq!(position.commit("", position.kafka(1, 2, false), 50), 50);
+        assert_eq!(position.commit("", position.kafka(2, 1, false), 5), 50);
+        assert_eq!(position.commit("", position.kafka(2, 3, false), 5), 5);
+        assert_eq!(position.commit("", Source::Reset, 0), 0);
+        assert_eq!(position.commit("", position.kafka(2, 3, false), 6), 0);
+    }
+
+    #[test]
+    fn a_closed_connection_moves_a_position_only_forwards() {
+        let mut position = Position::at(50);
+        assert_eq!(position.commit("", position.kafka(1, 1, true), 5), 50);
+        assert_eq!(position.commit("", position.kafka(1, 1, true), 60), 60);
+    }
+
+    #[test]
+    fn a_member_that_has_reconnected_is_not_rewound_from_its_old_connection() {
+        let mut position = Position::at(0);
+        assert_eq!(position.commit("a", position.kafka(2, 2, false), 50), 50);
+        assert_eq!(position.commit("a", position.kafka(1, 3, false), 5), 50);
+        assert_eq!(position.commit("b", position.kafka(1, 1, false), 7), 7);
+    }
+
+    #[test]
+    fn a_subscription_never_goes_back() {
+        let mut position = Position::at(50);
+        assert_eq!(position.commit("a", Source::Subscription, 5), 50);
+        assert_eq!(position.commit("a", Source::Subscription, 51), 51);
+    }
+}

@@ -1,0 +1,35 @@
+//! The commits of Kafka's clients.
+
+use flotilla_model::{GroupName, Result, access::Right};
+use futures::{FutureExt, TryFutureExt};
+
+use crate::{
+    Partition, Session,
+    groups::{Arrival, Commit, Committer, PendingCommit, classic::Credentials},
+};
+
+impl Session {
+    /// Queues commits behind those of earlier calls, if this node coordinates the group. `None` leaves the group with no
+    /// position in that partition.
+    pub async fn queue_commit(
+        &self,
+        group: &GroupName,
+        from: Credentials,
+        arrival: Arrival,
+        commits: Vec<(Partition, Option<Commit>)>,
+    ) -> Result<PendingCommit> {
+        self.require_use_of(group)?;
+        let checks: Vec<_> = commits.iter().map(|(partition, _)| self.require_on(Right::Read, partition)).collect();
+        let allowed = commits.into_iter().zip(&checks).filter(|(_, check)| check.is_ok());
+        let commits = allowed.map(|((partition, commit), _)| (partition.log().id, commit)).collect();
+        let log = self.log_of(group);
+        self.coordinator(log)?;
+        let (coordinator, by) = (self.broker.coordinator(log)?, Committer::Kafka(from));
+        let pending = coordinator.queue_commit(&self.broker, group, by, Some(arrival), commits).await?;
+        let with_denials = move |outcomes: Vec<Result<()>>| -> Vec<Result<()>> {
+            let mut outcomes = outcomes.into_iter();
+            checks.into_iter().filter_map(|check| if check.is_ok() { outcomes.next() } else { Some(check) }).collect()
+        };
+        Ok(pending.map_ok(with_denials).boxed())
+    }
+}

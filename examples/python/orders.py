@@ -40,9 +40,16 @@ def produce(channel: grpc.Channel) -> None:
     print(f"stored {len(answer.locations)} orders")
 
 
+def report_missed(partition: int, missed: int) -> None:
+    # Retention can delete records before a slow reader gets to them.
+    if missed:
+        print(f"missed {missed} orders in partition {partition}", file=sys.stderr)
+
+
 def consume(channel: grpc.Channel) -> None:
     # Without until_end the stream stays open, and new records are pushed to it.
     for message in RecordsStub(channel).Consume(ConsumeRequest(topic=TOPIC, until_end=True)):
+        report_missed(message.partition, message.missed)
         for record in message.records:
             customer, order = record.key.decode(), record.value.decode()
             print(f"partition {message.partition}, offset {record.offset}: {customer} ordered {order}")
@@ -55,6 +62,7 @@ def subscribe(channel: grpc.Channel) -> None:
     responses = GroupsStub(channel).Subscribe(iter(requests.get, None))
     try:
         for message in responses:
+            report_missed(message.records.partition, message.records.missed)
             for record in message.records.records:
                 print(f"billed {record.key.decode()} for {record.value.decode()}")
                 requests.put(SubscribeRequest(ack=Ack(partition=message.records.partition, offset=record.offset)))

@@ -2,6 +2,7 @@
 
 mod connecting;
 mod consuming;
+mod ephemeral;
 mod groups;
 mod producing;
 

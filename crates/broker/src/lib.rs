@@ -48,5 +48,5 @@ pub use session::{
     telemetry::Instruments,
     translation::{Decoded, Decoder},
 };
-pub use subscription::{Ack, Event, Subscription, Verdict};
+pub use subscription::{Ack, Event, GroupPosition, GroupPositions, Subscription, Verdict};
 pub use telemetry::{LAG_INTERVAL, Meters, Refusal, Report, TRAFFIC_INTERVAL, Traffic};

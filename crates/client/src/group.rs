@@ -6,6 +6,7 @@
 mod book;
 mod link;
 mod options;
+mod positions;
 
 use std::{collections::VecDeque, fmt};
 
@@ -14,8 +15,8 @@ use flotilla_record::{Header, Record};
 use futures::{FutureExt, future::BoxFuture};
 
 pub use self::options::GroupOptions;
-use self::{book::Book, link::Link};
-use crate::{Client, ConsumedRecord, Error, Result, backoff::Backoff};
+use self::{book::Book, link::Link, positions::Positions};
+use crate::{Client, ConsumedRecord, Error, Result, Start, backoff::Backoff};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum GroupEvent {
@@ -55,6 +56,7 @@ pub struct GroupConsumer {
     state: State,
     events: VecDeque<GroupEvent>,
     book: Book,
+    positions: Positions,
 }
 
 impl Client {
@@ -64,7 +66,7 @@ impl Client {
         let start = options.into_start(topic, group)?;
         let (link, partitions) = Link::open(self, &start).await?;
         let (state, events) = (State::Open(Box::new(link)), [GroupEvent::Assigned(partitions)].into());
-        Ok(GroupConsumer { client: self.clone(), start, state, events, book })
+        Ok(GroupConsumer { client: self.clone(), start, state, events, book, positions: Positions::default() })
     }
 }
 
@@ -154,10 +156,11 @@ impl GroupConsumer {
         let is_sent = matches!(&self.state, State::Open(link)
             if link.id == origin && link.send(Ack { partition, offset, verdict: verdict.into() }));
         match (verdict, is_sent) {
-            (Verdict::Reject, _) => {}
+            (Verdict::Reject, _) => return,
             (_, true) => self.book.expect(partition, offset),
             (_, false) => self.book.doubt(partition, offset),
         }
+        self.positions.acknowledge(partition, offset, self.book.is_cumulative);
     }
 
     /// Takes in one message, or makes a new stream.
@@ -172,7 +175,12 @@ impl GroupConsumer {
             State::Open(link) => match link.next().await {
                 Ok(Some(Event::Records(delivery))) => self.events.extend(unpack(delivery, link.id)),
                 Ok(Some(Event::Assignment(it))) => self.events.push_back(GroupEvent::Assigned(it.partitions)),
-                Ok(Some(Event::Confirmation(confirmation))) => self.book.confirm(confirmation),
+                Ok(Some(Event::Confirmation(mut confirmation))) => {
+                    if let Some(reported) = confirmation.positions.take() {
+                        self.positions.learn(reported);
+                    }
+                    self.book.confirm(confirmation);
+                }
                 Ok(None) => {
                     self.book.stop_waiting();
                     self.state = State::Ended(Ok(()));
@@ -187,7 +195,12 @@ impl GroupConsumer {
     fn interrupt(&mut self, error: &Error) {
         self.book.stop_waiting();
         self.events.retain(|event| matches!(event, GroupEvent::Missed { .. }));
-        let (client, start) = (self.client.clone(), self.start.clone());
+        let (client, mut start) = (self.client.clone(), self.start.clone());
+        if start.ephemeral {
+            // The group may be forgotten by now. A node of release 0.1.0 ignores `resume`, and there the earliest
+            // record is the only start that skips nothing.
+            (start.resume, start.from) = (self.positions.to_resume(), Some(Start::Earliest.into()));
+        }
         let opening = async move {
             Backoff::default().sleep().await;
             Link::open(&client, &start).await

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, convert::Infallible, fmt::Display};
 
 use axum::{
     body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request, rejection::BytesRejection},
-    http::request::Parts,
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{StatusCode, request::Parts},
+    response::{IntoResponse, Response},
 };
 use flotilla_model::{ErrorKind, Result, quoted, units::parse_count};
 
@@ -78,9 +79,14 @@ impl<S: Sync> FromRequestParts<S> for Params {
 }
 
 impl<S: Send + Sync> FromRequest<S> for Form {
-    type Rejection = BytesRejection;
+    type Rejection = Response;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, BytesRejection> {
-        Ok(Self(Params::parse(&Bytes::from_request(request, state).await?)))
+    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
+        let body = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
+        // The parser would put U+FFFD in place of such bytes, and that would be stored.
+        if percent_encoding::percent_decode(&body).decode_utf8().is_err() {
+            return Err((StatusCode::BAD_REQUEST, "the form is not UTF-8").into_response());
+        }
+        Ok(Self(Params::parse(&body)))
     }
 }

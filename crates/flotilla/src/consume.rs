@@ -1,5 +1,6 @@
 //! `flotilla consume`.
 
+mod handover;
 mod membership;
 mod pipe;
 mod printer;
@@ -17,9 +18,20 @@ use flotilla_client::{Client, ConsumerOptions, GroupOptions, Start};
 use flotilla_model::units::parse_duration;
 use jiff::Timestamp;
 
-use self::{membership::Membership, pipe::stdout_is_pipe, printer::Printer, source::Source};
+use self::{
+    handover::Handover,
+    membership::Membership,
+    pipe::{Pipe, stdout_is_pipe},
+    printer::Printer,
+    source::Source,
+};
 use crate::{
-    connection::Connection, line_format::FormatFlags, moment, output::note, progress::Progress, schema::Decoder,
+    connection::Connection,
+    line_format::{FormatFlags, LineFormat},
+    moment,
+    output::note,
+    progress::Progress,
+    schema::Decoder,
 };
 
 #[derive(Args)]
@@ -72,9 +84,16 @@ pub struct Consume {
 
 impl Consume {
     pub async fn run(self) -> Result<()> {
-        let (format, group_options) = (self.format.resolve()?, self.membership.options()?);
+        let mut format = self.format.resolve()?;
+        let mut group_options =
+            GroupOptions { start: self.start(), until_end: self.until_end, ..self.membership.options()? };
+        let pipe = self.membership.group.as_ref().and_then(|_| Pipe::of_stdout());
+        let handover = pipe.map(|pipe| Handover::new(pipe, &mut group_options));
         let client = self.connection.connect().await?.with_timeout(self.timeout);
         let decoder = if self.decode { Some(Decoder::open(client.clone(), &self.topic).await?) } else { None };
+        if matches!(format, LineFormat::Json { .. }) {
+            format.set_partitions(client.describe_topic(&self.topic).await?.partitions.len() as u32);
+        }
         let source = self.open(&client, group_options).await?;
         if self.start() != Start::Latest {
             retired::mention(&client, &self.topic).await;
@@ -89,16 +108,13 @@ impl Consume {
         }
         let progress = self.progress(&source);
         let max = self.max.unwrap_or(u64::MAX);
-        Printer { source, format, decoder, progress, max, outlasts_outages: !self.until_end }.run().await
+        Printer { source, handover, format, decoder, progress, max, outlasts_outages: !self.until_end }.run().await
     }
 
     async fn open(&self, client: &Client, group_options: GroupOptions) -> Result<Source> {
         let (start, until_end) = (self.start(), self.until_end);
         Ok(match &self.membership.group {
-            Some(group) => {
-                let options = GroupOptions { start, until_end, ..group_options };
-                Source::Group(Box::new(client.subscribe(&self.topic, group, options).await?))
-            }
+            Some(group) => Source::Group(Box::new(client.subscribe(&self.topic, group, group_options).await?)),
             None => {
                 let partitions = self.partition.into_iter().collect();
                 let options = ConsumerOptions { partitions, start, until_end, ..ConsumerOptions::default() };

@@ -1,16 +1,17 @@
 //! How a record is written as a line and read from one.
 
+mod data;
 mod json;
+mod kcat;
+mod numbers;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use clap::{Args, ValueEnum};
 use flotilla_client::{ConsumedRecord, Message};
 use flotilla_model::quoted;
 use memchr::memmem;
-use serde_json::Value;
 
-use self::json::JsonRecord;
 use crate::exit::Usage;
 
 #[derive(Args)]
@@ -42,7 +43,7 @@ impl FormatFlags {
         match (self.format, self.key_separator.clone()) {
             (Name::Text, None) => Ok(LineFormat::Value),
             (Name::Text, Some(separator)) => Ok(LineFormat::KeyAndValue { separator }),
-            (Name::Json, None) => Ok(LineFormat::Json),
+            (Name::Json, None) => Ok(LineFormat::Json { partitions: None }),
             (Name::Json, Some(_)) => Err(Usage(anyhow!("--format json has a field for the key: drop --key-separator"))),
         }
     }
@@ -50,11 +51,26 @@ impl FormatFlags {
 
 pub enum LineFormat {
     Value,
-    KeyAndValue { separator: String },
-    Json,
+    KeyAndValue {
+        separator: String,
+    },
+    Json {
+        /// How many the topic has that is read or written. A copy keeps a key's partition only between equal numbers.
+        partitions: Option<u32>,
+    },
 }
 
 impl LineFormat {
+    pub fn partitions(&self) -> Option<u32> {
+        if let Self::Json { partitions } = self { *partitions } else { None }
+    }
+
+    pub fn set_partitions(&mut self, count: u32) {
+        if let Self::Json { partitions } = self {
+            *partitions = Some(count);
+        }
+    }
+
     /// `None` for a blank line, in a format where that cannot be a record.
     pub fn read(&self, line: Bytes) -> Result<Option<Message>> {
         let is_blank = line.trim_ascii_start().is_empty();
@@ -65,8 +81,8 @@ impl LineFormat {
                 None if is_blank => Ok(None),
                 None => Err(anyhow!("it has no {} between key and value", quoted(separator))),
             },
-            Self::Json if is_blank => Ok(None),
-            Self::Json => Ok(Some(JsonRecord::parse(&line)?.into())),
+            Self::Json { .. } if is_blank => Ok(None),
+            Self::Json { partitions } => json::read(&line, *partitions).map(Some),
         }
     }
 
@@ -80,22 +96,22 @@ impl LineFormat {
                     out.extend_from_slice(part);
                 }
             }
-            Self::Json => serde_json::to_writer(&mut *out, &JsonRecord::from(consumed)).context("cannot write JSON")?,
+            Self::Json { partitions } => json::write(consumed, *partitions, None, out)?,
         }
         out.push(b'\n');
         Ok(())
     }
 
-    /// Like [`Self::write`], with JSON in place of the value's bytes.
-    pub fn write_decoded(&self, mut consumed: ConsumedRecord, value: Value, out: &mut Vec<u8>) -> Result<()> {
-        if !matches!(self, Self::Json) {
-            consumed.record.value = Some(value.to_string().into());
+    /// Like [`Self::write`], with one valid JSON value in place of the value's bytes.
+    pub fn write_decoded(&self, mut consumed: ConsumedRecord, value: &str, out: &mut Vec<u8>) -> Result<()> {
+        // JSON has line breaks only between its tokens. All else stays as it is, down to the digits of its numbers.
+        let value = value.replace(['\r', '\n'], "");
+        let Self::Json { partitions } = self else {
+            consumed.record.value = Some(value.into());
             return self.write(consumed, out);
-        }
-        consumed.record.value = None;
-        let mut line = serde_json::to_value(JsonRecord::from(consumed))?;
-        line["value"] = value;
-        out.extend_from_slice(format!("{line}\n").as_bytes());
+        };
+        json::write(consumed, *partitions, Some(&value), out)?;
+        out.push(b'\n');
         Ok(())
     }
 
@@ -103,7 +119,7 @@ impl LineFormat {
     pub fn longest_line(&self, record_bytes: usize) -> usize {
         /// For separators, field names and spaces.
         const SYNTAX_BYTES: usize = 64 << 10;
-        let bytes_per_byte = if matches!(self, Self::Json) { r"\u0000".len() } else { 1 };
+        let bytes_per_byte = if matches!(self, Self::Json { .. }) { r"\u0000".len() } else { 1 };
         record_bytes * bytes_per_byte + SYNTAX_BYTES
     }
 }

@@ -39,7 +39,7 @@ pub fn ask(question: &str) -> io::Result<bool> {
 /// Explains why standard output took no more.
 pub fn write_failure(error: io::Error) -> anyhow::Error {
     match error.kind() {
-        io::ErrorKind::BrokenPipe => ClosedPipe.into(),
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => ClosedPipe.into(),
         _ => anyhow::Error::new(error).context("cannot write to standard output"),
     }
 }

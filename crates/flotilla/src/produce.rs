@@ -1,8 +1,9 @@
 //! `flotilla produce`.
 
-mod encoding;
+mod account;
 pub mod input;
 mod lines;
+mod rules;
 mod upload;
 
 use std::{path::PathBuf, time::Duration};
@@ -10,11 +11,11 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use flotilla_client::{Client, Header, Producer, ProducerOptions};
-use flotilla_model::units::parse_duration;
-use flotilla_schema::Schema;
+use flotilla_model::{limits::MAX_MESSAGE_BYTES, units::parse_duration};
 
 use self::{
     input::Input,
+    rules::Rules,
     upload::{Template, Upload},
 };
 use crate::{
@@ -23,7 +24,6 @@ use crate::{
     output::{count, note},
     pair::Pair,
     progress::Progress,
-    schema,
     signals::stop_requested,
 };
 
@@ -35,6 +35,10 @@ pub struct Produce {
     /// Read this instead of standard input
     #[arg(long, short)]
     file: Option<PathBuf>,
+
+    /// Take the input's bytes as they are: look for no byte-order mark, and keep a CR before a line's LF
+    #[arg(long)]
+    binary: bool,
 
     #[command(flatten)]
     format: FormatFlags,
@@ -62,10 +66,10 @@ pub struct Produce {
 impl Produce {
     pub async fn run(self) -> Result<()> {
         let format = self.format.resolve()?;
-        let input = Input::open(self.file.as_deref())?;
+        let input = Input::open(self.file.as_deref(), self.binary)?;
         let client = self.connection.connect().await?;
         let producer = self.producer(&client).await?;
-        let model = if self.encode { Some(schema::in_force(&client, &self.topic).await?) } else { None };
+        let rules = Rules::fetch(&client, &self.topic, self.encode).await?;
         let is_typed = input.is_terminal;
         let progress = if is_typed {
             note("Each line that you type is a record. Ctrl-D ends.");
@@ -73,8 +77,10 @@ impl Produce {
         } else {
             Progress::start("Producing", input.size_bytes)
         };
-        let blocks = input.read_ahead(format.longest_line(producer.max_message_bytes()));
-        let mut upload = Upload::new(producer, format, self.template(model), progress);
+        // A value's JSON can be many times as long as its encoding, so only the encoded record is held to the limit.
+        let record_bytes = if self.encode { MAX_MESSAGE_BYTES } else { producer.max_message_bytes() };
+        let blocks = input.read_ahead(format.longest_line(record_bytes));
+        let mut upload = Upload::new(producer, format, self.template(), rules, progress);
 
         let stop = stop_requested()?;
         let sent = tokio::select! {
@@ -96,8 +102,12 @@ impl Produce {
         Ok(producer)
     }
 
-    fn template(&self, model: Option<Schema>) -> Template {
+    fn template(&self) -> Template {
         let header = |pair: &Pair| Header { name: pair.name.clone(), value: Some(pair.value.clone().into()) };
-        Template { partition: self.partition, headers: self.header.iter().map(header).collect(), model }
+        Template {
+            partition: self.partition,
+            headers: self.header.iter().map(header).collect(),
+            is_binary: self.binary,
+        }
     }
 }

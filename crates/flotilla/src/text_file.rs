@@ -3,7 +3,8 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::{Encoding, UTF_8};
+use flotilla_model::text;
+pub use flotilla_model::text::line_at;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -11,11 +12,6 @@ const MAX_BYTES: u64 = 1 << 20;
 pub fn read(path: &Path) -> Result<String> {
     let bytes = read_bytes(path)?;
     decode(&bytes).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The number of the line that holds the byte at `position`.
-pub fn line_at(text: &str, position: usize) -> usize {
-    1 + text.bytes().take(position).filter(|&byte| byte == b'\n').count()
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
@@ -28,11 +24,10 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    let text = encoding.decode_without_bom_handling(&bytes[mark..]).0.replace("\r\n", "\n").replace('\r', "\n");
-    // NULs are what UTF-16 without its mark looks like.
-    if let Some(position) = text.find([char::REPLACEMENT_CHARACTER, '\0']) {
-        bail!("line {} is not {} text; save the file as UTF-8", line_at(&text, position), encoding.name());
+    let text = text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    // No format that is read here allows a NUL, and their parsers would not name the usual cause.
+    if let Some(position) = text.find('\0') {
+        bail!("line {} is not UTF-8 text; save the file as UTF-8", line_at(&text, position));
     }
     Ok(text)
 }
@@ -42,20 +37,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn marks_and_line_ends_make_no_difference() {
-        let marked = "\u{feff}é\r\nb\r\n";
-        let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [marked.as_bytes(), &little, &big, "é\rb\r".as_bytes()] {
-            assert_eq!(decode(bytes).unwrap(), "é\nb\n");
+    fn line_ends_make_no_difference() {
+        for text in ["\u{feff}é\r\nb\r\n", "é\rb\r"] {
+            assert_eq!(decode(text.as_bytes()).unwrap(), "é\nb\n");
         }
     }
 
     #[test]
     fn another_encoding_is_refused_by_line() {
-        assert_eq!(
-            decode(b"a\ncaf\xe9\n").unwrap_err().to_string(),
-            "line 2 is not UTF-8 text; save the file as UTF-8"
-        );
+        for bytes in [&b"a\ncaf\xe9\n"[..], b"\n\0a\0"] {
+            assert_eq!(decode(bytes).unwrap_err().to_string(), "line 2 is not UTF-8 text; save the file as UTF-8");
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flotilla_broker::{
-    Ack, Event, Session, Subscription, Verdict,
+    Ack, Event, GroupPosition, GroupPositions, Session, Subscription, Verdict,
     groups::{Client, assigned::Style},
 };
 use flotilla_model::{Error, ErrorKind, Offset, Result};
@@ -48,6 +48,7 @@ fn subscription(session: &Session, start: v1::Start, client: Client) -> Result<S
         topic: start.topic,
         style,
         from: records::position(start.from),
+        resume: start.resume.map(positions).transpose()?,
         ephemeral: start.ephemeral,
         max_in_flight: number(start.max_in_flight),
         consumer_id: text(start.consumer_id),
@@ -56,6 +57,16 @@ fn subscription(session: &Session, start: v1::Start, client: Client) -> Result<S
         ack_timeout: number(start.ack_timeout_ms).map(|millis| Duration::from_millis(millis.into())),
         dead_letter_topic: text(start.dead_letter_topic),
         max_attempts: number(start.max_attempts),
+    })
+}
+
+fn positions(given: v1::GroupPositions) -> Result<GroupPositions> {
+    let position = |v1::GroupPosition { partition, offset, last_recovery }| {
+        (partition, GroupPosition { offset: Offset(offset), last_recovery })
+    };
+    Ok(GroupPositions {
+        topic: given.topic_id.parse()?,
+        partitions: given.partitions.into_iter().map(position).collect(),
     })
 }
 
@@ -85,7 +96,18 @@ fn response(event: Event) -> v1::SubscribeResponse {
         Event::Confirmation { stored, refused } => subscribe_response::Event::Confirmation(v1::Confirmation {
             stored: locations(stored),
             refused: locations(refused),
+            positions: None,
         }),
+        Event::Positions(GroupPositions { topic, partitions }) => {
+            let position = |(partition, it): (u32, GroupPosition)| v1::GroupPosition {
+                partition,
+                offset: it.offset.0,
+                last_recovery: it.last_recovery,
+            };
+            let partitions = partitions.into_iter().map(position).collect();
+            let positions = Some(v1::GroupPositions { topic_id: topic.to_string(), partitions });
+            subscribe_response::Event::Confirmation(v1::Confirmation { positions, ..Default::default() })
+        }
     };
     v1::SubscribeResponse { event: Some(event) }
 }

@@ -22,6 +22,7 @@ pub mod settings;
 mod shape;
 mod shrink;
 pub mod tenant;
+pub mod text;
 mod transport;
 pub mod units;
 

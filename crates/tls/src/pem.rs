@@ -3,7 +3,6 @@
 use std::{fs::File, io::Read, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use encoding_rs::UTF_8;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use crate::{Result, details, error};
@@ -43,8 +42,10 @@ pub fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    // `decode` goes by the byte-order mark, where there is one.
-    Ok(UTF_8.decode(&read_bytes(path)?).0.into_owned())
+    let decoded = flotilla_model::text::decode_bytes(&read_bytes(path)?);
+    let decoded = decoded.map_err(|cause| error!("cannot read {}: {cause}", path.display()))?;
+    // The comments around PEM blocks may be in any encoding. A stray byte inside a block fails as bad base64.
+    Ok(String::from_utf8_lossy(&decoded).into_owned())
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
@@ -53,9 +54,9 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     reading.map(|_| bytes).map_err(|cause| error!("cannot read {}: {cause}", path.display()))
 }
 
-/// Joining two files can leave a byte-order mark in the middle, or no line break between them.
+/// Joining two files can leave anything but a line break before a block.
 fn tidied(text: &str) -> String {
-    let text = text.replace('\u{feff}', "").replace("-----BEGIN", "\n-----BEGIN");
+    let text = text.replace("-----BEGIN", "\n-----BEGIN");
     text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
 }
 

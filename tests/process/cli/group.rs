@@ -69,7 +69,19 @@ async fn a_new_group_starts_where_consume_alone_would() {
 }
 
 #[tokio::test]
-async fn however_it_ends_only_what_was_written_out_is_acknowledged() {
+async fn records_that_are_missed_in_a_partition_that_was_added_are_reported() {
+    let cluster = node_with_topic(1).await;
+    printed(&cluster, "consume t --group g --until-end").await;
+    cluster.cli("topic alter t --partitions 2").run().await.success();
+    cluster.cli("produce t --partition 1").stdin(lines(0..3)).run().await.success();
+    cluster.cli("topic trim t --partition 1 --before 2").run().await.success();
+    let behind = cluster.cli("consume t --group g --until-end").run().await;
+    assert_eq!(behind.success(), "2\n");
+    assert!(behind.stderr.contains("missed 2 records in partition 1"), "{}", behind.stderr);
+}
+
+#[tokio::test]
+async fn however_it_ends_only_what_was_read_is_acknowledged() {
     let cluster = node_with_topic(1).await;
     // Far more than a pipe holds.
     produce(&cluster, 0..100_000).await;
@@ -81,12 +93,13 @@ async fn however_it_ends_only_what_was_written_out_is_acknowledged() {
     interrupted.signal(Signal::SIGINT);
     interrupted.exits().await;
     assert_eq!(members("interrupted").await, 0);
-    let seen = seen + &interrupted.finish().await.success();
-    assert!(seen == lines(0..committed(&cluster, "interrupted").await));
+    assert!(seen.starts_with(&lines(0..committed(&cluster, "interrupted").await)));
+    let written = seen + &interrupted.finish().await.success();
+    assert!(written == lines(0..written.lines().count() as u64));
 
     let headed = shell(&cluster.bootstrap(), &format!("flotilla {} | head -1", consume("headed"))).run().await;
     assert_eq!((headed.success().as_str(), headed.stderr.as_str()), ("0\n", ""));
-    assert!((1..50_000).contains(&committed(&cluster, "headed").await));
+    assert_eq!(committed(&cluster, "headed").await, 0);
     assert_eq!(members("headed").await, 0);
 
     let full = shell(&cluster.bootstrap(), &format!("flotilla {} >/dev/full", consume("full"))).run().await;

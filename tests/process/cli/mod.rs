@@ -1,12 +1,16 @@
 //! The `flotilla` command line, as a user meets it.
 
+mod bad_lines;
 mod cluster;
 mod consume;
 mod dev;
+mod encodings;
 mod general;
 mod group;
+mod json_records;
 mod kafka_topics;
 mod losses;
+mod pipes;
 mod produce;
 mod serve;
 mod terminal;

@@ -126,8 +126,10 @@ async fn json_copies_a_topic_without_loss() {
     let headers = json!([{"name": "h", "value": null}, {"name": "h", "value": {"base64": "gA=="}}]);
     let records = [
         json!({"partition": 2, "offset": 0, "timestamp": 0, "key": null, "value": null, "headers": headers}),
-        json!({"partition": 2, "offset": 1, "timestamp": 9, "key": "", "value": "\u{feff}a\r\n\0é", "headers": []}),
-        json!({"partition": 2, "offset": 2, "timestamp": 3, "key": {"base64": "/w=="}, "value": "", "headers": []}),
+        json!({"partition": 2, "offset": 1, "timestamp": 9, "key": "", "value": "\u{feff}a\r\n\0é", "headers": [],
+               "partitions": 3}),
+        json!({"partition": 2, "offset": 2, "timestamp": 3, "key": {"base64": "/w=="}, "value": "", "headers": [],
+               "partitions": 3}),
     ];
     let input: String = records.iter().map(|record| format!("{record}\r\n\r\n")).collect();
     cluster.cli("produce t --format json").stdin(input).run().await.success();

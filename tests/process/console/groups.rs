@@ -11,6 +11,9 @@ async fn lag_is_shown_now_and_over_time_and_a_group_is_reset() {
     cluster.create_topic("orders", 2).await;
     run(&cluster, "produce orders --partition 1", "a\nb\nc\n").await;
     let mut member = cluster.cli(&format!("consume orders --from-beginning --group {GROUP}")).spawn();
+    // It commits only what is read.
+    let mut printed = member.stdout.take().unwrap();
+    tokio::spawn(async move { tokio::io::copy(&mut printed, &mut tokio::io::sink()).await });
     let browser = Browser::start().await;
     browser.open(&format!("{}/groups", console(&cluster, 1).await)).await;
     browser.sees("#groups", &[GROUP, "Stable", "balanced"]).await;

@@ -4,8 +4,17 @@ use std::fs;
 
 use flotilla_proto::v1::{ProduceRequest, Record};
 
-use super::{browser::Browser, console, http::get, run, start};
-use crate::harness::{eventually, keyed};
+use super::{
+    assert_has,
+    browser::Browser,
+    console,
+    http::{get, submit},
+    run, start,
+};
+use crate::{
+    harness::{eventually, keyed},
+    models::set_schema,
+};
 
 const MARKUP: &str = "<img src=x onerror=\"window.hasRun=1\"><script>window.hasRun=1</script></pre><b>bold</b>";
 
@@ -63,6 +72,26 @@ async fn a_record_is_produced_found_and_followed_and_markup_stays_text() {
         serde_json::json!([null, null])
     );
     browser.finish().await;
+}
+
+#[tokio::test]
+async fn a_value_keeps_its_bytes_through_the_form_the_search_and_its_page() {
+    let cluster = start(1).await;
+    cluster.create_topic("orders", 1).await;
+    set_schema(&cluster, "orders --type json", "{}").await.success();
+    let url = console(&cluster, 1).await;
+    let (form, value) =
+        (format!("{url}/records/produce?topic=orders"), r#"[31415926535897932384,9876.5432109876543211,"Zo\u00eb"]"#);
+    submit(&form, &format!("format=text&value={value}")).expect(303).await;
+    assert_has(&submit(&form, "format=text&value=1&key=caf%e9").expect(400).await, &["not UTF-8"]);
+    assert_eq!(cluster.any().read_values("orders").await, [value]);
+
+    for page in
+        ["/show?topic=orders&offset=0", "?topic=orders&text=31415926535897932384", "?topic=orders&text=zo%C3%AB"]
+    {
+        let shown = get(&format!("{url}/records{page}")).expect(200).await;
+        assert_has(&shown, &[">31415926535897932384<", ">9876.5432109876543211<"]);
+    }
 }
 
 /// The values of each page in turn, for as long as there is a next one.

@@ -77,7 +77,8 @@ impl Session {
     pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<Change>> {
         let NewModel { mut definition, force } = model;
         definition.check()?;
-        definition.text = definition.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().into();
+        definition.text =
+            flotilla_model::text::decode(definition.text.as_bytes())?.replace("\r\n", "\n").trim_end().into();
         let schema = Schema::compile(&definition)?;
         definition.message = schema.message().map(str::to_owned);
         if topic.models.current().is_some_and(|present| present.definition == definition) {

@@ -138,6 +138,7 @@ impl<D: Delivery> Driver<D> {
         };
         let partitions = self.delivery.assign(&mut self.member, logs).await?;
         self.announce(partitions);
+        self.member.report_positions().await?;
         self.member.update_goal().await
     }
 

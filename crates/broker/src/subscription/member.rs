@@ -12,7 +12,7 @@ use flotilla_record::Record;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time;
 
-use super::{Ack, Event, Subscription, extents::Extents, goal::Goal};
+use super::{Ack, Event, GroupPositions, Subscription, extents::Extents, goal::Goal};
 use crate::{
     Page, Partition, Position, Session,
     codec::Pinned,
@@ -44,6 +44,9 @@ pub struct Member {
     delivered: BTreeMap<(u32, Offset), (LogId, Offset)>,
     /// Where the group begins if it has no position in the topic.
     from: Position,
+    /// Where the group last stood. It takes the place of `from`.
+    resume: Option<GroupPositions>,
+    has_reported: bool,
     beat: Heartbeat,
 }
 
@@ -68,6 +71,8 @@ impl Member {
             outbox: VecDeque::new(),
             delivered: BTreeMap::new(),
             from: wanted.from,
+            resume: wanted.resume.clone(),
+            has_reported: false,
             beat,
             session,
         }
@@ -116,8 +121,29 @@ impl Member {
         if self.topic.partitions.iter().any(|log| positions.contains_key(&log.id)) {
             return Ok(Vec::new());
         }
-        let located = self.session.locate_all(Partition::all(&self.topic).collect(), |_| self.from).await?;
-        Ok(located.iter().map(|(partition, located)| (partition.log().id, located.offset)).collect())
+        let from = if self.resume.is_some() { Position::Earliest } else { self.from };
+        let located = self.session.locate_all(Partition::all(&self.topic).collect(), |_| from).await?;
+        let starts = located.iter().map(|(partition, located)| {
+            (partition.log().id, self.resume.as_ref().map_or(located.offset, |it| it.start_in(partition, located)))
+        });
+        Ok(starts.collect())
+    }
+
+    /// Keeps an ephemeral group's positions, and passes any change on to the consumer.
+    pub async fn report_positions(&mut self) -> Result<()> {
+        if !self.beat.ephemeral {
+            return Ok(());
+        }
+        let stored = self.session.patiently(|| self.session.positions(&self.group)).await?;
+        let Some(positions) = GroupPositions::of(&self.topic, &stored) else { return Ok(()) };
+        // A report that is still unsent moves to the back, so that the stream always begins with an assignment.
+        let queued = self.outbox.len();
+        self.outbox.retain(|event| !matches!(event, Event::Positions(_)));
+        if !self.has_reported || self.outbox.len() < queued || self.resume.as_ref() != Some(&positions) {
+            self.outbox.push_back(Event::Positions(positions.clone()));
+        }
+        (self.resume, self.has_reported) = (Some(positions), true);
+        Ok(())
     }
 
     /// Says which partitions the subscription holds, and returns those that it should. `None` if it has been dropped.

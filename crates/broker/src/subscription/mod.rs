@@ -7,6 +7,7 @@ mod extents;
 mod goal;
 mod member;
 mod ordered;
+mod positions;
 mod shared;
 
 use std::time::Duration;
@@ -20,6 +21,7 @@ use flotilla_record::Record;
 use futures::Stream;
 use tokio::sync::mpsc;
 
+pub use self::positions::{GroupPosition, GroupPositions};
 use self::{dead_letter::DeadLetter, driver::Driver, goal::Goal, member::Member, ordered::Ordered, shared::Shared};
 use crate::{
     Partition, Position, Session,
@@ -40,6 +42,8 @@ pub struct Subscription {
     pub style: Style,
     /// Where the group begins if it has no position in the topic.
     pub from: Position,
+    /// Takes the place of `from`, for a consumer that has been a member before.
+    pub resume: Option<GroupPositions>,
     pub ephemeral: bool,
     pub max_in_flight: Option<u32>,
     pub consumer_id: Option<String>,
@@ -85,6 +89,7 @@ pub enum Verdict {
 pub enum Event {
     Records { partition: u32, records: Vec<(Offset, Record)>, attempt: u32, missed: u64 },
     Assignment(Vec<u32>),
+    Positions(GroupPositions),
     Confirmation { stored: Vec<Ack>, refused: Vec<Ack> },
 }
 
@@ -98,7 +103,7 @@ impl Session {
     ) -> Result<mpsc::Receiver<Result<Event>>> {
         wanted.check()?;
         self.require_use_of(&wanted.group)?;
-        let topic = self.topic(&wanted.topic).await?;
+        let topic = self.identified_topic(&wanted.topic, wanted.resume.as_ref().map(|it| it.topic)).await?;
         self.require(Right::Read, Resource::Topic(&topic.name))?;
         let dead_letter = DeadLetter::of(self, &wanted, &topic).await?;
         let mut member = Member::new(self.clone(), &wanted, topic.clone());

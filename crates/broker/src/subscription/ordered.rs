@@ -80,18 +80,14 @@ impl Ordered {
 
     /// Fills the backlog, if it can. Returns whether there was a partition to try.
     async fn read(&mut self, member: &mut Member) -> Result<bool> {
-        let Some(Reading { partition, next, committed, .. }) = self.choose(member) else { return Ok(false) };
-        let (log, has_begun) = (partition.log().id, committed.is_some() || *next > partition.log().first_offset);
+        let Some(Reading { partition, next, .. }) = self.choose(member) else { return Ok(false) };
+        let log = partition.log().id;
         let page = member.read(partition, *next..member.stop(log), DELIVERY_BYTES).await;
         if self.readings.get_mut(&log).is_some_and(|reading| reading.rewind(&member.session)) {
             return Ok(true);
         }
-        self.backlog = page?.map(|Page { records, next, missed, .. }| Backlog {
-            log,
-            records: records.into(),
-            next,
-            missed: if has_begun { missed } else { 0 },
-        });
+        self.backlog =
+            page?.map(|Page { records, next, missed, .. }| Backlog { log, records: records.into(), next, missed });
         self.last_read = log;
         Ok(true)
     }

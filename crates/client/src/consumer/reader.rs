@@ -106,6 +106,10 @@ impl Reader {
             };
             if error.reason() == Some(Reason::UnknownPartition) {
                 self.shared.router.suspect();
+                // The partition was retired, and its retired topic was deleted before these records were read.
+                if let Some(end) = self.cursor.end.filter(|end| *end > self.cursor.offset) {
+                    self.report_missed(end, end).await;
+                }
                 break;
             }
             self.check(&error).await?;
@@ -157,12 +161,17 @@ impl Reader {
             Ok(None) => self.cursor.end = None,
             Err(Error::OffsetOutOfRange { start, end, .. }) if self.cursor.offset < start => {
                 drop(reserved);
-                let room = budget.reserve(0).await;
-                let _ = self.queue.send(Ok(Chunk::of_missed(partition, self.cursor.advance(start, end), room)));
+                self.report_missed(start, end).await;
             }
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Moves on to `next`, and tells the application how many records that passes over.
+    async fn report_missed(&mut self, next: u64, end: u64) {
+        let room = self.shared.budget.reserve(0).await;
+        let _ = self.queue.send(Ok(Chunk::of_missed(self.cursor.partition, self.cursor.advance(next, end), room)));
     }
 
     /// Gives `None` if the leader or the shape changes first: a deposed leader or a closed partition would hold

@@ -33,7 +33,7 @@ impl Book {
         !self.waiting.is_empty()
     }
 
-    pub fn confirm(&mut self, Confirmation { stored, refused }: Confirmation) {
+    pub fn confirm(&mut self, Confirmation { stored, refused, .. }: Confirmation) {
         for Location { partition, offset } in stored {
             self.strike(partition, offset);
             if self.is_cumulative && self.doubtful.get(&partition).is_some_and(|highest| *highest <= offset) {
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn stored(offset: u64) -> Confirmation {
-        Confirmation { stored: vec![Location { partition: 1, offset }], refused: Vec::new() }
+        Confirmation { stored: vec![Location { partition: 1, offset }], ..Default::default() }
     }
 
     #[test]

@@ -12,7 +12,8 @@ pub struct GroupOptions {
     pub kind: SubscriptionType,
     /// Where the group begins, if it has no position in the topic yet.
     pub start: Start,
-    /// The group and its positions are forgotten when its last consumer leaves.
+    /// The group and its positions are forgotten when its last consumer leaves. One that was only paused or cut off
+    /// brings the positions back.
     pub ephemeral: bool,
     /// How many records may be unacknowledged. Default: 1,000, or 16 if shared.
     pub max_in_flight: Option<u32>,
@@ -35,6 +36,7 @@ impl GroupOptions {
             group: group.to_owned(),
             r#type: self.kind.into(),
             from: Some(self.start.into()),
+            resume: None,
             ephemeral: self.ephemeral,
             max_in_flight: positive("max_in_flight", self.max_in_flight.map(u128::from))?,
             consumer_id: self.consumer_id.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),

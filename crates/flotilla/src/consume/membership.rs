@@ -25,11 +25,12 @@ pub struct Membership {
     #[arg(long, requires = "group")]
     ephemeral: bool,
 
-    /// How many records it may hold that are not printed yet [default: 1000, or 16 if shared]
+    /// How many records it may hold unacknowledged [default: 1000, 2000 into a pipe, or 16 if shared]
     #[arg(long, value_name = "N", requires = "group", value_parser = value_parser!(u32).range(1..=MAX_IN_FLIGHT.into()))]
     max_in_flight: Option<u32>,
 
-    /// Shared only: deliver a record again if it is not printed in this time [default: 30s]
+    /// Shared only: deliver a record again if it is not read in this time [default: 30s, which into a pipe counts
+    /// for each record in flight]
     #[arg(long, value_name = "TIME", requires = "group", value_parser = parse_ack_timeout)]
     ack_timeout: Option<Duration>,
 

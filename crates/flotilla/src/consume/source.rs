@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use flotilla_client::{Consumer, Error, Event, GroupConsumer, GroupEvent, Receipt};
-use nix::libc::PIPE_BUF;
 
 use crate::{output::note, signals::stop_requested};
 
@@ -43,15 +42,15 @@ impl Source {
         if let Self::Topic(consumer) = self { Some(consumer.backlog()) } else { None }
     }
 
-    /// A pipe takes up to `PIPE_BUF` bytes whole or not at all, so a group knows just which lines went out.
-    pub fn max_write_bytes(&self) -> usize {
-        if let Self::Group(_) = self { PIPE_BUF } else { usize::MAX }
-    }
-
-    pub fn acknowledge(&mut self, receipts: impl Iterator<Item = Receipt>) {
+    pub fn acknowledge(&mut self, receipts: impl IntoIterator<Item = Receipt>) {
         if let Self::Group(consumer) = self {
             consumer.acknowledge_all(receipts);
         }
+    }
+
+    /// Says that a shared subscription's record has failed.
+    pub fn reject(&mut self, receipt: Receipt) -> Result<(), Error> {
+        if let Self::Group(consumer) = self { consumer.reject(receipt) } else { Ok(()) }
     }
 
     /// Waits until a group's position is stored, or for Ctrl-C.

@@ -25,6 +25,9 @@ pub struct Trial {
     /// Read this instead of standard input
     #[arg(long, short)]
     file: Option<PathBuf>,
+    /// Take the input's bytes as they are: look for no byte-order mark, and keep a CR before a line's LF
+    #[arg(long)]
+    binary: bool,
     #[command(flatten)]
     format: FormatFlags,
     #[command(flatten)]
@@ -40,7 +43,8 @@ impl Trial {
         if expressions.key.is_some() && matches!(format, LineFormat::Value) {
             note("note: keys are shown with --key-separator or --format json");
         }
-        let mut blocks = Input::open(self.file.as_deref())?.read_ahead(format.longest_line(MAX_MESSAGE_BYTES));
+        let mut blocks =
+            Input::open(self.file.as_deref(), self.binary)?.read_ahead(format.longest_line(MAX_MESSAGE_BYTES));
         let mut failed = 0_u64;
         while let Some(block) = blocks.recv().await {
             let mut text = Vec::new();

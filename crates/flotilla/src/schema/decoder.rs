@@ -10,7 +10,7 @@ use flotilla_client::{Client, ConsumedRecord};
 use flotilla_model::{Offset, data_model::Spans};
 use flotilla_proto::v1::SchemaType;
 use flotilla_schema::Schema;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub struct Decoder {
     client: Client,
@@ -42,7 +42,7 @@ impl Decoder {
     }
 
     /// The outer error is the cluster's, and the inner one says why this value cannot be decoded.
-    pub async fn decode(&mut self, consumed: &ConsumedRecord) -> Result<Result<Option<Value>>> {
+    pub async fn decode(&mut self, consumed: &ConsumedRecord) -> Result<Result<Option<Box<RawValue>>>> {
         let Some(value) = &consumed.record.value else { return Ok(Ok(None)) };
         if self.spans.get(&consumed.partition).is_none_or(|(_, end)| consumed.offset >= *end) {
             // No longer the client's error, which a reader would wait out and so pass over this record.

@@ -43,6 +43,8 @@ pub enum Start {
 pub struct Filter {
     key: String,
     text: String,
+    /// `text` as it stands in JSON that escapes every character beyond ASCII, as Python's does.
+    escaped_text: Option<String>,
 }
 
 pub struct Found {
@@ -221,7 +223,12 @@ impl Lane {
 
 impl Filter {
     pub fn new(key: &str, text: &str) -> Self {
-        Self { key: key.to_lowercase(), text: text.to_lowercase() }
+        let escape = |unit: u16| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => char::from(byte.to_ascii_lowercase()).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let escaped_text = (!text.is_ascii()).then(|| text.encode_utf16().map(escape).collect());
+        Self { key: key.to_lowercase(), text: text.to_lowercase(), escaped_text }
     }
 
     fn wants(&self, shown: &Shown) -> bool {
@@ -229,8 +236,10 @@ impl Filter {
         let (key, headers) = (shown.record.key.as_deref(), shown.record.headers.iter());
         let headers = headers.flat_map(|header| [Some(header.name.as_bytes()), header.value.as_deref()]);
         let mut anywhere = [shown.value(), key].into_iter().chain(headers).flatten();
+        let has_text =
+            |bytes: &[u8]| has(bytes, &self.text) || self.escaped_text.as_ref().is_some_and(|it| has(bytes, it));
         (self.key.is_empty() || key.is_some_and(|key| has(key, &self.key)))
-            && (self.text.is_empty() || anywhere.any(|bytes| has(bytes, &self.text)))
+            && (self.text.is_empty() || anywhere.any(has_text))
     }
 }
 

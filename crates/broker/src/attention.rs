@@ -3,14 +3,18 @@
 //! Each node knows its own part, and asks the others for theirs every [`INTERVAL`]. So the call that describes the cluster,
 //! which clients also use to find leaders, never waits for another node.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
 
-use flotilla_model::{TopicName, processor::ProcessorName, units::format_size};
+use flotilla_model::{
+    Topic, TopicName,
+    processor::{Processor, ProcessorName},
+    units::format_size,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use crate::{Broker, telemetry::Question};
+use crate::{Broker, groups::Usage, telemetry::Question};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// How many of each kind one node reports.
@@ -61,16 +65,18 @@ impl Broker {
         loop {
             let answers = self.ask_all::<Vec<Concern>>(Question::Concerns).await;
             let mut concerns: Vec<_> = answers.into_values().flatten().collect();
-            concerns.sort_unstable();
-            concerns.dedup();
+            // Several nodes may report one subject, but each has certificates of its own.
+            concerns.sort_by(|a, b| a.subject.cmp(&b.subject));
+            concerns.dedup_by(|a, b| a.subject == b.subject && a.subject != Subject::Certificate);
             *self.concerns.0.lock() = concerns.into();
             time::sleep(INTERVAL).await;
         }
     }
 
     /// About this node, and the logs that it leads.
-    pub(crate) async fn own_concerns(&self) -> Vec<Concern> {
-        let kinds = [self.expiring_certificates(), self.full_topics()];
+    pub(crate) fn own_concerns(&self) -> Vec<Concern> {
+        let kinds =
+            [self.expiring_certificates(), self.stuck_processors(), self.full_topics(), self.crowded_coordinators()];
         kinds.into_iter().flat_map(|concerns| concerns.into_iter().take(MAX_OF_A_KIND)).collect()
     }
 
@@ -80,9 +86,30 @@ impl Broker {
         self.tls.iter().flat_map(|tls| tls.overdue_renewals()).map(concern).collect()
     }
 
+    /// The message leaves out the cause, which may quote a record.
+    fn stuck_processors(&self) -> Vec<Concern> {
+        let metadata = self.metadata();
+        let concern = |Processor { name, .. }: &Processor| Concern {
+            subject: Subject::Processor(name.clone()),
+            message: format!(
+                "processor {name} is blocked or stopped, and retention can delete what it has yet to read: run \
+                 `flotilla processor describe {name}` for the cause"
+            ),
+        };
+        metadata.processors.values().filter(|it| self.backlog(it, &metadata).is_stuck).map(|it| concern(it)).collect()
+    }
+
+    /// The fullest comes first.
+    fn crowded_coordinators(&self) -> Vec<Concern> {
+        let mut crowded = Vec::from_iter(self.coordinator_usage().into_iter().filter(Usage::is_crowded));
+        crowded.sort_by_key(|usage| Reverse(usage.percent));
+        let concern = |usage: Usage| Concern { message: usage.to_string(), subject: Subject::Groups(usage.tenant) };
+        crowded.into_iter().map(concern).collect()
+    }
+
     fn full_topics(&self) -> Vec<Concern> {
         let size_of = |log| Some(self.replica(log).ok()?.acknowledged_extent().ok()?.size_bytes);
-        let concern = |topic: &Arc<flotilla_model::Topic>| {
+        let concern = |topic: &Arc<Topic>| {
             let limit = topic.settings.full_at_bytes()?;
             topic.partitions.iter().filter_map(|log| size_of(log.id)).any(|size| size >= limit).then(|| Concern {
                 subject: Subject::Topic(topic.name.clone()),

@@ -39,9 +39,9 @@ pub use outflow::{Outflow, Unread};
 pub use partition::{Appended, Extent, Fetched, Located, Partition, Position, RecordRules, StoredBatch};
 pub use salvage::{Salvage, SalvagedCopy, SalvagedPartition};
 pub use session::{
-    Caller, Catalog, ClusterStatus, Consent, ForcedRecovery, Leadership, Lookup, Loss, NewCertificate, NewModel, NodeStatus, Page, PendingAppend, ProcessorFields,
-    ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Routing, Session, ShrinkRequest, Shrunk, StrandedLog, StuckProcessor,
-    tenants,
+    Caller, Catalog, ClusterStatus, Consent, ForcedRecovery, Leadership, Lookup, Loss, NewCertificate, NewModel,
+    NodeStatus, Page, PendingAppend, ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Routing,
+    Session, ShrinkRequest, Shrunk, StrandedLog, tenants,
 };
 pub use session::{
     health::{Condition, Health, LogHealth, Margins, ReplicaState},

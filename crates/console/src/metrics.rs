@@ -5,7 +5,9 @@ mod groups;
 mod shares;
 
 use axum::{http::header, response::IntoResponse};
-use flotilla_broker::{Condition, Health, Instruments, Partition, ProcessorGauges, ReplicaState, Session, Subject, Traffic};
+use flotilla_broker::{
+    Condition, Health, Instruments, Partition, ProcessorGauges, ReplicaState, Session, Subject, Traffic,
+};
 
 use self::exposition::Exposition;
 use crate::State;

@@ -36,12 +36,6 @@ impl fmt::Display for FeatureLevel {
 }
 
 impl Metadata {
-    /// STAND-IN for tenant/share.rs: drop at the merge.
-    pub fn share_of(&self, tenant: &str, limit: usize) -> usize {
-        let is_alone = tenant == "default" && self.tenants.by_name.len() == 1;
-        if is_alone || self.level < FeatureLevel::V2 { limit } else { limit / 4 }
-    }
-
     /// Refuses a feature that the cluster may not use yet.
     pub fn require_level(&self, needed: FeatureLevel, feature: &str) -> Result<()> {
         if self.level >= needed {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Waits until the node names something that needs attention, and checks that every view shows it.
-async fn assert_needs_attention(cluster: &Cluster, node: u32, kind: &str, phrases: &[&str]) {
+pub async fn assert_needs_attention(cluster: &Cluster, node: u32, kind: &str, phrases: &[&str]) {
     let status = |flags: &str| format!("cluster status --bootstrap-server {} {flags}", cluster.address(node));
     let json: Value = eventually("the status names it", async || {
         let json: Value = serde_json::from_str(&run(cluster, &status("--output json"), "").await).unwrap();
@@ -29,7 +29,7 @@ async fn assert_needs_attention(cluster: &Cluster, node: u32, kind: &str, phrase
     assert_has(&get(&format!("{url}/metrics")).expect(200).await, &[&series, "flotilla_healthy 0"]);
 }
 
-async fn wait_until_nothing_is_needed(cluster: &Cluster) {
+pub async fn wait_until_nothing_is_needed(cluster: &Cluster) {
     eventually("it is healthy again", async || cluster.any().cluster().await.is_ok_and(|it| it.healthy)).await;
 }
 

@@ -1,6 +1,6 @@
 //! The HTTP port: the console in headless Chromium, what guards it, and metrics and health checks.
 
-mod attention;
+pub mod attention;
 mod browser;
 mod cluster;
 mod groups;

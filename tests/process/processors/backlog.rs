@@ -6,7 +6,12 @@ use flotilla_proto::v1::trim_partition_request::Before;
 
 use super::*;
 use crate::{
-    console::{console, http::get, http_flag},
+    console::{
+        attention::{assert_needs_attention, wait_until_nothing_is_needed},
+        console,
+        http::get,
+        http_flag,
+    },
     harness::{Cli, record, repository},
 };
 
@@ -26,14 +31,16 @@ async fn reaches(cluster: &Cluster, metric: &str, value: u64) {
 }
 
 #[tokio::test]
-async fn metrics_show_a_processor_that_is_blocked_or_stopped() {
+async fn the_status_and_the_metrics_show_a_processor_that_is_blocked_or_stopped() {
     let cluster = start().await;
     cluster.any().produce("in", ["1", "plain", "2"].map(record)).await.unwrap();
     processor(&cluster, "create p --from in --to out --filter value>0", &[]).await.success();
     reaches(&cluster, "blocked", 1).await;
     reaches(&cluster, "lag_records", 2).await;
+    assert_needs_attention(&cluster, 1, "processor", &["default/default/default/p is blocked"]).await;
     processor(&cluster, "pause p", &[]).await.success();
     reaches(&cluster, "blocked", 0).await;
+    wait_until_nothing_is_needed(&cluster).await;
     processor(&cluster, "update p --filter true", &[]).await.success();
     processor(&cluster, "resume p", &[]).await.success();
     reaches(&cluster, "lag_records", 0).await;

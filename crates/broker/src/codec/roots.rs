@@ -79,9 +79,7 @@ roots! {
 
     "answer.observe.extents" => Vec<(LogId, Extent)>,
     "answer.observe.lags" => Vec<(GroupName, u64)>,
-    "answer.observe.crowded-coordinators" => Vec<groups::Usage>,
     "answer.observe.lag-history" => Vec<(i64, u64)>,
-    "answer.observe.backlogs" => Vec<processing::Backlog>,
     "answer.observe.report" => Report,
     "answer.observe.concerns" => Vec<Concern>,
     "answer.observe.refusals" => Vec<Refusal>,

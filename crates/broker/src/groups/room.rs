@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, fmt, time::Instant};
 
 use flotilla_model::{ErrorKind, GroupName, Metadata, Result, limits::MAX_COORDINATOR_BYTES};
-use serde::{Deserialize, Serialize};
 
 use super::Coordinator;
 use crate::Broker;
@@ -15,7 +14,7 @@ const LITTLE_BYTES: usize = MAX_COORDINATOR_BYTES / 100;
 const RESERVE_BYTES: usize = MAX_COORDINATOR_BYTES / 8;
 
 /// Each has a limit of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
     Positions,
     Members,
@@ -48,7 +47,7 @@ pub enum Applicant {
 }
 
 /// How full one table of one coordinator is.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Usage {
     pub table: Table,
     /// Whose share this is about. `None` for the whole table.
@@ -192,10 +191,6 @@ impl Broker {
     pub(crate) fn coordinator_usage(&self) -> Vec<Usage> {
         let (metadata, coordinators) = (self.metadata(), Vec::from_iter(self.coordinators.read().values().cloned()));
         coordinators.iter().flat_map(|coordinator| coordinator.usage(&metadata)).collect()
-    }
-
-    pub(crate) fn crowded_coordinators(&self) -> Vec<Usage> {
-        self.coordinator_usage().into_iter().filter(Usage::is_crowded).collect()
     }
 }
 

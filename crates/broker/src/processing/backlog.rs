@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use flotilla_model::{
-    Metadata,
-    processor::{Processor, ProcessorId},
-};
-use serde::{Deserialize, Serialize};
+use flotilla_model::{Metadata, processor::Processor};
 
 use super::Hold;
 use crate::{Broker, Partition};
@@ -15,36 +11,28 @@ use crate::{Broker, Partition};
 const STALL_TIME: Duration = Duration::from_secs(60);
 
 /// One node's share of a processor.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Backlog {
-    pub processor: ProcessorId,
     pub lag: u64,
     pub missed: u64,
-    /// What keeps one of its partitions from going on. It may quote a record.
-    pub blockage: Option<String>,
+    /// Nobody has paused the processor, and yet it, or one of its partitions, will not go on until a person acts.
+    pub is_stuck: bool,
 }
 
 impl Broker {
-    pub(crate) fn backlogs(&self) -> Vec<Backlog> {
-        let metadata = self.metadata();
-        metadata.processors.values().map(|processor| self.backlog(processor, &metadata)).collect()
-    }
-
     pub(crate) fn backlog(&self, processor: &Processor, metadata: &Metadata) -> Backlog {
-        let mut backlog = Backlog { processor: processor.id, lag: 0, missed: 0, blockage: None };
+        let (mut lag, mut missed, mut is_held) = (0, 0, self.check_processor(processor, metadata).is_err());
         let partitions = metadata.sources_of(processor).into_iter().flat_map(Partition::all);
-        for partition in partitions.filter(|it| self.leads(it.log().id)) {
-            let Ok(standing) = self.standing(processor.id, partition.log().id) else { continue };
-            backlog.lag += standing.lag();
-            backlog.missed += standing.tally.missed;
-            let holds = self.workshop.holds.lock();
-            backlog.blockage = backlog.blockage.or_else(|| match holds.get(&(processor.id, partition.log().id))? {
-                (Hold::Paused(fault), _) => Some(format!("{partition} is paused at {fault}")),
-                (Hold::Waiting(why), since) => {
-                    (since.elapsed() > STALL_TIME).then(|| format!("{partition} keeps waiting: {why}"))
-                }
-            });
+        for log in partitions.map(|it| it.log().id).filter(|log| self.leads(*log)) {
+            let Ok(standing) = self.standing(processor.id, log) else { continue };
+            lag += standing.lag();
+            missed += standing.tally.missed;
+            is_held |= match self.workshop.holds.lock().get(&(processor.id, log)) {
+                Some((Hold::Paused(_), _)) => true,
+                Some((Hold::Waiting(_), since)) => since.elapsed() > STALL_TIME,
+                None => false,
+            };
         }
-        backlog
+        Backlog { lag, missed, is_stuck: is_held && !processor.is_paused }
     }
 }

@@ -115,8 +115,7 @@ impl Session {
         }
         let is_whole = |log: &Log, replicas| self.leadership_of(log).is_some_and(|it| it.in_sync.len() >= replicas);
         let controller = self.broker.node.leader(LogId::CONTROLLER).filter(|it| it.ready && it.settled);
-        status.concerns =
-            self.broker.concerns.latest().iter().filter(|it| self.is_told_of(&it.subject)).cloned().collect();
+        status.concerns = self.concerns();
         status.settled = self.broker.joined.is_cancelled()
             && controller.is_some_and(|it| {
                 (it.placement, it.in_sync.len()) == (metadata.controller.version, metadata.nodes.len())
@@ -133,11 +132,18 @@ impl Session {
         status
     }
 
+    /// What needs a person, of the things that the caller may see.
+    pub fn concerns(&self) -> Vec<Concern> {
+        self.broker.concerns.latest().iter().filter(|it| self.is_told_of(&it.subject)).cloned().collect()
+    }
+
     fn is_told_of(&self, subject: &Subject) -> bool {
         match subject {
             Subject::Certificate | Subject::Groups(None) => true,
-            Subject::Groups(Some(tenant)) => self.may(Right::Read, Resource::Tenant(tenant)),
-            Subject::Processor(_) => self.may(Right::Read, Resource::Cluster),
+            Subject::Groups(Some(tenant)) => self.sees(Resource::Tenant(tenant)),
+            Subject::Processor(name) => {
+                self.broker.metadata().processors.get(name).is_some_and(|it| self.sees_processor(it))
+            }
             Subject::Topic(topic) => self.sees(Resource::Topic(topic)),
         }
     }

@@ -32,7 +32,7 @@ pub use lookup::Lookup;
 pub use losses::{Consent, Loss};
 pub use models::NewModel;
 pub use nodes::{ForcedRecovery, StrandedLog};
-pub use processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep, StuckProcessor};
+pub use processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep};
 pub use reading::Page;
 pub use records::PendingAppend;
 pub use shrinking::{ShrinkRequest, Shrunk};

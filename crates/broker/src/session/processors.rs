@@ -17,7 +17,7 @@ use flotilla_model::{
 };
 use flotilla_tls::Details;
 
-pub use self::status::{ProcessorGauges, ProcessorStatus, StuckProcessor};
+pub use self::status::{ProcessorGauges, ProcessorStatus};
 use super::{Session, records::held_to_majority};
 use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, partition::Prepared, processing::Mark};
 
@@ -166,7 +166,7 @@ impl Session {
         self.manages_processor(processor) || self.may(Right::Admin, Resource::Topic(&processor.spec.source))
     }
 
-    fn sees_processor(&self, processor: &Processor) -> bool {
+    pub(super) fn sees_processor(&self, processor: &Processor) -> bool {
         let Spec { source, target, .. } = &processor.spec;
         self.may_pause_processor(processor)
             || self.may(Right::Read, Resource::Topic(source)) && self.sees(Resource::Topic(target))

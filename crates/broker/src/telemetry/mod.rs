@@ -50,10 +50,6 @@ pub enum Question {
     /// The lag of each group that it coordinates.
     Lags,
     LagHistory(GroupName),
-    /// Its share of each processor.
-    Backlogs,
-    /// The tables of its group coordinators that are near a limit. Release 0.1 answers with an error.
-    CrowdedCoordinators,
     /// A [`Report`].
     Report,
     /// What needs a person there.
@@ -74,7 +70,8 @@ pub struct Report {
 impl Broker {
     /// Takes samples at round times, so that those of all nodes line up.
     pub(crate) async fn keep_history(&self) -> Infallible {
-        let (Telemetry { meters, refusals, history, .. }, step_ms) = (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
+        let (Telemetry { meters, refusals, history, .. }, step_ms) =
+            (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
         let mut known = Arc::downgrade(&self.metadata());
         loop {
             let wait_ms = step_ms - now_ms() % step_ms;
@@ -131,11 +128,9 @@ impl Broker {
         let history = &self.telemetry.history;
         match question {
             Question::Extents(logs) => answer(self.led_extents(logs)),
-            Question::Concerns => answer(self.own_concerns().await),
+            Question::Concerns => answer(self.own_concerns()),
             Question::Lags => answer(self.lags().await),
-            Question::CrowdedCoordinators => answer(self.crowded_coordinators()),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
-            Question::Backlogs => answer(self.backlogs()),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),
             Question::Refusals(topic) => answer(self.telemetry.refusals.lock().recent(topic)),
         }

@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use axum::{Router, routing::get};
 use flotilla_broker::{
-    LAG_INTERVAL,
+    LAG_INTERVAL, Subject,
     groups::{GroupDescription, GroupState, GroupSummary, MemberDescription},
 };
 use flotilla_model::{
@@ -43,14 +43,15 @@ fn url(path: &str, group: &GroupName) -> String {
 }
 
 async fn list(viewer: Viewer, params: Params) -> Answer {
-    let (groups, lags, crowded) = tokio::join!(viewer.groups(), viewer.lags(), viewer.crowded_coordinators());
+    let (groups, lags) = tokio::join!(viewer.groups(), viewer.lags());
+    let crowded = viewer.concerns().into_iter().filter(|it| matches!(it.subject, Subject::Groups(_)));
     let mut groups = groups?;
     let total = groups.len();
     groups.retain(|group| is_sought(&params, &[group.name.full()]));
     let (shown, pager) = paged(&groups, &params, "/groups");
     let body = html! {
         (heading("Groups", count(total, "consumer group"), search(&params, "Search groups")))
-        @for warning in &crowded { p.banner.warn role="alert" { "Room for groups is short: " (warning) "." } }
+        @for concern in crowded { p.banner.warn role="alert" { "Room for groups is short: " (concern.message) "." } }
         div #groups.card data-live {
             @if total == 0 {
                 (empty("No groups yet", html! { "One appears when a consumer joins it, as in " code { "flotilla consume TOPIC --group NAME" } "." }))

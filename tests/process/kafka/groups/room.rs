@@ -12,7 +12,7 @@ use super::{
     plain::{DIRECT_JOIN, commit, join, outsider},
 };
 use crate::{
-    console::{console, http::get, http_flag, monitoring::total},
+    console::{attention::assert_needs_attention, console, http::get, http_flag, monitoring::total},
     harness::{Cluster, eventually},
     kafka::{requests::name, wire::Kafka},
 };
@@ -70,6 +70,7 @@ async fn a_full_coordinator_says_so_and_expires_only_the_groups_that_the_log_has
     assert_eq!(kafka.commit(&commit(&joined, &seat, &[(0, 0)])).await, [0]);
     logs(&cluster, "new groups are refused").await;
     assert_eq!(total(&cluster, r#"coordinator_used_percent{table="positions"}"#).await, 100.0);
+    assert_needs_attention(&cluster, 1, "groups", &["new groups are refused"]).await;
     let page = get(&format!("{}/groups", console(&cluster, 1).await)).expect(200).await;
     assert!(page.contains("new groups are refused"));
 

@@ -13,7 +13,6 @@ use crate::{
     Partition, Session,
     calls::Call,
     processing::{Backlog, Hold, Standing},
-    telemetry::Question,
 };
 
 const CONCURRENT_LOOKUPS: usize = 64;
@@ -31,15 +30,6 @@ pub struct ProcessorStatus {
     pub obstacle: Option<String>,
     /// Each source partition, with where it stands unless it has no leader to say.
     pub partitions: Vec<(Partition, Option<Standing>)>,
-}
-
-/// A processor that nobody has paused, and that will not go on until a person acts.
-#[derive(Debug, Clone)]
-pub struct StuckProcessor {
-    pub name: ProcessorName,
-    pub cause: String,
-    /// Over the partitions whose leaders answered. It is 0 for a caller who has no right on the source.
-    pub lag: u64,
 }
 
 /// A processor's figures over the source partitions that this node leads.
@@ -76,37 +66,12 @@ impl Session {
         Ok(self.status(processor, &metadata).await)
     }
 
-    /// Those of the whole cluster that the caller may see. It takes one call to each node that is up, and no quorum.
-    pub async fn stuck_processors(&self) -> Vec<StuckProcessor> {
-        let metadata = self.broker.metadata();
-        let wanted = Vec::from_iter(metadata.processors.values().filter(|it| !it.is_paused && self.sees_processor(it)));
-        if wanted.is_empty() {
-            return Vec::new();
-        }
-        // A node of release 0.1 refuses the question, and is passed over as one that is down.
-        let answers = self.broker.ask_all::<Vec<Backlog>>(Question::Backlogs).await;
-        let judge = |processor: &Arc<Processor>| {
-            let source = Resource::Topic(&processor.spec.source);
-            let shares = || answers.values().flatten().filter(|it| it.processor == processor.id && self.sees(source));
-            let cause = match self.broker.check_processor(processor, &metadata) {
-                Err(obstacle) => obstacle.message,
-                Ok(()) => match shares().find_map(|it| it.blockage.as_ref())? {
-                    blockage if self.may(Right::Read, source) => blockage.clone(),
-                    _ => HIDDEN_CAUSE.to_owned(),
-                },
-            };
-            Some(StuckProcessor { name: processor.name.clone(), cause, lag: shares().map(|it| it.lag).sum() })
-        };
-        wanted.into_iter().filter_map(judge).collect()
-    }
-
     /// Of every processor, so the caller must have been found to have `read` on the cluster.
     pub(in crate::session) fn processor_gauges(&self) -> Vec<ProcessorGauges> {
         let metadata = self.broker.metadata();
         let measure = |processor: &Arc<Processor>| {
-            let Backlog { lag, missed, blockage, .. } = self.broker.backlog(processor, &metadata);
-            let is_held = blockage.is_some() || self.broker.check_processor(processor, &metadata).is_err();
-            ProcessorGauges { name: processor.name.clone(), lag, missed, is_stuck: is_held && !processor.is_paused }
+            let Backlog { lag, missed, is_stuck } = self.broker.backlog(processor, &metadata);
+            ProcessorGauges { name: processor.name.clone(), lag, missed, is_stuck }
         };
         metadata.processors.values().map(measure).collect()
     }

@@ -119,6 +119,14 @@ impl Schema {
         }
     }
 
+    /// Fails if this model would take the JSON of `source`'s values to mean something else, such as a time in another unit.
+    pub fn check_converts(&self, source: &Self) -> Checked<()> {
+        match (&self.0, &source.0) {
+            (Compiled::Avro(model), Compiled::Avro(source)) => model.check_converts(source),
+            _ => Ok(()),
+        }
+    }
+
     /// A value of this model as plain JSON, in the shape of a `later` version if that can read it.
     pub fn to_json<'a>(&self, value: &'a [u8], later: Option<&Self>) -> Checked<Cow<'a, [u8]>> {
         self.read(value, later, Extras::Drop)

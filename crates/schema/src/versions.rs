@@ -45,7 +45,12 @@ impl Schema {
     fn check_follows(&self, earlier: &Self, between: &[Arc<Self>]) -> Result<(), Conflict> {
         self.check_reads_across(earlier, between).map_err(Conflict::Stored)?;
         match (&self.0, &earlier.0) {
-            (Compiled::Avro(new), Compiled::Avro(old)) => new.check_bytes_of(old).map_err(Conflict::Produced),
+            (Compiled::Avro(new), Compiled::Avro(old)) => {
+                if let Some(Compiled::Avro(last)) = between.last().map(|it| &it.0) {
+                    new.check_keeps_defaults(old, last).map_err(Conflict::Stored)?;
+                }
+                new.check_bytes_of(old).map_err(Conflict::Produced)
+            }
             // JSON and Protobuf say in each value which field is which.
             _ => Ok(()),
         }

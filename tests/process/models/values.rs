@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::set_schema;
-use crate::harness::{Cluster, Output};
+use crate::harness::{Cluster, Output, eventually};
 
 /// An Avro record with these fields and types.
 pub fn avro(fields: &[(&str, Value)]) -> String {
@@ -64,4 +64,20 @@ async fn a_protobuf_value_is_neither_rounded_nor_cut() {
     cluster.any().append("points", &b"\x08\x01\x18\x07"[..]).await.unwrap();
     encode(&cluster, "points", &decode(&cluster, "points").await[0]).await.success();
     assert_eq!(cluster.any().read_values("points").await, ["\x08\x01\x18\x07"; 2]);
+}
+
+#[tokio::test]
+async fn a_processor_does_not_carry_a_time_into_another_unit() {
+    let cluster = Cluster::start(1).await;
+    let time = |unit: &str| avro(&[("at", json!({"type": "long", "logicalType": unit}))]);
+    modelled(&cluster, "millis", "avro", time("timestamp-millis")).await;
+    modelled(&cluster, "micros", "avro", time("timestamp-micros")).await;
+    encode(&cluster, "millis", r#"{"at": 1798680843396}"#).await.success();
+    cluster.cli("processor create copy --from millis --to micros").run().await.success();
+    eventually("the cause", async || {
+        let described = cluster.cli("processor describe copy").run().await.success();
+        described.contains("would be taken for long (timestamp-micros)").then_some(())
+    })
+    .await;
+    assert!(cluster.any().read_values("micros").await.is_empty());
 }

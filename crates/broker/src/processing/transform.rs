@@ -161,7 +161,7 @@ impl Transform {
             Some(schema) if reader.passes_untouched(&value) => {
                 schema.check(&value).map_err(|why| self.unfit(why)).map(|()| value)
             }
-            _ => self.encode(reader.whole_json(&value)?),
+            _ => reader.check_converts().and_then(|()| self.encode(reader.whole_json(&value)?)),
         }
     }
 

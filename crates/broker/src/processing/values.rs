@@ -19,6 +19,8 @@ pub enum Reader {
         later: Option<Arc<Schema>>,
         /// The target's model gives the same bytes the same meaning.
         suits_target: bool,
+        /// Why the target's model would give the values' JSON another meaning.
+        clash: Option<Violation>,
     },
     Forgotten(u32),
 }
@@ -27,14 +29,25 @@ impl Reader {
     pub fn new(source: &Topic, number: u32, in_force: u32, target: Option<&Schema>, schemas: &Schemas) -> Result<Self> {
         let written = source.models.decoder_of(number).map(|version| schemas.get(source, version)).transpose()?;
         Ok(match written {
-            Some(written) => Self::Model {
-                suits_target: target.is_some_and(|target| target.takes_bytes_of(&written)),
-                later: schemas.later(source, number, in_force)?,
-                written,
-            },
+            Some(written) => {
+                let later = schemas.later(source, number, in_force)?;
+                let suits_target = target.is_some_and(|target| target.takes_bytes_of(&written));
+                let clash = target.and_then(|target| target.check_converts(later.as_ref().unwrap_or(&written)).err());
+                Self::Model { written, later, suits_target, clash }
+            }
             None if number == 0 => Self::AsTheyAre,
             None => Self::Forgotten(number),
         })
+    }
+
+    /// Fails if the target's model would take a value's JSON to mean something else.
+    pub fn check_converts(&self) -> Result<(), Failure> {
+        match self {
+            Self::Model { clash: Some(why), .. } => {
+                Err(format!("the value would change its meaning, so it needs a map that converts it: {why}"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether a value goes to the target's model as it is. Without a model of its own, it is converted if it is JSON.

@@ -6,8 +6,13 @@ use std::{
     mem::discriminant,
 };
 
+use serde_json::Value;
+
 use super::{BRANCHES_PER_ITEM, Field, Logical, Model, Names, Record, Type, TypeId, short};
-use crate::violation::{Allowance, Checked, Violation, refuse};
+use crate::{
+    number::Digits,
+    violation::{Allowance, Checked, Violation, refuse},
+};
 
 /// How a type comes to read another. Of a union's branches, the first in this order is taken.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +28,31 @@ impl Model {
     pub fn check_reads(&self, earlier: &Self) -> Checked<()> {
         let mut comparison = Comparison { old: earlier, new: self, seen: HashSet::new(), allowance: Allowance::full() };
         comparison.reads(earlier.root, self.root, 0)
+    }
+
+    /// Fails if a field that `earlier` lacks has another default here than in `last`, the version before this one. The
+    /// values of `earlier` read as that default, so they would change with it.
+    pub fn check_keeps_defaults(&self, earlier: &Self, last: &Self) -> Checked<()> {
+        for kind in &self.types {
+            let Type::Record(names, new) = kind else { continue };
+            let Some((old, previous)) = earlier.record_named(names).zip(last.record_named(names)) else { continue };
+            for field in new.fields.iter().filter(|it| old.predecessor(it).is_none()) {
+                let before = previous.predecessor(field).and_then(|it| it.default.as_ref());
+                if before.zip(field.default.as_ref()).is_some_and(|(was, now)| !is_same_default(was, now)) {
+                    let why = "its default has changed, and with it each value from before the field was added";
+                    return Err(Violation::new(why).in_field(&field.names.name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn record_named(&self, names: &Names) -> Option<&Record> {
+        let id = self.named.get(&names.name).or_else(|| names.aliases.iter().find_map(|it| self.named.get(it)))?;
+        match &self.types[*id] {
+            Type::Record(_, record) => Some(record),
+            _ => None,
+        }
     }
 
     /// The type, or the branch of it, that reads a type of the `old` model with the same meaning. That is no union.
@@ -42,7 +72,7 @@ impl Model {
     }
 
     /// A union's branches, or any other type alone.
-    fn branches<'a>(&'a self, id: &'a TypeId) -> &'a [TypeId] {
+    pub(super) fn branches<'a>(&'a self, id: &'a TypeId) -> &'a [TypeId] {
         match &self.types[*id] {
             Type::Union(branches) => branches,
             _ => std::slice::from_ref(id),
@@ -74,6 +104,13 @@ impl Model {
         let is_namesake = now.aliases.iter().chain([&now.name]).any(|it| short(it) == short(&was.name));
         let has_moved = || !self.named.contains_key(&was.name) && !old.named.contains_key(&now.name);
         (is_namesake && has_moved()).then_some(Match::ShortName)
+    }
+}
+
+fn is_same_default(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Number(old), Value::Number(new)) => Digits::parse(old.as_str()) == Digits::parse(new.as_str()),
+        _ => old == new,
     }
 }
 

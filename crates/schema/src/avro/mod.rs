@@ -3,6 +3,7 @@
 //! Schemas and values are both read here. The `apache-avro` crate refuses names that other tools write and drops the
 //! logical types that it does not know, and its decoder neither names the field at fault nor bounds its work.
 
+mod conversion;
 mod decimal;
 mod evolution;
 mod layout;
@@ -89,6 +90,11 @@ struct Names {
 impl Record {
     fn field(&self, name: &str) -> Option<&Field> {
         self.places.get(name).map(|place| &self.fields[*place])
+    }
+
+    /// The field whose values one of a later version takes.
+    fn predecessor(&self, later: &Field) -> Option<&Field> {
+        self.field(&later.names.name).or_else(|| later.names.aliases.iter().find_map(|alias| self.field(alias)))
     }
 
     /// The field that takes what one of an earlier version held.

@@ -19,7 +19,11 @@ impl Model {
         let level = if plain == text.as_bytes() { FeatureLevel::V1 } else { FeatureLevel::V2 };
         let model = Self { types: Vec::new(), logical: HashMap::new(), named: HashMap::new(), root: 0, level };
         let mut parser = Parser { model, aliases: HashMap::new() };
-        parser.model.root = parser.schema(&json::parse(&plain)?, "")?;
+        json::measure(&plain)?;
+        // Of a key that is given twice the last counts, as it does in Java. Stored schemas may have such keys.
+        let document = serde_json::from_slice::<Value>(&plain);
+        let document = document.map_err(|cause| Violation::new(format!("it is not JSON: {cause}")))?;
+        parser.model.root = parser.schema(&document, "")?;
         parser.model.check_defaults().map(|()| parser.model)
     }
 
@@ -49,6 +53,7 @@ impl Parser {
             Value::String(name) => self.reference(name, namespace),
             Value::Array(branches) => self.union(branches, namespace),
             Value::Object(keys) => {
+                self.note_level(keys);
                 let first_new = self.model.types.len();
                 let id = self.complex(keys, namespace)?;
                 // A reference cannot change the type that it names.
@@ -129,6 +134,7 @@ impl Parser {
         let mut record = Record::default();
         for (place, field) in fields.iter().enumerate() {
             let keys = field.as_object().ok_or_else(|| Violation::new(format!("{} is not a field", sketch(field))))?;
+            self.note_level(keys);
             let names = Names { name: self.member_name(required(keys, "name")?)?, aliases: aliases(keys)? };
             let of = required(keys, "type").and_then(|it| self.schema(it, namespace));
             let of = of.map_err(|it| it.in_field(&names.name))?;
@@ -155,6 +161,14 @@ impl Parser {
         }
     }
 
+    /// Release 0.1 refuses a type or a field that has, for example, `"doc": null`.
+    fn note_level(&mut self, keys: &Keys) {
+        let is_odd = |key: &str| keys.get(key).is_some_and(|it| !it.is_string());
+        if is_odd("doc") || is_odd("logicalType") || keys.get("aliases").is_some_and(Value::is_null) {
+            self.model.level = FeatureLevel::V2;
+        }
+    }
+
     /// The name of a field or a symbol.
     fn member_name(&mut self, json: &Value) -> Checked<String> {
         let name = text(json)?;
@@ -176,8 +190,12 @@ impl Parser {
 /// Kafka Connect and Debezium give their own logical types, such as a time in microseconds, as `connect.name`.
 fn logical_type(keys: &Keys, underlying: &Type) -> Option<Logical> {
     let connect_name = keys.get("connect.name").filter(|_| underlying.names().is_none());
-    let name = keys.get("logicalType").or(connect_name)?.as_str()?;
-    let count = |key| keys.get(key).and_then(Value::as_u64).and_then(|it| u32::try_from(it).ok());
+    let name = keys.get("logicalType").filter(|it| it.is_string()).or(connect_name)?.as_str()?;
+    // Some generators put these two numbers in quotes.
+    let count = |key: &str| {
+        let given = keys.get(key)?;
+        given.as_str().or(given.as_number().map(|it| it.as_str()))?.parse::<u32>().ok()
+    };
     let scale = if keys.contains_key("scale") { count("scale") } else { Some(0) };
     Some(match (name, underlying, count("precision"), scale) {
         (_, Type::Union(_), ..) => return None,

@@ -28,7 +28,7 @@ impl Writer<'_> {
         let fits = match self.best_fits(branches, json, depth) {
             Ok(fits) => fits,
             Err(why) => {
-                let (index, inner) = model.wrapped_branch(branches, json).ok_or(why)?;
+                let (index, inner) = model.wrapped_branch(branches, json).filter(|_| !self.in_default).ok_or(why)?;
                 return self.branch(branches, index, inner, depth);
             }
         };
@@ -102,7 +102,10 @@ impl Model {
         }
         let name = self.types[branch].name();
         if !json.is_object() {
-            let mut writer = Writer { model: self, out: Vec::new(), allowance: &mut *allowance, in_default: false };
+            // Trying a few branches is not counted, so that each value that passes the check can be read.
+            let mut uncounted = Allowance::full();
+            let trial = if branches.len() <= BRANCHES_PER_ITEM { &mut uncounted } else { &mut *allowance };
+            let mut writer = Writer { model: self, out: Vec::new(), allowance: trial, in_default: false };
             let is_same = |other| other == branch || (self.is_plain_number(other) && self.is_plain_number(branch));
             match (&writer.best_fits(branches, &json, 0).unwrap_or_default()[..], extras) {
                 ([fit], _) if is_same(fit.branch) => return Ok(json),

@@ -54,6 +54,11 @@ impl Reader<'_> {
         match message.form {
             Form::Object => self.object(message, later, &parts, depth).map(Value::Object),
             Form::Text => {
+                // The library would print 1 second and -500,000,000 nanoseconds as -0.5 seconds.
+                let sign = |place: usize| (wire::varint(&mut last(place)).unwrap_or(0) as i64).signum();
+                if message.descriptor.name() == "Duration" && sign(0) * sign(1) < 0 {
+                    return refuse("the seconds and the nanos of a Duration differ in sign");
+                }
                 let known = DynamicMessage::decode(message.descriptor.clone(), bytes).map_err(Violation::new)?;
                 serde_json::to_value(&known).map_err(Violation::new)
             }

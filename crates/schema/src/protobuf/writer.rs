@@ -35,7 +35,10 @@ impl Layout {
         match (message.form, json) {
             (Form::Object, Value::Object(given)) => self.object(message, given.iter()),
             (Form::Any, Value::Object(given)) => self.any(message, given),
-            (Form::Text, Value::String(_)) => {
+            (Form::Text, Value::String(text)) => {
+                if message.descriptor.name() != "FieldMask" {
+                    check_time(text)?;
+                }
                 let known = DynamicMessage::deserialize(message.descriptor.clone(), json).map_err(Violation::new)?;
                 Ok(known.encode_to_vec())
             }
@@ -154,6 +157,16 @@ impl Layout {
         }
         Ok(out)
     }
+}
+
+/// The parser of a `Timestamp` or a `Duration` would cut the digits after the ninth, and take a leap second for the one
+/// before it.
+fn check_time(text: &str) -> Checked<()> {
+    let fraction = text.split_once('.').map_or("", |it| it.1);
+    if fraction.bytes().take_while(u8::is_ascii_digit).skip(9).any(|digit| digit != b'0') {
+        return refuse("a time cannot hold less than a nanosecond");
+    }
+    if text.get(16..19) == Some(":60") { refuse("a Timestamp cannot hold a leap second") } else { Ok(()) }
 }
 
 /// They may come from another model, so none may have a number that this one would read as a field of its own.

@@ -76,3 +76,20 @@ fn an_extension_is_a_field() {
     assert_eq!(encoded(&schema, &json!({"[n]": 7})), b"\x08\x07");
     assert_eq!(decoded(&schema, b"\x08\x07", None), json!({"[n]": 7}));
 }
+
+#[test]
+fn avro_is_of_the_first_level_only_if_the_first_release_takes_it() {
+    let level = |field: &str| compile(Format::Avro, &record(field)).unwrap().level();
+    assert_eq!(level(r#"{"name": "a", "doc": "One.", "type": "int", "doc": "Two."}"#), FeatureLevel::V1);
+    assert_eq!(level(r#"{"name": "a", "type": "int", "doc": null}"#), FeatureLevel::V2);
+    assert_eq!(level(r#"{"name": "a", "type": "int", "aliases": null}"#), FeatureLevel::V2);
+    assert_eq!(level(r#"{"name": "a", "type": {"type": "int", "logicalType": null}}"#), FeatureLevel::V2);
+    let wrapped = record(r#"{"name": "a", "type": ["int", "null"], "default": {"int": 1}}"#);
+    assert!(refusal(Format::Avro, &wrapped).contains("the default of a"));
+}
+
+#[test]
+fn a_decimal_may_have_its_precision_and_scale_in_quotes() {
+    let text = r#"{"type": "bytes", "logicalType": "decimal", "precision": "6", "scale": "2"}"#;
+    assert_eq!(encoded(&compile(Format::Avro, text).unwrap(), &json!(12.34)), b"\x04\x04\xd2");
+}

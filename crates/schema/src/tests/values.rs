@@ -149,3 +149,48 @@ fn repeats_on_the_wire_are_read_as_protobuf_says() {
     assert_eq!(decoded(&schema, value, None), json!({"m": {"l": [1, 2]}, "b": 2, "l": []}));
     check(&schema, &[(r#"{"a":1,"b":2}"#, "!in a oneof with a")]);
 }
+
+#[test]
+fn a_protobuf_time_is_neither_cut_nor_turned_round() {
+    let text = r#"syntax = "proto3"; import "google/protobuf/timestamp.proto"; import "google/protobuf/duration.proto";
+        message M { google.protobuf.Timestamp t = 1; google.protobuf.Duration d = 2; }"#;
+    let schema = compile(Format::Protobuf, text).unwrap();
+    let cases = [
+        (r#"{"d":"-1.0000000010s"}"#, r#"{"d":"-1.000000001s"}"#),
+        (r#"{"d":"0.0000000001s"}"#, "!nanosecond"),
+        (r#"{"t":"2026-03-01T12:00:00.1234567891Z"}"#, "!nanosecond"),
+        (r#"{"t":"2016-12-31T23:59:60Z"}"#, "!leap second"),
+    ];
+    check(&schema, &cases);
+    let mixed = b"\x12\x0d\x08\x01\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
+    assert!(schema.decode(mixed, None).unwrap_err().to_string().contains("differ in sign"));
+}
+
+#[test]
+fn a_long_list_of_union_values_can_be_read() {
+    const ITEMS: usize = 100_000;
+    let mut value = Vec::new();
+    crate::wire::put_zigzag(ITEMS as i64, &mut value);
+    value.extend(b"\0\x02".repeat(ITEMS));
+    value.push(0);
+    let list = decoded(&avro(r#"{"type": "array", "items": ["int", "string"]}"#), &value, None);
+    assert_eq!(list.as_array().unwrap().len(), ITEMS);
+}
+
+#[test]
+fn json_is_not_carried_to_a_type_that_means_something_else_by_it() {
+    let holding = |kind: Value| avro(&record(&json!({"name": "a", "type": kind}).to_string()));
+    let time = |name: &str| json!({"type": "long", "logicalType": name});
+    let debezium = json!({"type": "long", "connect.name": "io.debezium.time.Timestamp"});
+    for (from, to, is_taken) in [
+        (time("timestamp-millis"), json!(["null", time("timestamp-micros")]), false),
+        (time("timestamp-millis"), time("local-timestamp-millis"), false),
+        (time("timestamp-millis"), debezium, true),
+        (time("timestamp-millis"), json!("long"), true),
+        (json!("string"), json!("bytes"), false),
+        (json!("string"), json!(["bytes", "string"]), true),
+    ] {
+        let change = format!("{from} to {to}");
+        assert_eq!(holding(to).check_converts(&holding(from)).is_ok(), is_taken, "{change}");
+    }
+}

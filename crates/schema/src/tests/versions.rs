@@ -80,3 +80,15 @@ fn bytes_are_taken_only_with_the_same_meaning() {
     let [int, long, longer] = versions(Format::Avro, texts.map(record));
     assert_eq!([&int, &long, &longer, &cents].map(|it| it.takes_bytes_of(&int)), [true, true, false, false]);
 }
+
+#[test]
+fn a_default_that_older_values_read_as_cannot_change() {
+    let id = r#"{"name": "id", "type": "int"}"#;
+    let with = |default: &str| format!(r#"{id}, {{"name": "rate", "type": "double", "default": {default}}}"#);
+    let texts = [id.to_owned(), with("1"), with("1.0"), with("2")].map(|fields| record(&fields));
+    let [first, added, respelled, changed] = versions(Format::Avro, texts);
+    let kept = [first, added];
+    assert_eq!(respelled.conflicts(&kept), []);
+    assert!(matches!(changed.conflicts(&kept)[..], [(0, Conflict::Stored(_))]));
+    assert_eq!(changed.conflicts(&kept[1..]), [], "every value of that version has the field");
+}

@@ -88,7 +88,6 @@ pub struct Broker {
     pub(crate) console: Console,
     pub(crate) schemas: Schemas,
     pub(crate) workshop: Workshop,
-    pub(crate) tls: Option<NodeTls>,
     pub(crate) write_budget: Arc<Semaphore>,
     pub(crate) decompressors: Arc<Semaphore>,
 }
@@ -139,7 +138,6 @@ impl Broker {
             console: Console::default(),
             schemas: Schemas::default(),
             workshop: Workshop::default(),
-            tls: config.tls,
             write_budget: Arc::new(Semaphore::new(WRITE_BUDGET_BYTES)),
             decompressors: Arc::new(Semaphore::new(DECOMPRESSORS)),
             storage,

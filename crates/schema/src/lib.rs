@@ -90,7 +90,7 @@ impl Schema {
     /// The lowest feature level at which every node of a cluster can compile this model.
     pub fn level(&self) -> FeatureLevel {
         match &self.0 {
-            Compiled::Json(_) => FeatureLevel::V1,
+            Compiled::Json(model) => model.level(),
             Compiled::Avro(model) => model.level,
             Compiled::Protobuf(model) => model.level,
         }

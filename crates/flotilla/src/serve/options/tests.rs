@@ -27,6 +27,7 @@ fn without_flags_it_is_a_single_node_on_loopback() {
         rack: None,
         move_rate: 64 << 20,
         tls_dir: None,
+        insecure: false,
         http: None,
         auto_create_topics: false,
         tuning: Tuning::default(),

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::set_schema;
-use crate::harness::{Cluster, Output};
+use crate::{
+    formats,
+    harness::{Cluster, Output},
+};
 
 const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
 const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
@@ -40,6 +43,15 @@ async fn what_generators_write_is_taken() {
         (json!({"pattern": r"^(?!^[-+.]*$)[+-]?\d*\.?\d*$"}), r#""-1.5""#, r#""-.""#),
     ])
     .await;
+}
+
+#[tokio::test]
+async fn a_schema_that_the_first_release_cannot_compile_waits_for_the_upgrade() {
+    let cluster = formats::first_release(Cluster::plan(3)).await;
+    cluster.create_topic("snowplow", 1).await;
+    let own_dialect = r#"{"$schema": "http://schemas.example/self-describing/1-0-0#", "required": ["page"]}"#;
+    set_schema(&cluster, "snowplow --type json", own_dialect).await.failure(1, &["feature level 2"]);
+    set_schema(&cluster, "snowplow --type json", r#"{"required": ["page"]}"#).await.success();
 }
 
 #[tokio::test]

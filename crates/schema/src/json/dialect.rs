@@ -5,6 +5,7 @@ use jsonschema::Draft::{self, Draft4, Draft6, Draft7, Draft201909, Draft202012};
 use serde_json::Value;
 
 use self::Holds::{Data, InPlace, Limit, Names, Parts};
+use super::exact::Decimal;
 use crate::violation::{Checked, refuse};
 
 /// What a keyword's value is.
@@ -89,6 +90,26 @@ impl<'a> Keyword<'a> {
     /// Whether the value gives a schema for each of some names.
     pub fn is_by_name(&self) -> bool {
         ["properties", "patternProperties", "dependentSchemas", "dependencies"].contains(&self.name)
+    }
+
+    /// What is wrong with the value, if it is a fault that release 0.1.0 let pass in a part that no meta-schema covers,
+    /// such as `components`. A stored schema may have one, and must still compile.
+    pub fn tolerated_fault(&self) -> Option<&'static str> {
+        let number = self.value.as_number().map(Decimal::of);
+        let is_count = number.as_ref().is_some_and(|it| it.is_integer() && !it.is_negative());
+        match (self.name, self.value) {
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "type", Value::Array(list)) if list.is_empty() => {
+                Some("it must not be empty")
+            }
+            ("uniqueItems", value) if !value.is_boolean() => Some("it must be true or false"),
+            ("multipleOf", _) if number.as_ref().is_some_and(|it| !it.is_positive()) => {
+                Some("it must be greater than 0")
+            }
+            ("minContains" | "maxContains", _) if !is_count => Some("it must be a count"),
+            (_, Value::Bool(_) | Value::Object(_)) | ("items", Value::Array(_)) => None,
+            ("if" | "then" | "else" | "items" | "propertyNames", _) => Some("it must be a schema"),
+            _ => None,
+        }
     }
 
     pub fn subschemas(&self) -> Vec<&'a Value> {

@@ -50,6 +50,10 @@ impl Decimal {
         self.sign.is_gt()
     }
 
+    pub fn is_negative(&self) -> bool {
+        self.sign.is_lt()
+    }
+
     pub fn significant_digits(&self) -> usize {
         self.digits.len()
     }
@@ -80,6 +84,11 @@ impl PartialOrd for Decimal {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
+}
+
+/// The length of a number's text, or the count of digits that its exponent stands for if that is more.
+pub fn written_length(number: &Number) -> usize {
+    number.as_str().len().max(Decimal::of(number).magnitude().unsigned_abs() as usize)
 }
 
 pub fn exponent_fits(number: &Number) -> bool {

@@ -27,7 +27,9 @@ impl Model {
     pub fn compile(text: &str) -> Checked<Self> {
         let Document { value, ambiguity } = Document::read_lossy(text.as_bytes())?;
         let normal = Normal::of(value)?;
-        Ok(Self(Normal { unenforced: ambiguity.or(normal.unenforced), ..normal }))
+        let has_lone_surrogate = Document::read(text.as_bytes()).is_err();
+        let level = if has_lone_surrogate { FeatureLevel::V2 } else { normal.level };
+        Ok(Self(Normal { unenforced: ambiguity.or(normal.unenforced), level, ..normal }))
     }
 
     /// The lowest feature level at which every node of a cluster can compile it.

@@ -15,7 +15,7 @@ use serde_json::{Map, Number, Value, json};
 
 use super::{
     dialect::{self, Holds, Keyword},
-    exact::{Decimal, MAX_DIVISOR_DIGITS},
+    exact::{Decimal, MAX_DIVISOR_DIGITS, written_length},
     explanation::{at_part, bad_schema},
     formats, level,
     patterns::{Pattern, with_ascii_word_boundaries},
@@ -25,7 +25,7 @@ use super::{
 use crate::violation::{Checked, Violation, refuse};
 
 /// The digits of a bound or a count, and those that its exponent stands for. Every double can be written within this.
-const MAX_LIMIT_DIGITS: usize = 400;
+pub const MAX_LIMIT_DIGITS: usize = 400;
 
 pub struct Normal {
     pub form: Value,
@@ -124,8 +124,13 @@ impl Rewriter<'_> {
             return Ok(schema.clone());
         }
         let (draft, mut output) = (self.reachable.draft_of(schema), Output::default());
+        if let Err(why) = dialect::declared(schema) {
+            self.cannot_enforce(schema, || why.to_string());
+        }
         for keyword in dialect::keywords(schema, draft) {
-            if keyword.since <= draft {
+            if let Some(fault) = keyword.tolerated_fault() {
+                self.cannot_enforce(keyword.value, || fault.into());
+            } else if keyword.since <= draft {
                 self.keyword(keyword, schema, draft, &mut output)?;
             } else {
                 let [has, needs] = [draft, keyword.since].map(dialect::name_of);
@@ -193,7 +198,7 @@ impl Rewriter<'_> {
                 let mut inner = Output::default();
                 inner.set(name, self.schema(value)?);
                 for it in dialect::keywords(schema, draft).filter(|it| it.since <= draft) {
-                    if it.name.ends_with("Contains") {
+                    if it.name.ends_with("Contains") && it.tolerated_fault().is_none() {
                         inner.set(it.name, self.limit(it));
                     }
                 }
@@ -260,8 +265,7 @@ impl Rewriter<'_> {
     /// A number that would be slow to work with becomes the nearest double.
     fn limit(&mut self, Keyword { name, value, .. }: Keyword<'_>) -> Value {
         let Value::Number(number) = value else { return value.clone() };
-        let exact = Decimal::of(number);
-        let length = number.as_str().len().max(exact.magnitude().unsigned_abs() as usize);
+        let (exact, length) = (Decimal::of(number), written_length(number));
         if length <= MAX_LIMIT_DIGITS && (name != "multipleOf" || exact.significant_digits() <= MAX_DIVISOR_DIGITS) {
             return value.clone();
         }

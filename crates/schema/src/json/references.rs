@@ -14,12 +14,14 @@ use crate::violation::{Checked, Violation, refuse};
 
 /// What the `$id` and the references of a schema are relative to.
 const BASE: &str = "json-schema:///";
-/// Each inner `$id` and each reference to one takes a copy of the `$id` around it.
-const MAX_BASE_BYTES: usize = 2048;
+/// Each inner `$id` and each reference to one takes a copy of the `$id` around it. This is for all copies together.
+const MAX_BASE_BYTES: usize = 32 << 20;
 
 /// The parts of a schema that have an `$id` or an anchor. Its retriever opens nothing.
 pub fn index(root: &Value, draft: Draft) -> Checked<Registry<'_>> {
-    check_ids(root, 0)?;
+    if copied_bytes(root, 0) > MAX_BASE_BYTES {
+        return refuse("it has too many references and inner ids for the length of the $id around them");
+    }
     let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(root));
     registry.and_then(|it| it.skip_ignored_conditionals().prepare()).map_err(|cause| match cause {
         Error::Unretrievable { uri, .. } => dangling(uri.trim_start_matches(BASE)),
@@ -27,15 +29,17 @@ pub fn index(root: &Value, draft: Draft) -> Checked<Registry<'_>> {
     })
 }
 
-fn check_ids(value: &Value, outer_bytes: usize) -> Checked<()> {
-    let bytes =
-        outer_bytes + ["$id", "id"].iter().filter_map(|it| value.get(it)?.as_str()).map(str::len).sum::<usize>();
-    match value {
-        _ if bytes > MAX_BASE_BYTES => refuse(format!("an $id and those around it have over {MAX_BASE_BYTES} bytes")),
-        Value::Array(items) => items.iter().try_for_each(|item| check_ids(item, bytes)),
-        Value::Object(members) => members.values().try_for_each(|member| check_ids(member, bytes)),
-        _ => Ok(()),
-    }
+/// What the ids and the references in a value take once each is joined to the ids around it.
+fn copied_bytes(value: &Value, outer_bytes: usize) -> usize {
+    let ids = ["$id", "id"].into_iter().filter_map(|it| value.get(it)?.as_str());
+    let bytes = outer_bytes + ids.map(str::len).sum::<usize>();
+    let inner: usize = match value {
+        Value::Array(items) => items.iter().map(|item| copied_bytes(item, bytes)).sum(),
+        Value::Object(members) => members.values().map(|member| copied_bytes(member, bytes)).sum(),
+        _ => 0,
+    };
+    let takes_copy = ["$id", "id", "$ref"].into_iter().any(|it| value[it].is_string());
+    if takes_copy { inner + bytes } else { inner }
 }
 
 /// The subschemas that a value can meet. They are known by their addresses.
@@ -81,7 +85,8 @@ impl<'a> Reachable<'a> {
         if let Some(keyword) = ["$dynamicRef", "$recursiveRef"].iter().find(|it| schema.get(it).is_some()) {
             return refuse(format!("{keyword} is not supported: use $ref"));
         }
-        let draft = dialect::declared(schema)?.unwrap_or(outer.min(Draft::Draft202012));
+        // An inner `$schema` that is not supported is noted as a constraint that cannot be enforced.
+        let draft = dialect::declared(schema).ok().flatten().unwrap_or(outer.min(Draft::Draft202012));
         self.drafts.insert(schema, draft);
         self.all.push(schema);
         let mut next = Vec::new();

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     exact::Decimal,
+    formats::INTEGERS,
     metered::{Item, Metered, spend},
     patterns::Pattern,
     reader::Document,
@@ -53,6 +54,10 @@ pub fn build(normal_form: &Value) -> Built<Validator> {
         .with_keyword(CONTENT, |_, keywords, _| content(keywords));
     for it in BOUNDS {
         options = options.with_keyword(it.0, move |_, limit, _| bound(it, limit));
+    }
+    for (name, min, max) in INTEGERS {
+        let range = i128::from(min)..=i128::from(max);
+        options = options.with_format(name, move |text: &str| text.parse::<i128>().is_ok_and(|it| range.contains(&it)));
     }
     options.build(normal_form)
 }

@@ -25,11 +25,42 @@ fn a_format_is_enforced_in_every_draft() {
 }
 
 #[test]
+fn a_format_for_numbers_holds_for_those_that_are_written_as_strings() {
+    for (format, good, bad) in [
+        ("int64", r#""-9223372036854775808""#, r#""9223372036854775808""#),
+        ("uint32", r#""4294967295""#, r#""-1""#),
+        ("double", r#""NaN""#, r#""many""#),
+        ("decimal", r#""12.30""#, r#""12,30""#),
+    ] {
+        assert_verdicts(json!({"type": "string", "format": format}), &[good], &[bad]);
+        assert_verdicts(json!({"type": ["number", "string"], "format": format}), &[good, "7"], &[bad]);
+    }
+}
+
+#[test]
+fn a_schema_that_the_first_release_refuses_needs_level_2() {
+    let level = |text: String| crate::Schema(crate::Compiled::Json(model(text))).level();
+    for schema in [
+        json!({"$schema": "http://schemas.example/self-describing/1-0-0#"}),
+        json!({"$schema": DRAFT_4, "required": []}),
+        json!({"examples": {"small": 1}}),
+        json!({"$defs": {"unused": {"$ref": "#/$defs/a%3Cb%3E"}, "a<b>": {}}}),
+        json!({"$defs": {"unused": {"type": "text"}}}),
+    ] {
+        assert_eq!(level(schema.to_string()), FeatureLevel::V2, "{schema}");
+    }
+    assert_eq!(level(r#"{"title": "\ud83d"}"#.into()), FeatureLevel::V2);
+    let usual = json!({"$ref": "#/$defs/a", "$defs": {"a": {"examples": [{"id": "x".repeat(3000)}]}}});
+    assert_eq!(level(usual.to_string()), FeatureLevel::V1);
+}
+
+#[test]
 fn what_cannot_be_enforced_is_refused_by_name_unless_it_is_stored() {
     let long_divisor = format!(r#"{{"multipleOf": 0.01{}2}}"#, "0".repeat(40));
     for (schema, why) in [
         (r#"{"properties": {"a": {"format": "iban"}}}"#, r#"field "properties.a.format": the format "iban""#),
         (r#"{"format": "ulid"}"#, "ulid"),
+        (r#"{"format": "color"}"#, "color"),
         (&json!({"$schema": DRAFT_4, "const": 1}).to_string(), r#"field "const": draft-04 has no such keyword"#),
         (&json!({"$schema": DRAFT_7, "unevaluatedProperties": false}).to_string(), "name draft/2019-09"),
         (r#"{"prefixItems": [{}], "additionalItems": false}"#, "write items"),
@@ -39,6 +70,24 @@ fn what_cannot_be_enforced_is_refused_by_name_unless_it_is_stored() {
     ] {
         assert_says(vetted(schema), why);
         assert_eq!(Model::compile(schema).unwrap().check(b"300"), Ok(()), "{schema}");
+    }
+}
+
+#[test]
+fn a_fault_that_the_first_release_let_pass_does_not_stop_the_writes() {
+    for (keyword, value) in [
+        ("allOf", json!([])),
+        ("uniqueItems", json!("true")),
+        ("multipleOf", json!(0)),
+        ("minContains", json!(-1)),
+        ("items", json!(null)),
+        ("then", json!(5)),
+        ("$schema", json!("http://json-schema.org/draft-03/schema#")),
+    ] {
+        let schema = json!({"$ref": "#/components/a", "components": {"a": {keyword: value, "maximum": 5}}});
+        assert_says(vetted(&schema), keyword);
+        let stored = Model::compile(&schema.to_string()).unwrap();
+        assert_eq!([b"5", b"6"].map(|value| stored.check(value).is_ok()), [true, false], "{schema}");
     }
 }
 
@@ -55,7 +104,7 @@ fn what_cannot_be_compiled_is_refused_by_name() {
         (json!({"$ref": "#/$defs/a", "$defs": {"a": {"minimum": "1"}}}), r#"field "$defs.a.minimum""#),
         (json!({"multipleOf": 0}), "multipleOf"),
         (json!({"required": true}), r#"field "required": it must be a list of strings"#),
-        (json!({"$id": "a".repeat(3000)}), "$id"),
+        (json!({"$id": "a".repeat(60_000), "anyOf": vec![json!({"$id": "b"}); 900]}), "$id"),
     ] {
         assert_says(vetted(schema), why);
     }

@@ -92,8 +92,9 @@ impl Broker {
         let concern = |Processor { name, .. }: &Processor| Concern {
             subject: Subject::Processor(name.clone()),
             message: format!(
-                "processor {name} is blocked or stopped, and retention can delete what it has yet to read: run \
-                 `flotilla processor describe {name}` for the cause"
+                "processor {0} is blocked or stopped, and retention can delete what it has yet to read: run \
+                 `flotilla processor describe {0}` for the cause",
+                name.full()
             ),
         };
         metadata.processors.values().filter(|it| self.backlog(it, &metadata).is_stuck).map(|it| concern(it)).collect()

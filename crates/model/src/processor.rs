@@ -43,7 +43,7 @@ pub struct Spec {
     pub expressions: Expressions,
     /// Whoever created it or last updated it. It runs with their rights.
     pub owner: Principal,
-    /// The key in the owner's certificate, if that is an admin's. Admins' names are not unique, and keys are revoked.
+    /// The key in the certificate that the owner showed. `revoked.crt` goes by keys, and admins' names are not unique.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_key: Option<Fingerprint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -84,6 +84,13 @@ pub enum Action {
     Update { revision: u32, spec: Spec },
     SetPaused(bool),
     Delete,
+}
+
+impl Processor {
+    /// Whether the tenant of one of its topics has been deleted, so that the topic's name now stands for somebody else's.
+    pub fn has_outlived(&self, topic: &TopicName) -> bool {
+        self.deleted_tenant.as_deref() == Some(topic.tenant())
+    }
 }
 
 impl ProcessorName {

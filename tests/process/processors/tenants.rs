@@ -140,6 +140,17 @@ async fn a_processor_stops_when_the_admin_who_made_it_is_revoked() {
 }
 
 #[tokio::test]
+async fn a_processor_stops_when_the_key_of_the_user_who_made_it_is_revoked() {
+    let secured = two_tenants(1).await;
+    secured.add_user("guest", "blue/a/b", &[&format!("read --topic {IN}"), &format!("write --topic {OUT}")]).await;
+    secured.run("guest", &format!("processor create p --from {IN} --to {OUT}")).await;
+    fs::copy(secured.path("guest").join("client.crt"), secured.path(NODE).join("revoked.crt")).unwrap();
+    shows(&secured, "blue/a/b/p", "stopped: the certificate of its owner").await;
+    produce(&secured, "1\n").await;
+    holds_only(&secured, "blue", OUT, "").await;
+}
+
+#[tokio::test]
 async fn a_processor_stops_when_the_last_certificate_of_its_owner_expires() {
     let secured = two_tenants(1).await;
     secured.add_user("guest", "blue/a/b", &[&format!("read --topic {IN}"), &format!("write --topic {OUT}")]).await;
@@ -163,6 +174,9 @@ async fn a_new_tenant_of_the_same_name_gets_nothing() {
     produce(&secured, "1\n").await;
     holds_only(&secured, ADMIN, OUT, "").await;
     shows(&secured, NAME, "stopped: tenant blue has been deleted").await;
+    secured.add_user("newcomer", "blue/a/b", &["admin --tenant blue"]).await;
+    assert!(!secured.run("newcomer", "processor list").await.contains(NAME));
+    secured.cli("newcomer", &format!("processor delete {NAME}")).run().await.failure(1, &["denied"]);
     secured.admin(&format!("processor update {NAME}")).await;
     shows(&secured, NAME, "1 written").await;
 }

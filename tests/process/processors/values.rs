@@ -66,6 +66,34 @@ async fn a_value_that_cannot_be_converted_whole_fails_with_the_cause() {
 }
 
 #[tokio::test]
+async fn a_field_that_only_a_later_version_has_is_not_dropped() {
+    let cluster = Cluster::start(1).await;
+    create_with_model(&cluster, "in", "protobuf", PROTOBUF).await;
+    cluster.create_topic("out", 1).await;
+    cluster.create_topic("dead", 1).await;
+    cluster.any().produce("in", [ORDER, LONGER_ORDER].map(record)).await.unwrap();
+    let later = PROTOBUF.replace("name = 2;", "name = 2; bool paid = 9;");
+    set_schema(&cluster, "in --type protobuf", later).await.success();
+    processor(&cluster, "create p --from in --to out --dead-letter dead --map value", &[]).await.success();
+    drained(&cluster, "p").await;
+
+    assert_eq!(read_json(&cluster, "out", 0).await, [json!({"id": 7, "name": "ab", "paid": false})]);
+    assert_eq!(read_bytes(&cluster, "dead").await, [LONGER_ORDER]);
+}
+
+#[tokio::test]
+async fn a_converted_value_keeps_the_branch_of_its_union() {
+    let cluster = Cluster::start(1).await;
+    let time = r#"{"type": "long", "logicalType": "timestamp-millis"}"#;
+    create_with_model(&cluster, "in", "avro", &format!(r#"["int", {time}]"#)).await;
+    create_with_model(&cluster, "swapped", "avro", &format!(r#"[{time}, "int"]"#)).await;
+    cluster.any().produce("in", [&b"\x00\x0a"[..], b"\x02\x0a"].map(record)).await.unwrap();
+    processor(&cluster, "create p --from in --to swapped", &[]).await.success();
+    once(&cluster, "p", |it| it.lag == Some(0) || it.reason.is_some()).await;
+    assert_eq!(read_bytes(&cluster, "swapped").await, [&b"\x02\x0a"[..], b"\x00\x0a"]);
+}
+
+#[tokio::test]
 async fn a_number_that_is_only_carried_keeps_its_digits() {
     let lines = "{\"id\":31415926535897932384}\n{\"id\":98765432109876.543211}\n{\"id\":1.50}\n{\"id\":1E+999}\n";
     assert_eq!(trial(&["--map", "value"], lines).await, lines);
@@ -136,6 +164,8 @@ async fn a_processor_from_the_first_feature_level_goes_on_writing_json() {
     processor(&cluster, "create p --from binary --to decoded --tombstones pass", &[]).await.failure(1, &["level 2"]);
     processor(&cluster, "create p --from binary --to decoded", &[]).await.success();
     cluster.cli("cluster upgrade --yes").run().await.success();
+    // This is what a plan sends for a processor that has no map.
+    processor(&cluster, "update p --map", &[""]).await.failure(1, &["give it the map `value`"]);
     for step in ["describe p", "update p --tombstones pass"] {
         processor(&cluster, step, &[]).await.success();
         cluster.any().append("binary", ORDER).await.unwrap();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_model::{
-    ErrorKind, Metadata, Result, TopicName,
+    ErrorKind, FeatureLevel, Metadata, Result, TopicName,
     access::{Denial, Fingerprint, Principal, Resource, Right, User},
     processor::{Processor, Spec},
 };
@@ -52,15 +52,21 @@ impl Broker {
     /// Refuses an owner who has the rights in name, and whom this node would not let in.
     fn check_owner(&self, owner: &Owner, source: &TopicName, output: &TopicName, metadata: &Metadata) -> Result<()> {
         let has_expired = |user: &Arc<User>| user.certificates.iter().all(|it| it.expires_ms <= now_ms());
+        let mut step = "`flotilla processor update` takes it over";
         let why = match (&self.tls, &owner.principal, &owner.key) {
-            (Some(tls), Principal::Root(_), Some(key)) if tls.has_revoked_key(key) => {
+            (Some(tls), _, Some(key)) if tls.has_revoked_key(key) => {
                 format!("the certificate of its owner, {}, has been revoked", owner.principal)
             }
-            (Some(tls), Principal::Root(name), None) if tls.has_revoked_admin(name) => format!(
-                "it knows its owner, {}, only by name, as it was made at feature level 1, and a certificate of that \
-                 name has been revoked",
-                owner.principal
-            ),
+            (Some(tls), Principal::Root(name), None) if tls.has_revoked_admin(name) => {
+                if metadata.level < FeatureLevel::V2 {
+                    step = "run `flotilla processor update` under another name, or after `flotilla cluster upgrade`";
+                }
+                format!(
+                    "it knows its owner, {}, only by name, as it was made at feature level 1, and a certificate of \
+                     that name has been revoked",
+                    owner.principal
+                )
+            }
             (Some(_), Principal::Unchecked, _) if source.tenant() != output.tenant() => {
                 "it was made without TLS, so nobody vouches for its writing to another tenant".to_owned()
             }
@@ -69,6 +75,6 @@ impl Broker {
             }
             _ => return Ok(()),
         };
-        Err(ErrorKind::Denied(Denial::Topic).with(format!("{why}: `flotilla processor update` takes it over")))
+        Err(ErrorKind::Denied(Denial::Topic).with(format!("{why}: {step}")))
     }
 }

@@ -60,7 +60,6 @@ impl Reader {
     }
 
     pub fn json<'a>(&self, value: &'a [u8]) -> Result<Cow<'a, [u8]>, Failure> {
-        let unfit = |why: Violation| format!("the value does not fit the model of its topic: {why}");
         match self {
             Self::AsTheyAre => Ok(Cow::Borrowed(value)),
             Self::Model { written, later, .. } => written.to_json(value, later.as_deref()).map_err(unfit),
@@ -70,15 +69,26 @@ impl Reader {
 
     /// The JSON of a value that is to be carried over, and so must lose nothing.
     pub fn whole_json(&self, value: &Bytes) -> Result<Bytes, Failure> {
-        let json = match self.json(value)? {
-            Cow::Borrowed(_) => return Ok(value.clone()),
-            Cow::Owned(json) => json.into(),
+        let json = match self {
+            // A Protobuf field that the value's own version lacks has no name to go by, whatever a later one calls it.
+            Self::Model { written, .. } if written.message().is_some() => {
+                let json = self.json(value)?;
+                written
+                    .check_whole(value)
+                    .map_err(|why| format!("the value cannot be converted without loss: {why}"))?;
+                json
+            }
+            // This names the branch of an Avro union wherever the bare value would not tell it.
+            Self::Model { written, later, .. } => written.decode(value, later.as_deref()).map_err(unfit)?,
+            Self::AsTheyAre | Self::Forgotten(_) => self.json(value)?,
         };
-        if let Self::Model { written, later, .. } = self {
-            // A producer may have sent a field before the model had it.
-            let whole = written.check_whole(value).or_else(|why| later.as_ref().ok_or(why)?.check_whole(value));
-            whole.map_err(|why| format!("the value cannot be converted without loss: {why}"))?;
-        }
-        Ok(json)
+        Ok(match json {
+            Cow::Borrowed(_) => value.clone(),
+            Cow::Owned(json) => json.into(),
+        })
     }
+}
+
+fn unfit(why: Violation) -> Failure {
+    format!("the value does not fit the model of its topic: {why}")
 }

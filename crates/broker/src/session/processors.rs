@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use flotilla_expression::Program;
 use flotilla_model::{
-    Command, ErrorKind, FeatureLevel, LogId, Metadata, Result, TopicId,
-    access::{Denial, Principal, Resource, Right},
+    Command, ErrorKind, FeatureLevel, LogId, Metadata, Result, TopicId, TopicName,
+    access::{Denial, Resource, Right},
     data_model::Format,
     processor::{Action, Change, Expressions, Processor, ProcessorId, ProcessorName, Spec},
 };
@@ -105,7 +105,7 @@ impl Session {
         let merged = |given: Option<String>, had: Option<&str>| {
             given.or(had.map(str::to_owned)).filter(|text| !text.trim().is_empty())
         };
-        let topic = |given, had: Option<&flotilla_model::TopicName>| {
+        let topic = |given, had: Option<&TopicName>| {
             merged(given, had.map(|name| name.full())).map(|name| self.parse(&name)).transpose()
         };
         let lacks = |what| ErrorKind::InvalidRequest.with(format!("a processor needs a {what} topic"));
@@ -115,13 +115,19 @@ impl Session {
         if is_upgraded && present.is_some_and(|it| decodes_unasked(it, metadata)) {
             // Its target's readers expect JSON, whatever else this update changes.
             had.map = Some("value".into());
+            // A plan sends an empty map for one that it leaves out, and its preview would show no change.
+            if given.map.as_deref().is_some_and(|map| map.trim().is_empty()) {
+                return Err(ErrorKind::Conflict.with(
+                    "the processor dates from feature level 1, and decodes its source to JSON: give it the map `value` \
+                     to keep that, and remove that map afterwards if the bytes should pass instead",
+                ));
+            }
         }
         let tombstones = merged(fields.tombstones, present.and_then(|it| it.tombstones).map(|it| it.name()));
         if tombstones.is_some() {
             metadata.require_level(FeatureLevel::V2, "a processor's rule for tombstones")?;
         }
-        let is_admin = matches!(self.principal(), Principal::Root(_));
-        let certificate = self.caller.certificate.as_deref().filter(|_| is_admin && is_upgraded);
+        let certificate = self.caller.certificate.as_deref().filter(|_| is_upgraded);
         let spec = Spec {
             source: topic(fields.source, present.map(|it| &it.source))?.ok_or_else(|| lacks("source"))?,
             target: topic(fields.target, present.map(|it| &it.target))?.ok_or_else(|| lacks("target"))?,
@@ -159,17 +165,22 @@ impl Session {
     fn manages_processor(&self, processor: &Processor) -> bool {
         processor.spec.owner == *self.principal()
             || self.may(Right::Admin, Resource::Tenant(processor.name.tenant()))
-            || self.may(Right::Admin, Resource::Topic(&processor.spec.target))
+            || self.may_on_topic_of(processor, Right::Admin, &processor.spec.target)
     }
 
     fn may_pause_processor(&self, processor: &Processor) -> bool {
-        self.manages_processor(processor) || self.may(Right::Admin, Resource::Topic(&processor.spec.source))
+        self.manages_processor(processor) || self.may_on_topic_of(processor, Right::Admin, &processor.spec.source)
     }
 
     pub(super) fn sees_processor(&self, processor: &Processor) -> bool {
         let Spec { source, target, .. } = &processor.spec;
         self.may_pause_processor(processor)
-            || self.may(Right::Read, Resource::Topic(source)) && self.sees(Resource::Topic(target))
+            || self.may_on_topic_of(processor, Right::Read, source) && self.sees(Resource::Topic(target))
+    }
+
+    /// A right in a new tenant gives no say over the processors that used a deleted one of its name.
+    fn may_on_topic_of(&self, processor: &Processor, right: Right, topic: &TopicName) -> bool {
+        self.may(right, if processor.has_outlived(topic) { Resource::Cluster } else { Resource::Topic(topic) })
     }
 
     pub(crate) async fn append_output(&self, partition: &Partition, batch: Prepared) -> Result<()> {

@@ -78,7 +78,7 @@ impl Session {
 
     async fn status(&self, processor: &Arc<Processor>, metadata: &Metadata) -> ProcessorStatus {
         let (id, source) = (processor.id, Resource::Topic(&processor.spec.source));
-        let may_read = self.may(Right::Read, source);
+        let may_read = self.may_on_topic_of(processor, Right::Read, &processor.spec.source);
         let ask = |partition: Partition| async move {
             let log = partition.log().id;
             let call = Call::Standing { log, processor: id };

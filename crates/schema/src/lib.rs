@@ -79,6 +79,11 @@ impl Schema {
         model.check_enforced().map_err(refused)
     }
 
+    /// Whether values are stored as JSON text.
+    pub fn is_json(&self) -> bool {
+        matches!(self.0, Compiled::Json(_))
+    }
+
     /// The full name of a Protobuf model's message.
     pub fn message(&self) -> Option<&str> {
         match &self.0 {

@@ -49,7 +49,20 @@ async fn a_value_that_does_not_fit_stops_it_at_that_line() {
 }
 
 #[tokio::test]
-async fn so_does_a_record_that_the_topics_settings_rule_out() {
+async fn a_blank_line_is_skipped_where_values_are_json() {
+    let cluster = Cluster::start(1).await;
+    let good = r#"{"id": 1, "customer": "c"}"#;
+    for (kind, schema, flags) in [("json", ORDER, ""), ("avro", AVRO_ORDER, "--encode")] {
+        cluster.create_topic(kind, 1).await;
+        set_schema(&cluster, &format!("{kind} --type {kind}"), schema).await.success();
+        let lines = format!("\n{good}\r\n \t\r\n{good}\n\n");
+        cluster.cli(&format!("produce {kind} {flags}")).stdin(lines).run().await.success();
+        assert_eq!(cluster.any().read(kind, 0).await.unwrap().len(), 2, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_record_that_the_topics_settings_rule_out_stops_it_at_that_line() {
     let cluster = Cluster::start(1).await;
     for (topic, setting, bad, why) in [
         ("compacted", ("cleanup.policy", "compact"), r#"{"value": "v"}"#, "no key"),

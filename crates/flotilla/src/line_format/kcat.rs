@@ -10,13 +10,15 @@ use serde::{
     de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
-use super::data::Data;
+use super::{data::Data, numbers};
 
 /// `D` is what a key, a payload or a header's value is read as.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, bound = "D: Deserialize<'de> + Into<Bytes>")]
 struct KcatRecord<D> {
+    #[serde(default, deserialize_with = "numbers::count")]
     partition: Option<u32>,
+    #[serde(default, deserialize_with = "numbers::copied_timestamp_ms")]
     ts: Option<i64>,
     headers: Option<Headers<D>>,
     key: Option<D>,

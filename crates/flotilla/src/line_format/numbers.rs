@@ -31,6 +31,12 @@ pub fn timestamp_ms(json: &str, is_copied: bool) -> Result<i64> {
     whole(text).context(EXPECTED)
 }
 
+/// Reads the time of a stored record, which is taken whatever unit it looks like.
+pub fn copied_timestamp_ms<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<i64>, D::Error> {
+    let Some(json) = Option::<&RawValue>::deserialize(deserializer)? else { return Ok(None) };
+    timestamp_ms(json.get(), true).map(Some).map_err(de::Error::custom)
+}
+
 /// Reads a partition or an offset. Spreadsheets and data frames write 2 as `2.0` or `"2"`.
 pub fn count<'de, D: Deserializer<'de>, N: TryFrom<i64>>(deserializer: D) -> Result<Option<N>, D::Error> {
     let Some(json) = Option::<&RawValue>::deserialize(deserializer)? else { return Ok(None) };

@@ -69,6 +69,11 @@ impl Rules {
         }
     }
 
+    /// Whether each value must be given as JSON, which a blank line never is.
+    pub fn wants_json(&self) -> bool {
+        self.encodes || self.model.as_ref().is_some_and(Schema::is_json)
+    }
+
     /// Returns the value to send, or why the topic would refuse the record.
     pub async fn admit(&mut self, subject: &Subject) -> Result<Option<Bytes>> {
         if self.encodes && self.fetched.elapsed() > MODEL_LIFETIME {

@@ -108,6 +108,9 @@ impl Upload {
             self.progress
                 .note(r"warning: line 1 holds a CR, which does not end it; if it should, use tr '\r' '\n' first");
         }
+        if self.rules.wants_json() && text.trim_ascii_start().is_empty() {
+            return Ok(());
+        }
         let input_bytes = text.len() as u64 + 1;
         let Some(mut message) = self.format.read(text)? else { return Ok(()) };
         message.value = self.rules.admit(&Subject::of(&message)).await?;

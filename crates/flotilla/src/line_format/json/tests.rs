@@ -54,6 +54,15 @@ fn kcat_may_print_headers_as_an_object() {
 }
 
 #[test]
+fn kcats_numbers_may_have_passed_through_a_data_frame() {
+    for (partition, time) in [("2.0", "1700000000005.0"), (r#""2""#, r#""1700000000005""#)] {
+        let line = format!(r#"{{"topic":"t","partition":{partition},"offset":0.0,"ts":{time},"payload":"v"}}"#);
+        let message = read(line.as_bytes(), Some(3)).unwrap();
+        assert_eq!((message.partition, message.timestamp_ms), (Some(2), Some(1_700_000_000_005)), "{line}");
+    }
+}
+
+#[test]
 fn nothing_is_dropped_or_guessed() {
     for (line, why) in [
         (&br#"{"key": "k"}"#[..], "missing field `value`"),

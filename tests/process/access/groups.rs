@@ -21,11 +21,13 @@ async fn an_outsider_who_reads_a_tenant_only_describes_its_groups() {
     secured.add_user("clerk", "red/shop/web", &["read --tenant red"]).await;
     secured.add_user("guest", "blue/a/b", &["read --tenant red", "read --group blue/a/b/*"]).await;
     secured.add_user("auditor", "blue/c/d", &["read --cluster"]).await;
+    secured.add_user("analyst", "red/reports/daily", &["read --tenant red"]).await;
 
-    for who in ["guest", "auditor"] {
+    for who in ["guest", "auditor", "analyst"] {
         assert!(secured.run(who, &format!("group describe {GROUP}")).await.contains("orders"));
         for command in [
             format!("group reset {GROUP} --topic {TOPIC} --to latest"),
+            format!("group reset {GROUP}-to-be --topic {TOPIC} --to latest"),
             format!("consume {TOPIC} --group {GROUP} --until-end"),
         ] {
             secured.cli(who, &command).run().await.failure(1, &["denied", "only describe", "--group NAME"]);

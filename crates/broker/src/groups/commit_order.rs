@@ -16,6 +16,8 @@ use super::MemberId;
 
 /// A commit that is queued for longer than this has lost its connection, which is enough to judge it by.
 const MEMORY: Duration = Duration::from_secs(60);
+/// More than a coordinator has positions. Without it, commits that are taken back again could fill the memory.
+const MAX_REMEMBERED: usize = 1 << 17;
 
 /// How a Kafka request reached the node.
 #[derive(Debug, Clone, Copy)]
@@ -65,7 +67,10 @@ impl Attempt {
                         && other.is_none_or(|other| !other.is_closed)
                         && own.queued_since < other.map_or(last.decided, |other| other.queued_since);
                     let has_reconnected = is_same_member && other.is_some_and(|it| it.connection > own.connection);
-                    was_queued_first || (rewinds && (own.is_closed || has_reconnected))
+                    // A node that was paused can notice a member's new connection before the requests on its old one.
+                    let has_moved_on =
+                        is_same_member && !rewinds && other.is_some_and(|it| it.connection < own.connection);
+                    (was_queued_first && !has_moved_on) || (rewinds && (own.is_closed || has_reconnected))
                 }
             },
         }
@@ -87,9 +92,15 @@ impl CommitOrder {
         is_saving: bool,
     ) -> Result<bool> {
         let last = self.0.get(&place);
-        let position = last.filter(|_| is_saving).map_or(stored, |last| last.offset);
+        // Another subscription's last commit may be from before the group was deleted and made anew.
+        let is_subscription = matches!(attempt.source, Source::Subscription);
+        let in_flight = last.filter(|last| is_saving && (!is_subscription || last.member == attempt.member));
+        let position = in_flight.map_or(stored, |last| last.offset);
         if !attempt.is_overtaken(last, position) {
-            self.0.insert(place, attempt);
+            let has_position = attempt.offset.or(position).is_some();
+            if last.is_some() || (has_position && self.0.len() < MAX_REMEMBERED) {
+                self.0.insert(place, attempt);
+            }
             return Ok(true);
         }
         match attempt.arrival() {
@@ -117,11 +128,12 @@ mod tests {
         order: CommitOrder,
         start: Instant,
         offset: u64,
+        is_saving: bool,
     }
 
     impl Position {
         fn at(offset: u64) -> Self {
-            Self { order: CommitOrder::default(), start: Instant::now(), offset }
+            Self { order: CommitOrder::default(), start: Instant::now(), offset, is_saving: false }
         }
 
         fn kafka(&self, connection: u64, queued_at_second: u64, is_closed: bool) -> Source {
@@ -134,7 +146,7 @@ mod tests {
             let decided = self.start + Duration::from_secs(10);
             let attempt = Attempt { source, member: member.into(), offset: Some(Offset(offset)), decided };
             let place = (GroupName::parse("g", &Home::default()).unwrap(), LogId(1));
-            if self.order.admit(place, attempt, Some(Offset(self.offset)), false) == Ok(true) {
+            if self.order.admit(place, attempt, Some(Offset(self.offset)), self.is_saving) == Ok(true) {
                 self.offset = offset;
             }
             self.offset
@@ -164,6 +176,34 @@ mod tests {
         assert_eq!(position.commit("a", position.kafka(2, 2, false), 50), 50);
         assert_eq!(position.commit("a", position.kafka(1, 3, false), 5), 50);
         assert_eq!(position.commit("b", position.kafka(1, 1, false), 7), 7);
+    }
+
+    #[test]
+    fn a_member_moves_on_over_its_new_connection_whichever_the_node_noticed_first() {
+        let mut position = Position::at(0);
+        assert_eq!(position.commit("a", position.kafka(1, 2, false), 5), 5);
+        assert_eq!(position.commit("a", position.kafka(2, 1, false), 9), 9);
+    }
+
+    #[test]
+    fn a_group_that_is_made_anew_is_not_held_to_the_commits_of_the_old_one() {
+        let mut position = Position::at(0);
+        assert_eq!(position.commit("a", Source::Subscription, 100), 100);
+        (position.offset, position.is_saving) = (0, true);
+        assert_eq!(position.commit("b", Source::Subscription, 10), 10);
+    }
+
+    #[test]
+    fn what_is_remembered_has_a_limit() {
+        let (mut order, group) = (CommitOrder::default(), GroupName::parse("g", &Home::default()).unwrap());
+        for (offset, remembered) in [(None, 0), (Some(Offset(1)), MAX_REMEMBERED)] {
+            for log in 0..=MAX_REMEMBERED as u64 {
+                let attempt =
+                    Attempt { source: Source::Reset, member: MemberId::new(), offset, decided: Instant::now() };
+                assert_eq!(order.admit((group.clone(), LogId(log)), attempt, None, false), Ok(true));
+            }
+            assert_eq!(order.0.len(), remembered);
+        }
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Deciding on a commit, which is done at once, and waiting for its replication, which others may overlap.
 
-use flotilla_model::{GroupName, LogId, Result};
+use std::collections::BTreeSet;
+
+use flotilla_model::{ErrorKind, GroupName, LogId, Result};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{
@@ -23,8 +25,13 @@ impl Coordinator {
         arrival: Option<Arrival>,
         commits: Vec<(LogId, Option<Commit>)>,
     ) -> Result<PendingCommit> {
-        if self.would_grow(name, &commits) {
-            self.require_room_for_positions(broker, name).await?;
+        let growing = self.growing(name, &commits);
+        let room = if growing.is_empty() { Ok(()) } else { self.require_room_for_positions(broker, name).await };
+        // A Kafka client is answered for each partition, so only those that need room are refused.
+        if let Err(error) = &room
+            && (error.kind != ErrorKind::Limit || arrival.is_none())
+        {
+            return Err(error.clone());
         }
         let source = match (arrival, &by) {
             (Some(arrival), _) => Source::Kafka(arrival),
@@ -34,6 +41,9 @@ impl Coordinator {
         let (outcomes, saved) = self.decide(broker, name, |Turn { slot, stored, order, now, .. }| {
             let is_saving = slot.is_saved().is_none();
             slot.group.commit(&by, commits, now, |member, log, commit| {
+                if growing.contains(&log) {
+                    room.clone()?;
+                }
                 let attempt =
                     Attempt { source, member: member.into(), offset: commit.map(|it| it.offset), decided: now };
                 let stored = stored.and_then(|group| group.positions.get(&log)).map(|it| it.commit.offset);
@@ -43,16 +53,19 @@ impl Coordinator {
         Ok(saved.map(move |is_saved| if is_saved { outcomes } else { Err(not_coordinator()) }).boxed())
     }
 
-    /// A position that exists can always move, however full the coordinator is.
-    fn would_grow(&self, name: &GroupName, commits: &[(LogId, Option<Commit>)]) -> bool {
+    /// The logs whose commits need room. A position that exists can always move, however full the coordinator is.
+    fn growing(&self, name: &GroupName, commits: &[(LogId, Option<Commit>)]) -> BTreeSet<LogId> {
         self.log.read(|ledger, _| {
             let stored = ledger.groups.get(name);
-            commits.iter().any(|(log, commit)| {
+            let grows = |log: &LogId, new: &Commit| {
                 let present = stored.and_then(|stored| stored.positions.get(log));
-                commit
-                    .as_ref()
-                    .is_some_and(|new| present.is_none_or(|it| it.commit.metadata.len() < new.metadata.len()))
-            })
+                present.is_none_or(|it| it.commit.metadata.len() < new.metadata.len())
+            };
+            commits
+                .iter()
+                .filter(|(log, it)| it.as_ref().is_some_and(|it| grows(log, it)))
+                .map(|(log, _)| *log)
+                .collect()
         })
     }
 }

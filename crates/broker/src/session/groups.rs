@@ -163,8 +163,8 @@ impl Session {
     pub(crate) fn require_use_of(&self, group: &GroupName) -> Result<()> {
         self.require(Right::Read, Resource::Group(group)).map_err(|denial| match self.sees(Resource::Group(group)) {
             true => denial.kind.with(format!(
-                "{denial}: a grant on a tenant or the cluster lets it only describe the groups of others. Use a group of \
-                 its own, or have an admin run `flotilla acl grant USER read --group NAME`"
+                "{denial}: a grant on a tenant or the cluster lets it only describe the groups outside its home. To use \
+                 this group or another, have an admin run `flotilla acl grant USER read --group NAME`"
             )),
             false => denial,
         })

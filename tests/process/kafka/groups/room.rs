@@ -68,6 +68,7 @@ async fn a_full_coordinator_says_so_and_expires_only_the_groups_that_the_log_has
     assert_eq!(code, LOAD_IN_PROGRESS);
     assert_eq!(kafka.call(&join(&refused), DIRECT_JOIN).await.error_code, LOAD_IN_PROGRESS);
     assert_eq!(kafka.commit(&commit(&joined, &seat, &[(0, 0)])).await, [0]);
+    assert_eq!(kafka.commit(&commit(&reading, &outsider(), &[(1, 1), (2, 0)])).await, [0, LOAD_IN_PROGRESS]);
     logs(&cluster, "new groups are refused").await;
     assert_eq!(total(&cluster, r#"coordinator_used_percent{table="positions"}"#).await, 100.0);
     assert_needs_attention(&cluster, 1, "groups", &["new groups are refused"]).await;

@@ -28,6 +28,9 @@ struct Member {
     /// Its latest request to join.
     join: Join,
     allotment: Allotment,
+    /// The partitions that the last assignment took from it and gave to nobody, as a cooperative rebalance does first.
+    #[serde(skip)]
+    released: BTreeSet<LogId>,
     #[serde(skip)]
     heard: Option<Instant>,
     /// It has sent the request that the present phase waits for. While that is unanswered, it need not send heartbeats.
@@ -78,9 +81,9 @@ impl Classic {
         let is_unchanged = previous.as_ref().is_some_and(|it| it.join.is_like(&join, is_new, &self.protocol));
         let may_skip_assignment = join.may_skip_assignment;
         self.protocol_type.clone_from(&join.protocol_type);
-        let allotment = previous.map(|it| it.allotment).unwrap_or_default();
+        let (allotment, released) = previous.map(|it| (it.allotment, it.released)).unwrap_or_default();
         // This request takes the place of any that the member was waiting on, and must not get that one's refusal.
-        self.members.insert(id.clone(), Member { join, allotment, heard: Some(now), has_asked: false });
+        self.members.insert(id.clone(), Member { join, allotment, released, heard: Some(now), has_asked: false });
 
         // A static member that restarts gets its old self's partitions, and nobody else is disturbed.
         let replaced = former.filter(|former| *former != id);
@@ -159,9 +162,10 @@ impl Classic {
     }
 
     /// Whether the leader has given this partition to some other member, and not to this one. One that it has given to
-    /// nobody is on its way between cooperative members, and its last reader has yet to commit.
+    /// nobody is on its way between cooperative members, and belongs to its last reader, which has yet to commit.
     pub fn is_anothers(&self, id: &str, log: LogId) -> bool {
-        self.allotted.contains(&log) && !self.members.get(id).is_some_and(|it| it.allotment.logs.contains(&log))
+        let holds = |member: &Member| member.allotment.logs.contains(&log) || member.released.contains(&log);
+        !self.members.get(id).is_some_and(holds) && (self.allotted.contains(&log) || self.members.values().any(holds))
     }
 
     pub fn len(&self) -> usize {
@@ -169,7 +173,7 @@ impl Classic {
     }
 
     pub fn weight(&self) -> usize {
-        self.members.values().map(|member| member.join.weight + member.allotment.weight()).sum()
+        self.members.values().map(|it| it.join.weight + it.allotment.weight() + 16 * it.released.len()).sum()
     }
 
     /// `None` if that cannot be told, because the members are not consumers.

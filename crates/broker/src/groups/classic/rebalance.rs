@@ -78,13 +78,16 @@ impl Classic {
 
     pub(super) fn complete_sync(&mut self, mut allotments: BTreeMap<MemberId, Allotment>, now: Instant) {
         for (id, member) in &mut self.members {
-            member.allotment = allotments.remove(id).unwrap_or_default();
+            member.released = std::mem::replace(&mut member.allotment, allotments.remove(id).unwrap_or_default()).logs;
             if member.join.topics.is_none() {
                 // It is not a consumer, however its assignment may read.
                 member.allotment.logs.clear();
             }
         }
         self.allotted = self.members.values().flat_map(|member| &member.allotment.logs).copied().collect();
+        for member in self.members.values_mut() {
+            member.released.retain(|log| !self.allotted.contains(log));
+        }
         for id in self.asking() {
             self.replies.push((id.clone(), self.synced(&id)));
         }

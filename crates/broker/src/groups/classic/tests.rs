@@ -169,6 +169,19 @@ fn a_partition_stays_anothers_when_its_reader_leaves() {
 }
 
 #[test]
+fn a_partition_on_its_way_between_cooperative_members_is_its_last_readers() {
+    let mut story = Story::stable(&["a", "b"]);
+    ["a", "b"].iter().for_each(|id| story.join(id).unwrap());
+    story.assign(&["a"]);
+    ["b", "a"].iter().for_each(|id| story.join(id).unwrap());
+    assert!(story.group.is_anothers("a", LogId(1)) && !story.group.is_anothers("b", LogId(1)));
+    assert!(!story.group.is_anothers("a", LogId(2)));
+
+    story.group.leave("b", None, story.now).unwrap();
+    assert!(!story.group.is_anothers("a", LogId(1)));
+}
+
+#[test]
 fn a_new_coordinator_carries_on() {
     let mut story = Story::stable(&["a", "b"]);
     story.group = rmp_serde::from_slice(&rmp_serde::to_vec_named(&story.group).unwrap()).unwrap();

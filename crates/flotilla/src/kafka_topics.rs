@@ -132,7 +132,7 @@ impl KafkaTopics {
             }
             Self { alter: true, .. } => self.alter(client, topic).await,
             Self { delete: true, .. } => {
-                client.delete_topic(&topic.name).await?;
+                losses::delete(client, &topic.name).await?;
                 note(format_args!("Deleted topic {}.", topic.name));
                 Ok(())
             }

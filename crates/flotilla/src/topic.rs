@@ -23,7 +23,7 @@ use self::{
 use crate::{
     connection::Connection,
     exit::Usage,
-    output::{Output, can_ask, count, note, print},
+    output::{Output, can_ask, note, print},
     progress::Progress,
     tenant::Scope,
 };
@@ -200,14 +200,13 @@ impl Delete {
         if !self.yes {
             self.confirm(&client).await?;
         }
-        Progress::during("Deleting the topic", client.delete_topic(&self.name)).await?;
+        losses::delete(&client, &self.name).await?;
         print(format_args!("Deleted topic {}.", self.name))
     }
 
     async fn confirm(&self, client: &Client) -> Result<()> {
         let deletion = step::Action::DeleteTopic(DeleteTopicRequest { name: self.name.clone() });
-        let records = losses::preview(client, deletion).await?.first().and_then(|loss| loss.records);
-        let records = records.map_or("records".to_owned(), |records| count(records, "record"));
+        let records = losses::contents(&losses::preview(client, deletion).await?);
         losses::confirm(&format!("Delete topic {} and its {records} for good?", self.name))
     }
 }

@@ -157,8 +157,12 @@ fn outcome(outcome: Result<Effect>) -> v1::StepOutcome {
         under_quota: topic.settings.is_under_quota(),
         default_limits_note: topic.settings.default_limits_note().unwrap_or_default(),
     };
-    let counted =
-        |it: &Loss| v1::Loss { description: it.to_string(), records: it.records, needs_consent: it.needs_consent };
+    let counted = |it: &Loss| v1::Loss {
+        description: it.to_string(),
+        records: it.records,
+        needs_consent: it.needs_consent,
+        retired_topics: it.retired_topics.clone(),
+    };
     match outcome {
         Ok(Effect { after, losses, .. }) => v1::StepOutcome {
             refusal: None,

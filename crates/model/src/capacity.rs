@@ -13,6 +13,8 @@ const MESSAGE_OVERHEAD_BYTES: u64 = 256;
 const RECLAIM_SHARE: u64 = 4;
 /// What `retention.bytes` counts beyond a message's own bytes when it is sent alone: the headers of a batch and a record.
 const BATCH_OVERHEAD_BYTES: u64 = 80;
+/// The same with room for a key and headers, which an average size often leaves out.
+const KEYED_OVERHEAD_BYTES: u64 = 256;
 /// Keys are uneven, so one partition may get this many times its share.
 const SKEW: u64 = 2;
 /// The few keys of a small topic may all fall into one partition.
@@ -47,13 +49,15 @@ impl Traffic {
         bytes.map(i64::unsigned_abs).ok_or_else(too_much)
     }
 
-    /// A `retention.bytes` that this traffic does not reach. A day's messages may all come at once, so it holds at
-    /// least those, whatever the retention.
+    /// A `retention.bytes` that this traffic does not reach. A day's messages may all come at once, so the
+    /// retention is rounded up to whole days.
     pub fn recommended_limit(self, retention: Duration, partitions: u32) -> Result<u64> {
-        let stored = Self { average_size: self.average_size.saturating_add(BATCH_OVERHEAD_BYTES), ..self };
-        let whole = stored.kept_bytes(retention.max(Duration::from_millis(DAY_MS as u64)))?;
-        let share = whole.div_ceil(partitions.max(1).into());
-        Ok(share.saturating_mul(SKEW).saturating_add(SKEW_BYTES).min(whole))
+        let millis = retention.as_millis().max(1).next_multiple_of(DAY_MS);
+        let days = Duration::from_millis(u64::try_from(millis).map_err(|_| too_much())?);
+        let whole =
+            |overhead: u64| Self { average_size: self.average_size.saturating_add(overhead), ..self }.kept_bytes(days);
+        let share = whole(BATCH_OVERHEAD_BYTES)?.div_ceil(partitions.max(1).into());
+        Ok(share.saturating_mul(SKEW).saturating_add(SKEW_BYTES).min(whole(KEYED_OVERHEAD_BYTES)?))
     }
 
     pub fn estimate(self, retention: Duration, partitions: NonZeroU32, replicas: NonZeroU32) -> Result<Estimate> {
@@ -84,7 +88,7 @@ impl Estimate {
         [
             ("Topic", self.topic_bytes, "one copy of the messages".into()),
             ("Retention bytes", self.retention_bytes, format!("an even share, with {partitions}")),
-            ("Cluster", self.cluster_bytes, format!("over {replicas}; this counts against a quota")),
+            ("Cluster", self.cluster_bytes, format!("over {replicas}")),
             (
                 "Disk overhead",
                 self.overhead_bytes,
@@ -102,4 +106,20 @@ impl Estimate {
 
 fn too_much() -> Error {
     ErrorKind::InvalidRequest.with("that comes to more than 9 exabytes: check the numbers and their units")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recommended_limit_holds_keyed_messages_that_come_once_a_day_to_one_partition() {
+        let traffic = Traffic { messages_per_day: 1000, average_size: 100 };
+        // Each is a batch of its own, with a UUID as its key.
+        let day_bytes = 1000 * (100 + 36 + 70);
+        for (hours, partitions, days) in [(1, 1, 1), (24, 1, 1), (24, 6, 1), (36, 1, 2)] {
+            let limit = traffic.recommended_limit(Duration::from_secs(hours * 3600), partitions).unwrap();
+            assert!(limit >= days * day_bytes, "{limit} for {hours} h and {partitions} partitions");
+        }
+    }
 }

@@ -52,7 +52,7 @@ async fn topics_that_took_the_default_outlive_the_first_node() {
     assert_eq!(run(&cluster, "consume early --group readers --until-end").await, "299\n");
 
     run(&cluster, "topic delete scratch --yes").await;
-    run(&cluster, "node remove 1 --lost").await;
+    run(&cluster, "node remove 1 --lost --yes").await;
     cluster.cli("topic create after").run().await.failure(1, &["a replication factor of 3 needs 3 nodes"]);
 }
 

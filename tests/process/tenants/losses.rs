@@ -71,6 +71,45 @@ async fn one_environment_never_prunes_the_cluster_of_another() {
     assert!(cluster.any().topic("audit").await.is_err());
 }
 
+/// Topic `t` holds one record, and `t.retired-1` two.
+async fn node_with_retired_records() -> Cluster {
+    let cluster = Cluster::start(1).await;
+    cluster.create_topic("t", 2).await;
+    cluster.cli("produce t --partition 0").stdin("a\n").run().await.success();
+    cluster.cli("produce t --partition 1").stdin("b\nc\n").run().await.success();
+    run(&cluster, "topic shrink t --partitions 1").await.success();
+    cluster
+}
+
+#[tokio::test]
+async fn previews_count_and_name_the_retired_records_that_would_go_and_no_others() {
+    let cluster = node_with_retired_records().await;
+    let apply = async |keys: &str| {
+        on_file(cluster.cli("apply -e test --prune"), format!("[environments.test]\n[topics.t]\n{keys}")).await
+    };
+    apply("exclude = ['test']").await.failure(2, &["with its 3 records (counting those in t.retired-1)"]);
+    apply("retention = '1ms'").await.failure(2, &["deletes 3 records at once, counting those in t.retired-1"]);
+
+    run(&cluster, "topic alter t.retired-1 --retention 30d").await.success();
+    let spared = apply("retention = '1ms'").await;
+    spared.failure(2, &["deletes 1 record at once"]);
+    assert!(!spared.stderr.contains("t.retired-1"), "{}", spared.stderr);
+
+    let deleted = run(&cluster, "kafka-topics --delete --topic t").await;
+    deleted.failure(0, &["Deleted topic t.retired-1, which was retired from t.", "Deleted topic t."]);
+}
+
+#[tokio::test]
+async fn a_limit_that_takes_only_retired_records_is_a_loss_too() {
+    let cluster = node_with_retired_records().await;
+    run(&cluster, "topic alter t --retention forever").await.success();
+    run(&cluster, "topic alter t.retired-1 --config cleanup.policy=delete").await.success();
+    run(&cluster, "topic alter t --config cleanup.policy=compact --yes").await.success();
+
+    let refused = run(&cluster, "topic alter t --reset retention.ms").await;
+    refused.failure(2, &["in the retired topic t.retired-1, retention falls from unlimited to 7d", "--yes"]);
+}
+
 #[tokio::test]
 async fn the_first_apply_succeeds_before_the_users_exist() {
     const FILE: &str = "

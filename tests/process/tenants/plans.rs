@@ -37,7 +37,7 @@ async fn a_file_is_planned_then_applied_once_and_drift_is_found() {
     let (cluster, file) = (Cluster::start(3).await, example());
     let plan = with(&cluster, "plan --environment production", &file).await.success();
     assert_rows(&plan, &["+ create tenant acme", &format!("+ create topic {ORDERS}"), "retention.bytes = 264 MB"]);
-    assert_rows(&plan, &[&format!("{ORDERS} 12 3 9.5 GB 9.5 GB"), "acme 50 GB 11.68 GB 38.32 GB"]);
+    assert_rows(&plan, &[&format!("{ORDERS} 12 3 9.5 GB 9.5 GB"), "acme 50 GB 11.8 GB 38.2 GB"]);
     with(&cluster, "plan -e production --exit-code", &file).await.failure(3, &["differs"]);
     assert_eq!(names(&json(&cluster, "tenant list").await), ["default"]);
 

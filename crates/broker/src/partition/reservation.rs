@@ -45,6 +45,7 @@ impl Replica {
 pub(super) fn full() -> Error {
     ErrorKind::OverQuota.with(
         "it has reached its reservation, and its records are not deleted to make room: \
-         raise retention.bytes, or free space by retention, a trim or compaction",
+         raise retention.bytes, or free space by retention, a trim or compaction. If its cleanup.policy has delete, \
+         a retention.bytes that you set deletes the oldest records when it is reached",
     )
 }

@@ -6,7 +6,7 @@
 use std::{fmt, iter, sync::Arc, time::Duration};
 
 use flotilla_model::{
-    ErrorKind, FeatureLevel, Offset, Result, Topic,
+    ErrorKind, FeatureLevel, Metadata, Offset, Result, Topic, TopicChange, TopicId,
     limits::MAX_DECOMPRESSED_BYTES,
     settings::{Limit, Tightening},
 };
@@ -29,6 +29,8 @@ pub struct Loss {
     pub cause: String,
     /// How many go as soon as the change is made, or `None` if they could not be counted.
     pub records: Option<u64>,
+    /// The retired topics whose records are counted too, by the names that the caller knows.
+    pub retired_topics: Vec<String>,
     /// It is a side effect, and the topic has records that it takes, now or later.
     pub needs_consent: bool,
 }
@@ -43,8 +45,43 @@ pub enum Consent {
     Unavailable,
 }
 
-/// Counts the records of one topic that a change would delete.
-pub(super) struct Forecast {
+/// A limit that a change tightens, and the topics in which it does: the one that is changed, or some that were retired
+/// from it, or both.
+#[derive(Debug)]
+pub(super) struct Stake {
+    tightening: Tightening,
+    topics: Vec<TopicId>,
+}
+
+impl Stake {
+    /// `altered` is what `change` makes of a topic in `metadata`. A retired topic may have values of its own, so it may
+    /// be spared a limit of its origin, or come under one that has no effect there.
+    pub(super) fn all(metadata: &Metadata, altered: &Topic, change: &TopicChange) -> Vec<Self> {
+        let (retired, mut found) = (metadata.retired_following(altered), Vec::<Self>::new());
+        for after in iter::once(altered).chain(retired.iter().map(|it| &**it).filter(|it| !it.has_expired())) {
+            let Some(before) = metadata.topics.get(&after.name) else { continue };
+            for mut tightening in after.settings.tightenings(&before.settings, change) {
+                if let Some(position) = found.iter().position(|it| it.tightening == tightening) {
+                    found[position].topics.push(after.id);
+                    continue;
+                }
+                if after.id != altered.id {
+                    tightening.cause = format!("in the retired topic {}, {}", after.name, tightening.cause);
+                }
+                found.push(Self { tightening, topics: vec![after.id] });
+            }
+        }
+        found
+    }
+}
+
+/// The deadline for all the counting of a request that begins now.
+pub(super) fn deadline() -> Instant {
+    Instant::now() + PATIENCE
+}
+
+/// Counts the records that a limit would take from some topics.
+struct Forecast {
     session: Session,
     deadline: Instant,
     /// The partitions that are not empty, or `None` if some leader did not say.
@@ -52,35 +89,12 @@ pub(super) struct Forecast {
 }
 
 impl Forecast {
-    /// The deadline for all the counting of a request that begins now.
-    pub(super) fn deadline() -> Instant {
-        Instant::now() + PATIENCE
-    }
-
-    /// A topic that has yet to be created holds nothing.
-    pub(super) async fn of(session: &Session, topic: Option<&Arc<Topic>>, deadline: Instant) -> Self {
-        let partitions: Vec<_> = topic.map(|topic| session.partitions_at_stake(topic)).unwrap_or_default();
+    async fn of(session: &Session, topics: &[Arc<Topic>], deadline: Instant) -> Self {
+        let partitions: Vec<_> = topics.iter().flat_map(Partition::all).collect();
         let extents = timeout_at(deadline, session.extents(&partitions)).await.ok();
         let extents = extents.and_then(|extents| extents.into_iter().collect::<Option<Vec<_>>>());
         let held = extents.map(|all| partitions.into_iter().zip(all).filter(|(_, it)| it.start < it.end).collect());
         Self { session: session.forwarding(), deadline, held }
-    }
-
-    pub(super) fn of_deletion(&self) -> Loss {
-        let records = self.held.as_ref().map(|held| held.iter().map(|(_, it)| it.end.0 - it.start.0).sum());
-        Loss { cause: "the topic goes for good".to_owned(), records, needs_consent: false }
-    }
-
-    pub(super) async fn of_change(&self, tightenings: Vec<Tightening>) -> Vec<Loss> {
-        let (mut losses, is_empty) = (Vec::new(), self.held.as_ref().is_some_and(Vec::is_empty));
-        for Tightening { limit, cause, is_side_effect } in tightenings {
-            let records = if is_empty { Some(0) } else { self.count(limit).await };
-            // A compacted topic refuses records that have no key, so none can come later.
-            if (limit, records) != (Limit::Keyless, Some(0)) {
-                losses.push(Loss { cause, records, needs_consent: is_side_effect && !is_empty });
-            }
-        }
-        losses
     }
 
     async fn count(&self, limit: Limit) -> Option<u64> {
@@ -147,25 +161,53 @@ fn keyless_in(fetched: Fetched, from: Offset) -> Result<u64, flotilla_record::Er
 }
 
 impl Session {
-    /// From feature level 2 on, a topic's retention and its deletion also cover the topics that were retired from it.
-    fn partitions_at_stake(&self, topic: &Arc<Topic>) -> Vec<Partition> {
-        let metadata = self.broker.metadata();
-        let retired = if metadata.level >= FeatureLevel::V2 { metadata.retired_from(topic, 0) } else { Vec::new() };
-        iter::once(topic).chain(retired).flat_map(Partition::all).collect()
+    /// What goes with a topic, its retired topics included.
+    pub(super) async fn loss_by_deletion(&self, topic: TopicId, deadline: Instant) -> Loss {
+        let mut topics = self.existing(&[topic]);
+        let retired = topics.first().map(|topic| self.broker.metadata().deleted_with(topic)).unwrap_or_default();
+        let retired_topics = self.names_of_unexpired(&retired);
+        topics.extend(retired);
+        let held = Forecast::of(self, &topics, deadline).await.held;
+        let records = held.map(|held| held.iter().map(|(_, it)| it.end.0 - it.start.0).sum::<u64>());
+        Loss { cause: "the topic goes for good".to_owned(), records, retired_topics, needs_consent: false }
     }
 
-    /// Refuses a change whose side effects the caller has not accepted.
-    pub(super) async fn require_consent(
-        &self,
-        topic: &Arc<Topic>,
-        mut tightenings: Vec<Tightening>,
-        consent: Consent,
-    ) -> Result<()> {
-        tightenings.retain(|it| it.is_side_effect);
-        if consent == Consent::Given || tightenings.is_empty() {
+    pub(super) async fn losses_by_change(&self, stakes: Vec<Stake>, deadline: Instant) -> Vec<Loss> {
+        let mut losses = Vec::new();
+        for Stake { tightening: Tightening { limit, cause, is_side_effect }, topics: ids } in stakes {
+            let topics = self.existing(&ids);
+            let forecast = Forecast::of(self, &topics, deadline).await;
+            let is_empty = forecast.held.as_ref().is_some_and(Vec::is_empty);
+            let records = if is_empty { Some(0) } else { forecast.count(limit).await };
+            // A compacted topic refuses records that have no key, so none can come later.
+            if (limit, records) != (Limit::Keyless, Some(0)) {
+                // The cause is worded for the first topic, so only the others need naming.
+                let retired_topics = self.names_of_unexpired(topics.get(1..).unwrap_or_default());
+                losses.push(Loss { cause, records, retired_topics, needs_consent: is_side_effect && !is_empty });
+            }
+        }
+        losses
+    }
+
+    /// A topic that a plan has yet to create holds nothing, and the records of one that it has yet to retire are still
+    /// in their origin.
+    fn existing(&self, ids: &[TopicId]) -> Vec<Arc<Topic>> {
+        let find = |id: &TopicId| self.broker.controller.read(|controller, _| controller.topic_with_id(*id));
+        ids.iter().filter_map(find).collect()
+    }
+
+    fn names_of_unexpired(&self, topics: &[Arc<Topic>]) -> Vec<String> {
+        topics.iter().filter(|it| !it.has_expired()).map(|it| self.name_of(&it.name).to_owned()).collect()
+    }
+
+    /// Refuses a change whose side effects the caller has not accepted. `altered` is the topic as it would leave it.
+    pub(super) async fn require_consent(&self, altered: &Topic, change: &TopicChange, consent: Consent) -> Result<()> {
+        if consent == Consent::Given {
             return Ok(());
         }
-        let mut losses = Forecast::of(self, Some(topic), Forecast::deadline()).await.of_change(tightenings).await;
+        let mut stakes = Stake::all(&self.broker.metadata(), altered, change);
+        stakes.retain(|stake| stake.tightening.is_side_effect);
+        let mut losses = self.losses_by_change(stakes, deadline()).await;
         losses.retain(|loss| loss.needs_consent && (consent == Consent::Withheld || loss.records != Some(0)));
         if losses.is_empty() {
             return Ok(());
@@ -173,7 +215,7 @@ impl Session {
         Err(ErrorKind::Conflict.with(format!(
             "topic {} was not changed, because it would lose records as a side effect: {}. State any limit in the same \
              request, or accept the loss with `flotilla topic alter --yes`, or with accept_loss over gRPC",
-            topic.name,
+            altered.name,
             Vec::from_iter(losses.iter().map(Loss::to_string)).join("; ")
         )))
     }
@@ -182,10 +224,14 @@ impl Session {
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.records {
-            None => write!(f, "{}, which may delete records at once", self.cause),
-            Some(0) => write!(f, "{}, which deletes no record at once", self.cause),
-            Some(1) => write!(f, "{}, which deletes 1 record at once", self.cause),
-            Some(records) => write!(f, "{}, which deletes {records} records at once", self.cause),
+            None => write!(f, "{}, which may delete records at once", self.cause)?,
+            Some(0) => write!(f, "{}, which deletes no record at once", self.cause)?,
+            Some(1) => write!(f, "{}, which deletes 1 record at once", self.cause)?,
+            Some(records) => write!(f, "{}, which deletes {records} records at once", self.cause)?,
         }
+        if !self.retired_topics.is_empty() {
+            write!(f, ", counting those in {}", self.retired_topics.join(", "))?;
+        }
+        Ok(())
     }
 }

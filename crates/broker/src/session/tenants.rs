@@ -118,7 +118,7 @@ impl Session {
         self.act(Action::RecordEnvironment { name, tenants }).await
     }
 
-    /// A compacted topic is not trimmed, so it may not give up a reservation that its records still take. The
+    /// A topic that is not trimmed to its size may not give up a reservation that its records still take. The
     /// controller cannot check that, because only leaders know sizes.
     pub(super) async fn check_holdings(&self, topic: &Arc<Topic>, before: &Settings, after: &Settings) -> Result<()> {
         let is_lower = |new: &u64| before.size_bound().is_some_and(|old| *new < old);

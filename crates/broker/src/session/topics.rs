@@ -7,7 +7,11 @@ use flotilla_model::{
     access::{Resource, Right},
 };
 
-use super::{Consent, Loss, Session, lookup::LOOKUP_PATIENCE, losses::Forecast};
+use super::{
+    Consent, Loss, Session,
+    lookup::LOOKUP_PATIENCE,
+    losses::{self, Stake},
+};
 use crate::{Partition, controller::ELECTION_PATIENCE};
 
 impl Session {
@@ -92,15 +96,16 @@ impl Session {
     /// What [`Self::alter_topic`] would delete.
     pub async fn preview_change(&self, name: &str, change: TopicChange) -> Result<Vec<Loss>> {
         let topic = self.current(name).await?;
-        let tightenings = self.altered(&topic, &change).await?.settings.tightenings(&topic.settings, &change);
-        Ok(Forecast::of(self, Some(&topic), Forecast::deadline()).await.of_change(tightenings).await)
+        let altered = self.altered(&topic, &change).await?;
+        let stakes = Stake::all(&self.broker.metadata(), &altered, &change);
+        Ok(self.losses_by_change(stakes, losses::deadline()).await)
     }
 
     /// Makes every check of [`Self::alter_topic`], and returns the topic as that would leave it.
     pub async fn check_change(&self, name: &str, change: &TopicChange, consent: Consent) -> Result<Topic> {
         let topic = self.current(name).await?;
         let altered = self.altered(&topic, change).await?;
-        self.require_consent(&topic, altered.settings.tightenings(&topic.settings, change), consent).await?;
+        self.require_consent(&altered, change, consent).await?;
         Ok(altered)
     }
 
@@ -125,7 +130,7 @@ impl Session {
     /// What [`Self::delete_topic`] would delete.
     pub async fn preview_deletion(&self, topic: &Arc<Topic>) -> Result<Loss> {
         self.require(Right::Admin, Resource::Topic(&topic.name))?;
-        Ok(Forecast::of(self, Some(topic), Forecast::deadline()).await.of_deletion())
+        Ok(self.loss_by_deletion(topic.id, losses::deadline()).await)
     }
 
     /// Returns the topic as it last was.

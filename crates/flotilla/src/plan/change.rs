@@ -10,7 +10,7 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 
 use super::document::Place;
-use crate::{output::count, topic::losses};
+use crate::topic::losses;
 
 /// The order of the changes. What frees storage comes before what takes it, so that a file that fits a quota in the
 /// end fits it at every step.
@@ -90,8 +90,7 @@ impl Change {
         let losses = losses::of_outcome(outcome);
         match (&self.step, &outcome.topic) {
             (Some(Action::DeleteTopic(_)), _) => {
-                let counted = losses.first().and_then(|loss| loss.records);
-                let records = counted.map_or("records".to_owned(), |records| count(records, "record"));
+                let (counted, records) = (losses.first().and_then(|loss| loss.records), losses::contents(&losses));
                 self.details.push(format!("with its {records}"));
                 self.risks.extend((counted != Some(0)).then(|| format!("it is deleted for good, with its {records}")));
             }

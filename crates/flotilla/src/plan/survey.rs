@@ -59,8 +59,12 @@ impl Survey {
         for mut change in all {
             let outcome = change.step.as_ref().and_then(|_| outcomes.next()).unwrap_or_default();
             if let Some(cause) = missing_user(&change, &outcome) {
-                missing_users
-                    .insert(format!("{cause}, so its grants wait: run `flotilla user create`, and apply again"));
+                let (cause, other_way) = cause
+                    .split_once(": ")
+                    .map_or((cause, String::new()), |(cause, way)| (cause, format!(", or {way}")));
+                missing_users.insert(format!(
+                    "{cause}, so its grants wait: run `flotilla user create`{other_way}, and apply again"
+                ));
                 waiting.push(change);
                 continue;
             }

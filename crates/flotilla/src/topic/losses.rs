@@ -1,12 +1,12 @@
 //! Showing what a change to a topic would delete, and asking for consent. The node works the losses out.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use flotilla_client::{Client, Error};
+use flotilla_client::{Client, Error, Reason};
 use flotilla_proto::v1::{AlterTopicRequest, Loss, Step, StepOutcome, Topic, step::Action};
 
 use crate::{
     exit::Usage,
-    output::{ask, can_ask, note},
+    output::{ask, can_ask, count, note},
     progress::Progress,
 };
 
@@ -34,6 +34,31 @@ pub async fn alter(client: &Client, mut request: AlterTopicRequest, yes: bool) -
     Ok(Progress::during("Changing the topic", client.alter_topic(request)).await?)
 }
 
+/// Deletes a topic, and names on standard error each retired topic that went with it and held records.
+pub async fn delete(client: &Client, name: &str) -> Result<()> {
+    // Whatever refuses the description refuses the deletion too, in the right words.
+    let retired = client.describe_topic(name).await.map(|topic| topic.retired_topics).unwrap_or_default();
+    Progress::during("Deleting the topic", client.delete_topic(name)).await?;
+    for retired in retired {
+        // At feature level 1 they stay.
+        if client.describe_topic(&retired).await.is_err_and(|error| error.reason() == Some(Reason::UnknownTopic)) {
+            note(format_args!("Deleted topic {retired}, which was retired from {name}."));
+        }
+    }
+    Ok(())
+}
+
+/// What goes with a topic, from the preview of its deletion, such as `5 records (counting those in t.retired-1)`.
+pub fn contents(losses: &[Loss]) -> String {
+    let Loss { records, retired_topics, .. } = losses.first().cloned().unwrap_or_default();
+    let records = records.map_or("records".to_owned(), |records| count(records, "record"));
+    if retired_topics.is_empty() {
+        records
+    } else {
+        format!("{records} (counting those in {})", retired_topics.join(", "))
+    }
+}
+
 /// What a change would delete. It fails if the cluster would refuse the change.
 pub async fn preview(client: &Client, action: Action) -> Result<Vec<Loss>> {
     let rehearsing = client.rehearse(vec![Step { action: Some(action) }]);
@@ -46,7 +71,7 @@ pub async fn preview(client: &Client, action: Action) -> Result<Vec<Loss>> {
 
 /// A node of release 0.1 gives only the causes, so each of those needs consent.
 pub fn of_outcome(outcome: &StepOutcome) -> Vec<Loss> {
-    let uncounted = |cause: &String| Loss { description: cause.clone(), records: None, needs_consent: true };
+    let uncounted = |cause: &String| Loss { description: cause.clone(), needs_consent: true, ..Loss::default() };
     if outcome.counted_losses.is_empty() {
         outcome.losses.iter().map(uncounted).collect()
     } else {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// One way in which new settings delete records that the old ones keep.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Tightening {
     pub limit: Limit,
     /// Such as `retention falls from 7d to 1d`.

@@ -39,11 +39,14 @@ impl Metadata {
         self.retired_of(present).into_iter().map(follow).collect()
     }
 
+    /// The retired topics that a deletion of their origin takes with it.
+    pub fn deleted_with(&self, origin: &Topic) -> Vec<Arc<Topic>> {
+        self.retired_of(origin).into_iter().filter(|_| self.level >= FeatureLevel::V2).cloned().collect()
+    }
+
     pub(crate) fn delete_retired(&mut self, origin: &Topic) {
-        if self.level >= FeatureLevel::V2 {
-            for retired in Vec::from_iter(self.retired_of(origin).into_iter().cloned()) {
-                self.delete_topic(&retired.name, retired.id);
-            }
+        for retired in self.deleted_with(origin) {
+            self.delete_topic(&retired.name, retired.id);
         }
     }
 }

@@ -8,13 +8,16 @@ use flotilla_model::{
     access::{Grant, Grantee, Resource, Right},
     limits::MAX_PLAN_STEPS,
     processor::ProcessorName,
-    settings::Tightening,
     tenant::Action,
 };
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{TenantSummary, command_for};
-use crate::{Loss, NewModel, ProcessorStep, Session, blocking::off_thread, session::losses::Forecast};
+use crate::{
+    Loss, NewModel, ProcessorStep, Session,
+    blocking::off_thread,
+    session::losses::{self, Stake},
+};
 
 /// A long rehearsal takes a core for seconds, so a node runs one at a time.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -45,7 +48,7 @@ pub struct Effect {
     pub after: Option<Outline>,
     /// The records that the step would delete.
     pub losses: Vec<Loss>,
-    tightenings: Vec<Tightening>,
+    stakes: Vec<Stake>,
 }
 
 /// A topic without its partitions, which would be too large to keep for each of thousands of steps.
@@ -93,7 +96,7 @@ impl Session {
             Rehearsal { outcomes, tenants: session.summaries(&copy) }
         });
         let mut rehearsal = rehearsing.await;
-        let deadline = Forecast::deadline();
+        let deadline = losses::deadline();
         for outcome in &mut rehearsal.outcomes {
             if let Ok(effect) = outcome
                 && let Err(error) = self.consult_leaders(effect, deadline).await
@@ -107,18 +110,15 @@ impl Session {
     /// Adds what the metadata cannot tell, because only the partitions' leaders know what they hold.
     async fn consult_leaders(&self, effect: &mut Effect, deadline: Instant) -> Result<()> {
         let Some(before) = &effect.before else { return Ok(()) };
-        let topic = self.broker.controller.read(|controller, _| controller.topic_with_id(before.id));
         let Some(after) = &effect.after else {
-            effect.losses = vec![Forecast::of(self, topic.as_ref(), deadline).await.of_deletion()];
+            effect.losses = vec![self.loss_by_deletion(before.id, deadline).await];
             return Ok(());
         };
+        let topic = self.broker.controller.read(|controller, _| controller.topic_with_id(before.id));
         if let Some(topic) = &topic {
             self.check_holdings(topic, &before.settings, &after.settings).await?;
         }
-        if !effect.tightenings.is_empty() {
-            let forecast = Forecast::of(self, topic.as_ref(), deadline).await;
-            effect.losses = forecast.of_change(std::mem::take(&mut effect.tightenings)).await;
-        }
+        effect.losses = self.losses_by_change(std::mem::take(&mut effect.stakes), deadline).await;
         Ok(())
     }
 
@@ -144,38 +144,39 @@ impl Session {
                 let name = self.parse(&name)?;
                 self.require(Right::Admin, Resource::Topic(&name))?;
                 let before = copy.topics.get(&name).map(Outline::of);
-                let change = if let TopicStep::Alter(change) = &step { change.clone() } else { TopicChange::default() };
-                self.try_on_topic(copy, &name, step)?;
-                let after = copy.topics.get(&name).map(Outline::of);
-                let both = before.as_ref().zip(after.as_ref());
-                let tightenings = both.map(|(before, after)| after.settings.tightenings(&before.settings, &change));
-                Ok(Effect { before, after, losses: Vec::new(), tightenings: tightenings.unwrap_or_default() })
+                let stakes = self.try_on_topic(copy, &name, step)?;
+                Ok(Effect { before, after: copy.topics.get(&name).map(Outline::of), losses: Vec::new(), stakes })
             }
         }
     }
 
-    fn try_on_topic(&self, copy: &mut Metadata, name: &TopicName, step: TopicStep) -> Result<()> {
+    /// Returns the limits that the step tightens.
+    fn try_on_topic(&self, copy: &mut Metadata, name: &TopicName, step: TopicStep) -> Result<Vec<Stake>> {
         let live = copy.nodes.keys().copied().collect();
         let entropy = Entropy { topic: TopicId::from_random(rand::random()), first_log: rand::random(), live };
-        let topic = match step {
+        let mut stakes = Vec::new();
+        match step {
             TopicStep::Create(spec) => {
-                self.affordable(copy.created(name.clone(), spec.normalized()?, &entropy)?, &Default::default())?
+                let created = copy.created(name.clone(), spec.normalized()?, &entropy)?;
+                copy.put_topic(self.affordable(created, &Settings::default())?);
             }
             TopicStep::Alter(change) => {
-                let before = copy.topic(name)?;
-                self.affordable(copy.altered(Topic::clone(before), change.normalized()?, &entropy)?, &before.settings)?
+                let (before, change) = (copy.topic(name)?, change.normalized()?);
+                let altered = copy.altered(Topic::clone(before), change.clone(), &entropy)?;
+                let altered = self.affordable(altered, &before.settings)?;
+                stakes = Stake::all(copy, &altered, &change);
+                copy.put_topic(altered);
             }
-            TopicStep::Shrink(partitions) => return shrink(copy, name, partitions, entropy.topic),
+            TopicStep::Shrink(partitions) => shrink(copy, name, partitions, entropy.topic)?,
             TopicStep::SetModel(model) => {
-                return self.vet_model(copy.topic(name)?, model)?.map_or(Ok(()), |it| copy.apply(Command::Model(it)));
+                self.vet_model(copy.topic(name)?, model)?.map_or(Ok(()), |it| copy.apply(Command::Model(it)))?;
             }
             TopicStep::Delete => {
                 let id = copy.topic(name)?.id;
-                return copy.apply(Command::DeleteTopic { name: name.clone(), id });
+                copy.apply(Command::DeleteTopic { name: name.clone(), id })?;
             }
-        };
-        copy.put_topic(topic);
-        Ok(())
+        }
+        Ok(stakes)
     }
 }
 

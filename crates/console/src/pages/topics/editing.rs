@@ -86,7 +86,7 @@ fn editing_form(viewer: &Viewer, topic: &Topic, form: &Params, error: Option<&Er
 pub async fn confirm(viewer: Viewer, params: Params) -> Answer {
     let topic = viewer.topic(params.text("topic")).await?;
     let loss = viewer.preview_deletion(&topic).await?;
-    Ok(deletion_form(&viewer, &topic, loss.records, &Params::default(), None))
+    Ok(deletion_form(&viewer, &topic, Some(&loss), &Params::default(), None))
 }
 
 pub async fn delete(viewer: Viewer, params: Params, Form(form): Form) -> Answer<Redirect> {
@@ -99,7 +99,9 @@ pub async fn delete(viewer: Viewer, params: Params, Form(form): Form) -> Answer<
     Ok(done("/topics", "deleted"))
 }
 
-fn deletion_form(viewer: &Viewer, topic: &Topic, records: Option<u64>, form: &Params, error: Option<&Error>) -> Page {
+fn deletion_form(viewer: &Viewer, topic: &Topic, loss: Option<&Loss>, form: &Params, error: Option<&Error>) -> Page {
+    let retired = loss.map(|loss| loss.retired_topics.join(", ")).filter(|names| !names.is_empty());
+    let records = loss.and_then(|loss| loss.records);
     let records = records.map_or("all of its records".to_owned(), |it| format!("its {}", count(it as usize, "record")));
     let label = format!("Type {} to confirm", topic.name.last_part());
     let body = html! {
@@ -108,6 +110,7 @@ fn deletion_form(viewer: &Viewer, topic: &Topic, records: Option<u64>, form: &Pa
         form.card.form method="post" {
             (refusal(error))
             p { "This deletes " code { (topic.name.full()) } " with " (records) ", on every node. It cannot be undone." }
+            @if let Some(names) = retired { p { "That includes the records in " code { (names) } ", which shrinks retired from it." } }
             input type="hidden" name="id" value=(topic.id);
             (form.field("confirmation", &label).required().input())
             div.actions { button #submit.danger { "Delete the topic" } a.button href=(url("/topics/show", topic)) { "Cancel" } }

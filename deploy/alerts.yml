@@ -107,6 +107,14 @@ groups:
           summary: Over 90% of a storage quota is reserved {{ with $labels.tenant }}in {{ . }}{{ end }}
           description: New topics will soon be refused.
 
+      - alert: FlotillaTenantNearShare
+        expr: max by (job, limit) (flotilla_tenants_near_share) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A tenant holds over 90% of its share of the cluster's {{ $labels.limit }}
+          description: It will soon be refused more. Run flotilla tenant describe, and flotilla tenant alter --share.
+
       - alert: FlotillaUpgradeWaiting
         expr: min by (job) (flotilla_upgrade_waiting) == 1
         for: 7d

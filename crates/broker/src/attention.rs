@@ -3,11 +3,12 @@
 //! Each node knows its own part, and asks the others for theirs every [`INTERVAL`]. So the call that describes the cluster,
 //! which clients also use to find leaders, never waits for another node.
 
-use std::{cmp::Reverse, convert::Infallible, sync::Arc, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use flotilla_model::{
     Topic, TopicName,
     processor::{Processor, ProcessorName},
+    tenant::Limit,
     units::format_size,
 };
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ use tokio::time;
 use crate::{Broker, groups::Usage, telemetry::Question};
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// How many of each kind one node reports.
+/// How many of each kind one node reports for one tenant, so that no tenant's can hide another's.
 const MAX_OF_A_KIND: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub enum Subject {
     Topic(TopicName),
     /// The groups of one tenant, or of all.
     Groups(Option<String>),
+    /// One of the whole cluster, by [`Limit::name`].
+    Limit(String),
 }
 
 /// The whole cluster's, as this node last heard them.
@@ -42,7 +45,7 @@ pub enum Subject {
 pub struct Concerns(Mutex<Arc<[Concern]>>);
 
 impl Subject {
-    pub const KINDS: [&str; 4] = ["certificate", "processor", "topic", "groups"];
+    pub const KINDS: [&str; 5] = ["certificate", "processor", "topic", "groups", "limit"];
 
     pub fn kind(&self) -> &'static str {
         match self {
@@ -50,6 +53,16 @@ impl Subject {
             Self::Processor(_) => "processor",
             Self::Topic(_) => "topic",
             Self::Groups(_) => "groups",
+            Self::Limit(_) => "limit",
+        }
+    }
+
+    fn tenant(&self) -> Option<&str> {
+        match self {
+            Self::Certificate | Self::Limit(_) => None,
+            Self::Processor(name) => Some(name.tenant()),
+            Self::Topic(name) => Some(name.tenant()),
+            Self::Groups(tenant) => tenant.as_deref(),
         }
     }
 }
@@ -75,15 +88,28 @@ impl Broker {
 
     /// About this node, and the logs that it leads.
     pub(crate) fn own_concerns(&self) -> Vec<Concern> {
-        let kinds =
-            [self.expiring_certificates(), self.stuck_processors(), self.full_topics(), self.crowded_coordinators()];
-        kinds.into_iter().flat_map(|concerns| concerns.into_iter().take(MAX_OF_A_KIND)).collect()
+        let all = [
+            self.expiring_certificates(),
+            self.stuck_processors(),
+            self.full_topics(),
+            self.topics_short_of_replicas(),
+            self.crowded_coordinators(),
+            self.crowded_limits(),
+        ];
+        let mut counts = BTreeMap::<(&'static str, Option<String>), usize>::new();
+        let has_room = |concern: &Concern| {
+            let count =
+                counts.entry((concern.subject.kind(), concern.subject.tenant().map(str::to_owned))).or_default();
+            *count += 1;
+            *count <= MAX_OF_A_KIND
+        };
+        all.into_iter().flatten().filter(has_room).collect()
     }
 
     fn expiring_certificates(&self) -> Vec<Concern> {
         let concern =
             |what| Concern { subject: Subject::Certificate, message: format!("on node {}, {what}", self.node.id()) };
-        self.tls.iter().flat_map(|tls| tls.overdue_renewals()).map(concern).collect()
+        self.tls.iter().flat_map(|tls| tls.concerns()).map(concern).collect()
     }
 
     /// The message leaves out the cause, which may quote a record.
@@ -111,7 +137,7 @@ impl Broker {
     fn full_topics(&self) -> Vec<Concern> {
         let size_of = |log| Some(self.replica(log).ok()?.acknowledged_extent().ok()?.size_bytes);
         let concern = |topic: &Arc<Topic>| {
-            let limit = topic.settings.full_at_bytes()?;
+            let limit = topic.settings.full_at_bytes().filter(|_| !topic.is_read_only())?;
             topic.partitions.iter().filter_map(|log| size_of(log.id)).any(|size| size >= limit).then(|| Concern {
                 subject: Subject::Topic(topic.name.clone()),
                 message: format!(
@@ -123,5 +149,32 @@ impl Broker {
             })
         };
         self.metadata().topics.values().filter_map(concern).collect()
+    }
+
+    fn topics_short_of_replicas(&self) -> Vec<Concern> {
+        let metadata = self.metadata();
+        let concern = |topic: &Arc<Topic>| Concern {
+            subject: Subject::Topic(topic.name.clone()),
+            message: format!(
+                "topic {} has a replication factor of {} and not the default of {}, because its tenant's quota has no \
+                 room for more: raise the quota, or choose a factor with `flotilla topic alter --replication-factor`",
+                topic.name, topic.replication_factor, metadata.default_replication_factor
+            ),
+        };
+        metadata.topics_below_default().map(concern).collect()
+    }
+
+    fn crowded_limits(&self) -> Vec<Concern> {
+        let metadata = self.metadata();
+        let concern = |limit: Limit| Concern {
+            subject: Subject::Limit(limit.name().to_owned()),
+            message: format!(
+                "the cluster is at or near its limit of {} {}, so tenants may be refused more: delete those that are \
+                 no longer used",
+                limit.of_cluster(),
+                limit.noun()
+            ),
+        };
+        metadata.nearly_reached_limits().map(concern).collect()
     }
 }

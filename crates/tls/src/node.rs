@@ -5,7 +5,10 @@ mod handshake;
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -41,6 +44,7 @@ pub struct NodeTls {
     current: watch::Sender<Arc<Loaded>>,
     refusals: Arc<Hush>,
     warnings: Arc<Hush>,
+    is_folder_unusable: Arc<AtomicBool>,
 }
 
 #[derive(PartialEq)]
@@ -66,6 +70,7 @@ impl NodeTls {
             folder: folder.to_owned(),
             refusals: Hush::new(REFUSAL_PERIOD).into(),
             warnings: Hush::new(WARNING_PERIOD).into(),
+            is_folder_unusable: Arc::default(),
         })
     }
 
@@ -101,8 +106,13 @@ impl NodeTls {
         unnamed.chain(bundle.details.warning()).map(renew).chain(bundle.authorities.warning()).collect()
     }
 
-    /// The certificates that somebody must replace now, each with how.
-    pub fn overdue_renewals(&self) -> Vec<String> {
+    /// Whoever reloads the folder says whether its failures have lasted longer than a renewal takes.
+    pub fn set_folder_unusable(&self, is_unusable: bool) {
+        self.is_folder_unusable.store(is_unusable, Ordering::Relaxed);
+    }
+
+    /// What somebody must mend now, each with how. Every user may be told, so no path is named.
+    pub fn concerns(&self) -> Vec<String> {
         let Bundle { details, authorities, .. } = &self.loaded().files.bundle;
         let cures = [
             (Some(details.clone()), "renew it with `flotilla tls issue-node`"),
@@ -111,7 +121,12 @@ impl NodeTls {
         let overdue = |(details, cure): (Option<Details>, _)| {
             Some(format!("{}: {cure}", details.filter(Details::is_overdue)?.warning()?))
         };
-        cures.into_iter().filter_map(overdue).collect()
+        let unusable = self.is_folder_unusable.load(Ordering::Relaxed).then(|| {
+            "the files in --tls-dir cannot be used, so no renewal or revocation there is in force and the node could \
+             not start again: its log has the cause"
+                .to_owned()
+        });
+        cures.into_iter().filter_map(overdue).chain(unusable).collect()
     }
 
     pub fn has_revoked_key(&self, key: &Fingerprint) -> bool {

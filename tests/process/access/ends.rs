@@ -48,3 +48,21 @@ async fn an_admin_whose_access_ends_makes_none_that_lasts_longer() {
     secured.admin("user revoke spare").await;
     secured.cli("temp", "user create spare --certificate spare/client.crt").run().await.failure(1, &["outlasts"]);
 }
+
+#[tokio::test]
+async fn an_earlier_certificate_cannot_move_an_end_that_was_set_later() {
+    let secured = Secured::start(1).await;
+    secured.admin("user create ann --out old").await;
+    // A short certificate that a user makes for itself leaves its access as it was.
+    secured.run("old", "user renew ann --out laptop --valid-for 1h").await;
+    secured.run("old", "user renew ann --out old").await;
+
+    secured.admin("user renew ann --out new --valid-for 1h").await;
+    secured.run("new", "user renew ann --out new").await;
+    for flags in ["", "--valid-for 3650d"] {
+        secured.cli("old", &format!("user renew ann --out old {flags}")).run().await.failure(1, &["outlasts"]);
+    }
+
+    secured.admin("user renew ann --out new").await;
+    secured.run("old", "user renew ann --out old").await;
+}

@@ -65,6 +65,9 @@ async fn a_topic_follows_the_default_as_far_as_its_quota_allows() {
     join(&mut cluster, &[2, 3]).await;
     assert_eq!(factor(&cluster, "acme/p/c/orders").await, 2);
 
+    let is_named = async || run(&cluster, "cluster status").await.contains("orders has a replication factor of 2");
+    eventually("the status says that the topic is held back", is_named).await;
+
     run(&cluster, "tenant alter acme --storage-quota 4GB").await;
     let has_three = async || cluster.any().partition("acme/p/c/orders", 0).await.is_ok_and(|it| it.in_sync.len() == 3);
     eventually("the topic has its third replica", has_three).await;

@@ -63,3 +63,17 @@ async fn a_certificate_that_nobody_has_renewed_needs_attention() {
     issue("1d").run().await.success();
     eventually("a short life is no fault", async || status().await.contains("healthy")).await;
 }
+
+#[tokio::test]
+async fn a_list_of_revoked_certificates_that_cannot_be_read_needs_attention() {
+    let secured = Secured::start(1).await;
+    let status = async || secured.admin("cluster status").await;
+    let list = secured.path("tls/node/revoked.crt");
+
+    std::fs::write(&list, "half a file").unwrap();
+    let text = eventually("it is noticed", async || Some(status().await).filter(|it| !it.contains("healthy"))).await;
+    assert_has(&text, &["needs attention", "on node 1", "--tls-dir cannot be used"]);
+
+    std::fs::remove_file(&list).unwrap();
+    eventually("it is healthy again", async || status().await.contains("healthy")).await;
+}

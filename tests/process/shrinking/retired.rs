@@ -36,3 +36,17 @@ async fn a_later_topic_of_the_same_name_gives_no_way_to_the_retired_records() {
     secured.cli("ann", "consume t.retired-1 --until-end").run().await.failure(1, &["denied"]);
     secured.cli(ADMIN, "topic describe t.retired-1").run().await.failure(1, &["does not exist"]);
 }
+
+#[tokio::test]
+async fn a_trim_by_time_and_a_deletion_reach_the_retired_records_and_name_them() {
+    let cluster = Cluster::start(1).await;
+    cluster.create_topic("t", 3).await;
+    let old = r#"{"value": "old", "timestamp": 1700000000000}"#;
+    cluster.cli("produce t --partition 2 --format json").stdin(old).run().await.success();
+    write_to(&cluster, 2, "new").await.unwrap();
+    force(&cluster, 2).await;
+
+    assert_rows(&run(&cluster, "topic trim t --before 1h").await.success(), &["0 of t.retired-1 1 1"]);
+    assert_eq!(cluster.any().offsets("t.retired-1").await.unwrap(), (1, 2));
+    run(&cluster, "topic delete t --yes").await.failure(0, &["t.retired-1", "was deleted with it"]);
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_model::{
-    Command, Home, Result, Topic,
+    Command, FeatureLevel, Home, Result, Topic,
     access::{Certificate, Change, Denial, Fingerprint, Grant, Grantee, Principal, Resource, Right, User, UserName},
 };
 
@@ -34,7 +34,8 @@ impl Session {
 
     /// When the caller's access ends, if an end was set for it.
     pub fn end_ms(&self) -> Option<i64> {
-        self.end_ms
+        let imposed = self.broker.metadata().access.user_of(self.principal()).and_then(|user| user.imposed_end_ms());
+        self.end_ms.into_iter().chain(imposed).min()
     }
 
     /// With no home, the user gets the caller's.
@@ -69,7 +70,11 @@ impl Session {
                 self.deny(Denial::Cluster, format_args!("renewing user {name}, who has rights elsewhere: {advice}"))
             );
         }
-        let certificate = self.vouch_for(certificate)?;
+        // A node of the last release would not store the mark.
+        let is_end_imposed = certificate.is_end_set
+            && (!self.is(&user) || user.imposed_end_ms().is_some())
+            && self.broker.metadata().level >= FeatureLevel::V2;
+        let certificate = Certificate { is_end_imposed, ..self.vouch_for(certificate)? };
         let what = format!("renew user {name}, with certificate {}", certificate.fingerprint);
         self.change(what, Change::RenewUser { name: name.clone(), id: user.id, certificate, replace }).await?;
         self.broker.catch_up(ELECTION_PATIENCE).await?;
@@ -109,12 +114,13 @@ impl Session {
     /// that end, for itself or for another user, whatever its rights.
     fn vouch_for(&self, certificate: NewCertificate) -> Result<Certificate> {
         let NewCertificate { fingerprint, expires_ms, is_end_set } = certificate;
-        if self.end_ms.is_some_and(|end_ms| expires_ms > end_ms || !is_end_set) {
-            let advice = "leave out --valid-for to keep within it, or ask an admin whose access lasts longer";
+        if self.end_ms().is_some_and(|end_ms| expires_ms > end_ms || !is_end_set) {
+            let advice =
+                "use the newest credentials and leave out --valid-for, or ask an admin whose access lasts longer";
             let what = format!("a certificate that outlasts the end that was set for its own: {advice}");
             return Err(self.deny(Denial::Cluster, what));
         }
-        Ok(Certificate { fingerprint, expires_ms })
+        Ok(Certificate { fingerprint, expires_ms, is_end_imposed: false })
     }
 
     /// Only a cluster admin learns whether a user whom it cannot have exists.

@@ -45,6 +45,7 @@ async fn keep_current(tls: NodeTls, hosts: Vec<String>, mut hangups: Signal) {
         }
         failures = if outcome.is_err() { failures + 1 } else { 0 };
         let failure = outcome.err().filter(|_| failures >= FAILURES_BEFORE_WARNING);
+        tls.set_folder_unusable(failure.is_some());
         if failure.is_some() && failure != last_failure {
             next_warning = Instant::now();
         }

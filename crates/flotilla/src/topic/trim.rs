@@ -14,7 +14,7 @@ use super::losses::confirm;
 use crate::{
     connection::Connection,
     moment,
-    output::{Output, Table, can_ask, count},
+    output::{Output, Table, can_ask, count, note},
     progress::Progress,
 };
 
@@ -49,7 +49,18 @@ fn parse_before(text: &str) -> Result<Before> {
 impl Trim {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         let client = connection.connect().await?;
-        let mut report = self.survey(&client).await?;
+        let mut report = Report(self.survey(&client, None).await?);
+        if self.partition.is_none() {
+            for retired in client.describe_topic(&self.name).await?.retired_topics {
+                match self.before {
+                    Before::TimestampMs(_) => report.0.extend(self.survey(&client, Some(retired)).await?),
+                    Before::Offset(_) => note(format_args!(
+                        "warning: an offset does not reach the partitions that a shrink has retired: trim topic \
+                         {retired} too"
+                    )),
+                }
+            }
+        }
         let doomed: u64 = report.0.iter().map(|partition| partition.deleted).sum();
         if doomed > 0 && !self.yes && can_ask() {
             confirm(&format!("{report}\n\nDelete {} of topic {} for good?", count(doomed, "record"), self.name))?;
@@ -64,13 +75,13 @@ impl Trim {
     }
 
     /// Finds where each partition will start, so that a refusal or a question comes before anything is deleted.
-    async fn survey(&self, client: &Client) -> Result<Report> {
+    async fn survey(&self, client: &Client, retired_topic: Option<String>) -> Result<Vec<Trimmed>> {
         let position = match self.before {
             Before::Offset(_) => position::Position::Edge(Edge::Earliest.into()),
             Before::TimestampMs(time_ms) => position::Position::TimestampMs(time_ms),
         };
         let request = ListOffsetsRequest {
-            topic: self.name.clone(),
+            topic: retired_topic.clone().unwrap_or_else(|| self.name.clone()),
             partitions: self.partition.into_iter().collect(),
             position: Some(Position { position: Some(position) }),
         };
@@ -89,15 +100,17 @@ impl Trim {
         let planned = |found: PartitionOffset| {
             let before = if let Before::Offset(offset) = self.before { offset } else { found.offset };
             let start_offset = before.max(found.start_offset);
-            Trimmed { partition: found.partition, deleted: start_offset - found.start_offset, start_offset }
+            let deleted = start_offset - found.start_offset;
+            Trimmed { retired_topic: retired_topic.clone(), partition: found.partition, deleted, start_offset }
         };
-        Ok(Report(partitions.into_iter().map(planned).collect()))
+        Ok(partitions.into_iter().map(planned).collect())
     }
 
     /// It goes by the surveyed offset, so that no record is deleted that came after the question.
     async fn trim(&self, client: &Client, planned: &mut Trimmed) -> Result<()> {
         let (partition, before) = (planned.partition, Some(Before::Offset(planned.start_offset)));
-        let request = TrimPartitionRequest { topic: self.name.clone(), partition, before };
+        let topic = planned.retired_topic.clone().unwrap_or_else(|| self.name.clone());
+        let request = TrimPartitionRequest { topic, partition, before };
         planned.start_offset = (client.trim_partition(request).await)
             .with_context(|| format!("stopped at partition {partition}; it is safe to run this again"))?;
         Ok(())
@@ -109,6 +122,9 @@ struct Report(Vec<Trimmed>);
 
 #[derive(Serialize)]
 struct Trimmed {
+    /// Where the partition is, if a shrink has retired it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retired_topic: Option<String>,
     partition: u32,
     deleted: u64,
     start_offset: u64,
@@ -117,8 +133,9 @@ struct Trimmed {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::new(["PARTITION", "DELETED", "START"]);
-        for Trimmed { partition, deleted, start_offset } in &self.0 {
-            table.row([partition, deleted, start_offset]);
+        for Trimmed { retired_topic, partition, deleted, start_offset } in &self.0 {
+            let place = retired_topic.as_ref().map_or(String::new(), |topic| format!(" of {topic}"));
+            table.row([&format!("{partition}{place}"), deleted, start_offset]);
         }
         table.fmt(f)
     }

@@ -124,7 +124,7 @@ impl Access {
         }
         self.check_id(name, id)?;
         let user = self.edit(name)?;
-        user.certificates.retain(|earlier| *earlier != certificate);
+        user.certificates.retain(|earlier| earlier.fingerprint != certificate.fingerprint);
         user.certificates.insert(0, certificate);
         for ended in user.certificates.split_off(keep.min(user.certificates.len())) {
             self.holders.remove(&ended.fingerprint);

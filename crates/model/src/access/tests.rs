@@ -10,7 +10,7 @@ fn name(text: &str) -> UserName {
 }
 
 fn certificate(number: u8) -> Certificate {
-    Certificate { fingerprint: Fingerprint::from_digest(&[number]), expires_ms: 0 }
+    Certificate { fingerprint: Fingerprint::from_digest(&[number]), expires_ms: 0, is_end_imposed: false }
 }
 
 /// Its id is also the number of its certificate.

@@ -31,6 +31,9 @@ pub struct User {
 pub struct Certificate {
     pub fingerprint: Fingerprint,
     pub expires_ms: i64,
+    /// Somebody other than the user has set its end, in a renewal. Never so at feature level 1.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_end_imposed: bool,
 }
 
 /// A certificate's SHA-256, in hexadecimal.
@@ -85,6 +88,11 @@ impl fmt::Display for UserName {
 impl User {
     pub fn principal(&self) -> Principal {
         Principal::User { name: self.name.clone(), id: self.id }
+    }
+
+    /// The end that an admin's renewal has set. It binds the user whichever of its certificates it shows.
+    pub fn imposed_end_ms(&self) -> Option<i64> {
+        self.certificates.first().filter(|newest| newest.is_end_imposed).map(|newest| newest.expires_ms)
     }
 
     /// The tenant that a grant is on, if that is not the user's own.

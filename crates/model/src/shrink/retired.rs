@@ -59,15 +59,16 @@ impl Topic {
     }
 }
 
-/// A retired topic's settings after those of its origin have changed, or `None` if they stay. Where somebody has given
-/// it a value of its own, it follows only a change that deletes none of its records.
+/// A retired topic's settings after those of its origin have changed, or `None` if they stay. If it differs from its
+/// origin in any of them, it follows only a change that deletes none of its records. So it never loses records by a
+/// limit that the preview of the origin's change did not show.
 fn followed(retired: &Topic, before: &Settings, after: &Settings) -> Option<Settings> {
     let changed = after.cleanup_changes_since(before);
     if changed.is_empty() {
         return None;
     }
-    let own = retired.settings.cleanup_changes_since(before);
+    let is_like_origin = retired.settings.cleanup_changes_since(before).is_empty();
     let settings = retired.settings.with_values_of(after, &changed);
-    let is_wanted = changed.iter().all(|name| !own.contains(name)) || settings.keeps_as_much_as(&retired.settings);
+    let is_wanted = is_like_origin || settings.keeps_as_much_as(&retired.settings);
     (is_wanted && settings.check(retired.replication_factor).is_ok()).then_some(settings)
 }

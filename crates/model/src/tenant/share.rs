@@ -60,7 +60,7 @@ impl Limit {
         if self == Self::SchemaBytes { "bytes of schemas" } else { self.name() }
     }
 
-    fn of_cluster(self) -> usize {
+    pub fn of_cluster(self) -> usize {
         match self {
             Self::Topics => MAX_TOPICS,
             Self::Partitions => MAX_PARTITIONS,
@@ -101,6 +101,14 @@ impl Metadata {
             }
         }
         by_tenant
+    }
+
+    /// The limits of which only the headroom is left, or less.
+    pub fn nearly_reached_limits(&self) -> impl Iterator<Item = Limit> {
+        Limit::ALL.into_iter().filter(move |limit| {
+            let used: usize = self.holdings(*limit).map(|(_, amount)| amount).sum();
+            used >= percent_of(limit.of_cluster(), 100 - HEADROOM_PERCENT)
+        })
     }
 
     /// Refuses to let a tenant hold `added` more of a limit than it does, if that would pass its share.

@@ -191,6 +191,27 @@ fn retired_topics_follow_their_origin_from_the_second_level_on() {
 }
 
 #[test]
+fn a_retired_topic_that_is_kept_for_ever_is_not_cut_by_another_limit_of_its_origin() {
+    let set = |name, value| TopicChange { set: pairs(&[(name, value)]), ..TopicChange::default() };
+    let mut acme = Acme::with_quota(None);
+    acme.metadata.level = FeatureLevel::V2;
+    acme.create("t", sized(2, 1), &[]).unwrap();
+    acme.shrink("t", 1).unwrap();
+    acme.alter("t.retired-1", set("retention.ms", "-1")).unwrap();
+    acme.alter("t", set("retention.bytes", "100")).unwrap();
+    assert_eq!(acme.topic("t.retired-1").settings.retention_bytes(), None);
+}
+
+#[test]
+fn a_limit_is_nearly_reached_where_default_shares_stop() {
+    let mut acme = Acme::with_quota(None);
+    acme.create("t", sized(17_999, 1), &[]).unwrap();
+    assert_eq!(acme.metadata.nearly_reached_limits().count(), 0);
+    acme.create("more", sized(1, 1), &[]).unwrap();
+    assert_eq!(Vec::from_iter(acme.metadata.nearly_reached_limits()), [Limit::Partitions]);
+}
+
+#[test]
 fn default_shares_leave_room_for_a_tenant_that_holds_little() {
     let mut acme = Acme::with_quota(None);
     acme.create("t", sized(5001, 1), &[]).unwrap();

@@ -1,12 +1,18 @@
-//! What needs a person although every node is up and every replica is in sync.
+//! What needs a person, and does not mend itself once every node is up.
 //!
 //! Each node knows its own part, and asks the others for theirs every [`INTERVAL`]. So the call that describes the cluster,
 //! which clients also use to find leaders, never waits for another node.
 
-use std::{cmp::Reverse, collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use flotilla_model::{
-    Topic, TopicName,
+    LogId, NodeId, Topic, TopicName,
     processor::{Processor, ProcessorName},
     tenant::Limit,
     units::format_size,
@@ -38,6 +44,8 @@ pub enum Subject {
     Groups(Option<String>),
     /// One of the whole cluster, by [`Limit::name`].
     Limit(String),
+    /// Replicas of one log that hold different histories.
+    Divergence,
 }
 
 /// The whole cluster's, as this node last heard them.
@@ -45,7 +53,7 @@ pub enum Subject {
 pub struct Concerns(Mutex<Arc<[Concern]>>);
 
 impl Subject {
-    pub const KINDS: [&str; 5] = ["certificate", "processor", "topic", "groups", "limit"];
+    pub const KINDS: [&str; 6] = ["certificate", "processor", "topic", "groups", "limit", "divergence"];
 
     pub fn kind(&self) -> &'static str {
         match self {
@@ -53,13 +61,14 @@ impl Subject {
             Self::Processor(_) => "processor",
             Self::Topic(_) => "topic",
             Self::Groups(_) => "groups",
+            Self::Divergence => "divergence",
             Self::Limit(_) => "limit",
         }
     }
 
     fn tenant(&self) -> Option<&str> {
         match self {
-            Self::Certificate | Self::Limit(_) => None,
+            Self::Certificate | Self::Limit(_) | Self::Divergence => None,
             Self::Processor(name) => Some(name.tenant()),
             Self::Topic(name) => Some(name.tenant()),
             Self::Groups(tenant) => tenant.as_deref(),
@@ -95,6 +104,7 @@ impl Broker {
             self.topics_short_of_replicas(),
             self.crowded_coordinators(),
             self.crowded_limits(),
+            self.diverged_replicas(),
         ];
         let mut counts = BTreeMap::<(&'static str, Option<String>), usize>::new();
         let has_room = |concern: &Concern| {
@@ -134,6 +144,38 @@ impl Broker {
         crowded.into_iter().map(concern).collect()
     }
 
+    fn topics_short_of_replicas(&self) -> Vec<Concern> {
+        let metadata = self.metadata();
+        let concern = |topic: &Arc<Topic>| Concern {
+            subject: Subject::Topic(topic.name.clone()),
+            message: format!(
+                "topic {} has a replication factor of {} and not the default of {}, because its tenant's storage quota \
+                 has no room for more: raise the quota, or accept that with `flotilla topic alter --replication-factor`",
+                topic.name, topic.replication_factor, metadata.default_replication_factor
+            ),
+        };
+        metadata.topics_below_default().map(concern).collect()
+    }
+
+    /// It names no topic, because every caller is told.
+    fn diverged_replicas(&self) -> Vec<Concern> {
+        let (metadata, mut pairs) = (self.metadata(), BTreeSet::<(NodeId, NodeId)>::new());
+        let logs = metadata.all_logs().map(|log| log.id).chain([LogId::CONTROLLER]);
+        for leader in logs.filter_map(|log| self.node.leader(log)) {
+            pairs.extend(leader.diverged.iter().map(|&node| (node.min(leader.node), node.max(leader.node))));
+        }
+        if pairs.is_empty() {
+            return Vec::new();
+        }
+        let pairs =
+            Vec::from_iter(pairs.iter().map(|(one, other)| format!("nodes {one} and {other}"))).join(", and on ");
+        let message = format!(
+            "replicas have diverged on {pairs}, because a disk was rolled back: choose the history to keep, as \
+             docs/runbooks.md describes"
+        );
+        vec![Concern { subject: Subject::Divergence, message }]
+    }
+
     fn full_topics(&self) -> Vec<Concern> {
         let size_of = |log| Some(self.replica(log).ok()?.acknowledged_extent().ok()?.size_bytes);
         let concern = |topic: &Arc<Topic>| {
@@ -149,19 +191,6 @@ impl Broker {
             })
         };
         self.metadata().topics.values().filter_map(concern).collect()
-    }
-
-    fn topics_short_of_replicas(&self) -> Vec<Concern> {
-        let metadata = self.metadata();
-        let concern = |topic: &Arc<Topic>| Concern {
-            subject: Subject::Topic(topic.name.clone()),
-            message: format!(
-                "topic {} has a replication factor of {} and not the default of {}, because its tenant's quota has no \
-                 room for more: raise the quota, or choose a factor with `flotilla topic alter --replication-factor`",
-                topic.name, topic.replication_factor, metadata.default_replication_factor
-            ),
-        };
-        metadata.topics_below_default().map(concern).collect()
     }
 
     fn crowded_limits(&self) -> Vec<Concern> {

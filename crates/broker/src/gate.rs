@@ -92,7 +92,9 @@ impl Gate {
 }
 
 fn starting() -> Error {
-    ErrorKind::Unavailable.with("the node is starting; a new cluster waits for every node in --peers")
+    ErrorKind::Unavailable.with(
+        "the node is starting; a new cluster waits for every node in --peers, and a copied data folder for every other node",
+    )
 }
 
 fn stranger() -> Error {

@@ -12,10 +12,10 @@ use tokio::time::{self, Instant};
 
 use crate::{
     Error, Result, founding,
-    lineage::Lineage,
+    peers::Server,
     store::on_disk,
     timing,
-    wire::{Member, Roll},
+    wire::{GreetRequest, Member, Roll},
 };
 
 /// What the copy and its peers have said so far.
@@ -23,6 +23,8 @@ use crate::{
 struct Meetings {
     /// By node and incarnation. They include those that joined after the copy was made.
     members: BTreeMap<(u32, Option<u64>), Member>,
+    /// Every address that a node is said to have. A copy may have moved to another machine, so any could be the true one.
+    addresses: BTreeSet<(u32, Address)>,
     /// The nodes and incarnations that have answered.
     met: BTreeSet<(u32, u64)>,
     /// The latest of each node that this one can work with, its own included.
@@ -31,25 +33,24 @@ struct Meetings {
 
 /// Returns once the folder has been adopted as the original. Peers answer this even while they wait themselves, so a
 /// cluster whose folders are all copies starts as soon as all its nodes run.
-pub async fn meet_every_peer(
-    lineage: &Lineage,
-    listed: &BTreeMap<NodeId, Address>,
-    tls: Option<&NodeTls>,
-) -> Result<()> {
+pub async fn meet_every_peer(server: &Server, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) -> Result<()> {
+    let lineage = &server.lineage;
+    let request = GreetRequest { node: lineage.node().0, address: lineage.hello().address };
     let mut given_up = lineage.restoration().map(|restoration| restoration.lost).unwrap_or_default();
     given_up.push(lineage.node().0);
     let (mut meetings, mut reported) = (Meetings::default(), (BTreeSet::new(), Instant::now()));
     meetings.learn(lineage.node().0, lineage.hello().roll, lineage.members());
     loop {
-        let mut others: BTreeMap<_, _> = meetings.addresses().chain(listed.clone()).collect();
-        others.remove(&lineage.node());
-        for greeting in founding::greet_all(others, tls).await {
+        meetings.locate(server.greeting().callers);
+        let others = meetings.addresses_to_greet(lineage.node(), listed);
+        for greeting in founding::greet_each(others, request.clone(), tls).await {
             let Some(theirs) = greeting.hello.filter(|theirs| theirs.cluster == lineage.hello().cluster) else {
                 continue;
             };
             meetings.met.insert((theirs.node, theirs.incarnation));
             if lineage.meet(&theirs).is_ok() {
                 meetings.learn(theirs.node, theirs.roll, greeting.members);
+                meetings.locate(greeting.callers);
             }
         }
         if let Some(expulsion) = lineage.expulsion.get() {
@@ -82,18 +83,24 @@ fn report(awaited: &BTreeSet<u32>) {
 impl Meetings {
     fn learn(&mut self, from: u32, roll: Option<Roll>, members: Vec<Member>) {
         self.rolls.insert(from, roll.unwrap_or_default());
+        self.locate(members.iter().map(|member| (member.node, member.address.clone())));
         for member in members {
             let known = self.members.entry((member.node, member.incarnation)).or_insert_with(|| member.clone());
             known.generation = known.generation.max(member.generation);
-            if !member.address.is_empty() {
-                known.address = member.address;
-            }
         }
     }
 
-    fn addresses(&self) -> impl Iterator<Item = (NodeId, Address)> {
-        let staying = self.members.values().filter(|member| !self.has_left(member));
-        staying.filter_map(|member| Some((NodeId(member.node), member.address.parse().ok()?)))
+    fn locate(&mut self, addresses: impl IntoIterator<Item = (u32, String)>) {
+        let parse = |(node, address): (u32, String)| Some((node, address.parse::<Address>().ok()?));
+        self.addresses.extend(addresses.into_iter().filter_map(parse));
+    }
+
+    /// A node that is in `--peers` is sought only there.
+    fn addresses_to_greet(&self, me: NodeId, listed: &BTreeMap<NodeId, Address>) -> BTreeSet<Address> {
+        let is_staying = |node: u32| self.members.values().any(|member| member.node == node && !self.has_left(member));
+        let heard_of = self.addresses.iter().filter(|it| is_staying(it.0) && !listed.contains_key(&NodeId(it.0)));
+        let candidates = heard_of.map(|it| (NodeId(it.0), it.1.clone())).chain(listed.clone());
+        candidates.filter(|it| it.0 != me).map(|it| it.1).collect()
     }
 
     /// A node that has come back empty is still awaited, because it has forgotten what it saw of this one.

@@ -66,7 +66,10 @@ pub async fn find_cluster(
         let mut others = std::mem::take(&mut *server.callers.lock());
         others.extend(listed.clone());
         let others = others.iter().filter(|(node, _)| **node != me.node);
-        let answers = join_all(others.map(|(&node, address)| async move { (node, greet(address, tls).await) })).await;
+        let answers = join_all(
+            others.map(|(&node, address)| async move { (node, greet(address, GreetRequest::default(), tls).await) }),
+        )
+        .await;
         let fresh = ClusterId::from_random(rand::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
             Ok(founding) if may_found || founding.cluster != fresh => return founding,
@@ -119,13 +122,17 @@ pub async fn begin_generation(
 
 /// What those that answer soon say of themselves.
 pub async fn greet_all(nodes: BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) -> Vec<Greeting> {
-    let answers = join_all(nodes.values().map(|address| time::timeout(timing::ROLL_CALL, greet(address, tls)))).await;
+    greet_each(nodes.into_values().collect(), GreetRequest::default(), tls).await
+}
+
+pub async fn greet_each(addresses: BTreeSet<Address>, request: GreetRequest, tls: Option<&NodeTls>) -> Vec<Greeting> {
+    let answers =
+        join_all(addresses.iter().map(|it| time::timeout(timing::ROLL_CALL, greet(it, request.clone(), tls)))).await;
     answers.into_iter().filter_map(|answer| answer.ok()?.ok()).collect()
 }
 
-async fn greet(address: &Address, tls: Option<&NodeTls>) -> Result<Greeting, Unreachable> {
-    let greeting =
-        async { peers::connect(address, tls).await?.greet(GreetRequest {}).await.map_err(Unreachable::because) };
+async fn greet(address: &Address, request: GreetRequest, tls: Option<&NodeTls>) -> Result<Greeting, Unreachable> {
+    let greeting = async { peers::connect(address, tls).await?.greet(request).await.map_err(Unreachable::because) };
     let answer = time::timeout(timing::CONNECT_TIMEOUT, greeting).await;
     answer.unwrap_or_else(|_| Err(Unreachable("no answer".into()))).map(tonic::Response::into_inner)
 }
@@ -173,7 +180,7 @@ mod tests {
     fn answer(node: u32, listed: &[u32], cluster: Option<u128>) -> Answer {
         let hello = Some(peers::hello(NodeId(node), Incarnation(0), None, None));
         let founding = cluster.map(|id| wire::Founding { cluster: ClusterId(id).into(), ..Default::default() });
-        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding, members: Vec::new() }))
+        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding, ..Greeting::default() }))
     }
 
     fn empty(node: u32) -> Answer {

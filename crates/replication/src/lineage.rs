@@ -210,7 +210,7 @@ impl Lineage {
     /// The write does not count towards this node's own marks, or two idle nodes would keep each other writing.
     pub fn save_marks(&self) {
         if self.has_new_marks.swap(false, Relaxed) {
-            self.storage.save_identity_lazily(self.identity.lock().encode_to_vec().into());
+            self.storage.save_identity_unawaited(self.identity.lock().encode_to_vec().into());
         }
     }
 

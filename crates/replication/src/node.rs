@@ -114,7 +114,7 @@ impl Node {
         let founding = Founding::from_field(lineage.founding());
         lineage.level.raise(founding.level).await?;
         if storage.is_copy() {
-            copies::meet_every_peer(&lineage, &config.peers, config.tls.as_ref()).await?;
+            copies::meet_every_peer(&server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::outdate_copies).await?;
         founding::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;

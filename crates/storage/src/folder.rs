@@ -15,6 +15,10 @@ use crate::{Error, Result};
 /// A file that holds the folder's feature level, which is also the number of its format. It covers the keys here and the
 /// values that other crates store. It is a plain file, so that a later release's folder is refused before RocksDB touches it.
 const FORMAT: &str = "FORMAT";
+/// RocksDB's folder.
+const DATABASE: &str = "rocksdb";
+/// With a number after it, an older database that was set aside.
+const SET_ASIDE: &str = "outdated-";
 /// A file that says why the folder no longer belongs to its cluster.
 const FENCED: &str = "FENCED";
 /// A file that says that the data is an older copy of what the node once had.
@@ -39,7 +43,9 @@ impl Folder {
             Some(found) => *folder.level.lock() = found,
             None => folder.reset_level()?,
         }
-        folder.heed_marks().map(|()| folder)
+        folder.heed_marks()?;
+        close_data(path).map_err(|cause| folder.unusable(cause))?;
+        Ok(folder)
     }
 
     pub fn level(&self) -> FeatureLevel {
@@ -70,7 +76,7 @@ impl Folder {
     }
 
     pub fn database(&self) -> PathBuf {
-        self.path.join("rocksdb")
+        self.path.join(DATABASE)
     }
 
     pub fn format_file(&self) -> PathBuf {
@@ -118,7 +124,7 @@ impl Folder {
 
     fn set_data_aside(&self) -> io::Result<()> {
         let sync = || File::open(&self.path)?.sync_all();
-        let mut names = (1..).map(|number| self.path.join(format!("outdated-{number}")));
+        let mut names = (1..).map(|number| self.path.join(format!("{SET_ASIDE}{number}")));
         if let Some(aside) = names.find(|name| !name.exists()).filter(|_| self.database().exists()) {
             fs::rename(self.database(), &aside)?;
             sync()?;
@@ -155,23 +161,50 @@ fn lock(folder: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// Shuts other accounts out, whatever modes the files inside have.
+/// Shuts other accounts out, whatever modes the files inside have. Where it may not, [`close_data`] does.
 fn make_private(folder: &Path) -> io::Result<()> {
     const STICKY: u32 = 0o1000;
-    let mode = folder.metadata()?.permissions().mode();
-    if mode & 0o077 == 0 {
-        return Ok(());
-    }
     // Closing a folder such as /tmp would break every other program. A new tmpfs has the same mode, and is empty.
-    if mode & STICKY != 0 && folder.read_dir()?.next().is_some() && !folder.join(FORMAT).exists() {
+    if is_open(folder)? && folder.metadata()?.permissions().mode() & STICKY != 0 && folder.read_dir()?.next().is_some()
+    {
+        if folder.join(FORMAT).exists() {
+            return Ok(());
+        }
         return Err(io::Error::other("it is shared with other accounts, so give the node a folder inside it"));
     }
-    fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(|cause| {
-        io::Error::other(format!(
-            "other accounts can open it, and its mode cannot be changed to 700 ({cause}): make this account its owner, or \
-             give the node a folder inside it"
-        ))
-    })
+    match close(folder) {
+        // Another account owns it, as root owns a volume that Kubernetes shares through a group.
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        result => result,
+    }
+}
+
+/// In a data folder that has to stay open, this closes the folders that hold records.
+fn close_data(folder: &Path) -> io::Result<()> {
+    if !is_open(folder)? {
+        return Ok(());
+    }
+    fs::create_dir_all(folder.join(DATABASE))?;
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if name == DATABASE || name.strip_prefix(SET_ASIDE).is_some_and(|number| number.parse::<u32>().is_ok()) {
+            close(&folder.join(&name)).map_err(|cause| {
+                io::Error::other(format!(
+                    "other accounts can open it, and the mode of {name} in it cannot be changed to 700 ({cause}): make \
+                     this account the owner of the folder"
+                ))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn is_open(folder: &Path) -> io::Result<bool> {
+    Ok(folder.metadata()?.permissions().mode() & 0o077 != 0)
+}
+
+fn close(folder: &Path) -> io::Result<()> {
+    if is_open(folder)? { fs::set_permissions(folder, Permissions::from_mode(0o700)) } else { Ok(()) }
 }
 
 fn unusable(folder: &Path, cause: io::Error) -> Error {

@@ -44,8 +44,10 @@ impl Origin {
             // Release 0.1.0 makes no such file.
             [] if folder.level() == FeatureLevel::V1 && !was_copied(&folder.format_file())? => origin.adopt()?,
             [path] => {
-                let birth = birth(&fs::metadata(path)?);
-                *origin.own.lock() = Name::of(path).filter(|name| name.birth == birth);
+                let file = fs::metadata(path)?;
+                // The name has the inode's number if the kernel of that time reported no birth times here.
+                let is_own = |name: &Name| name.birth == birth(&file) || name.birth == u128::from(file.ino());
+                *origin.own.lock() = Name::of(path).filter(is_own);
             }
             _ => {}
         }

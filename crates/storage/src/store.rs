@@ -116,10 +116,10 @@ impl Storage {
         self.shared.writer.flush(Write::default().with(&self.shared.metadata, change))
     }
 
-    /// It rides along with the next write, and does not raise [`Self::awaited_writes`].
-    pub fn save_identity_lazily(&self, identity: Bytes) {
+    /// It is written at once, and does not raise [`Self::awaited_writes`].
+    pub fn save_identity_unawaited(&self, identity: Bytes) {
         let change = Change::Put(keys::IDENTITY.into(), identity);
-        self.shared.writer.submit(Write::default().with(&self.shared.metadata, change));
+        self.shared.writer.submit(Write::prompt().with(&self.shared.metadata, change));
     }
 
     /// How many durable writes the folder held when it was opened.

@@ -1,6 +1,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -212,6 +213,20 @@ fn the_format_follows_the_feature_level_and_falls_only_when_the_data_is_gone() {
     fs::create_dir(folder.path().join("rocksdb")).unwrap();
     assert_eq!(Storage::open(folder.path()).unwrap().level(), FeatureLevel::V1);
     assert_eq!(format(), "1\n");
+}
+
+#[test]
+fn a_folder_is_no_copy_when_its_file_system_begins_to_report_birth_times() {
+    let folder = TempDir::new().unwrap();
+    Storage::open(folder.path()).unwrap().save_identity("node".into()).wait().unwrap();
+    let is_copy_with_birth = |birth: u64| {
+        let origin = files(folder.path(), "ORIGIN-").remove(0);
+        fs::rename(&origin, origin.with_file_name(format!("ORIGIN-{birth}-0"))).unwrap();
+        Storage::open(folder.path()).unwrap().is_copy()
+    };
+    let inode = fs::metadata(files(folder.path(), "ORIGIN-").remove(0)).unwrap().ino();
+    assert!(!is_copy_with_birth(inode));
+    assert!(is_copy_with_birth(inode + 1));
 }
 
 #[test]

@@ -54,6 +54,8 @@ pub struct Write {
     changes: Vec<(Family, Change)>,
     bytes: usize,
     sync: bool,
+    /// It is written at once, although nobody waits for it.
+    prompt: bool,
     /// The only log whose earlier writes it has to follow, if it may pass the others'.
     follows: Option<LogId>,
     done: Option<Box<dyn FnOnce(Result<()>) + Send>>,
@@ -63,6 +65,11 @@ impl Write {
     /// A write that is fsynced at once. Others ride along with the next such write.
     pub fn synced() -> Self {
         Self { sync: true, ..Self::default() }
+    }
+
+    /// A write that is fsynced at once, and does not count as one that somebody waited for.
+    pub fn prompt() -> Self {
+        Self { prompt: true, ..Self::default() }
     }
 
     pub fn push(&mut self, family: &Family, change: Change) {
@@ -161,7 +168,7 @@ impl Writer {
             drop(queue);
             return write.finish(Err(Error::Closed));
         }
-        if write.sync {
+        if write.sync || write.prompt {
             queue.urgent = true;
             self.wake.notify_one();
         }

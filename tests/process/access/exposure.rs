@@ -63,6 +63,14 @@ async fn the_data_folder_is_closed_to_other_accounts_whatever_the_umask() {
     log_of(serve("data")).await;
     assert_eq!(mode("data"), 0o700);
 
+    // Release 0.1.0 took a shared folder too. It has to stay open, so what holds records in it is closed.
+    fs::create_dir(secured.path("data/outdated-1")).unwrap();
+    for (folder, mode) in [("data", 0o1777), ("data/rocksdb", 0o755), ("data/outdated-1", 0o755)] {
+        open(folder, mode);
+    }
+    log_of(serve("data")).await;
+    assert_eq!(["data", "data/rocksdb", "data/outdated-1"].map(&mode), [0o1777, 0o700, 0o700]);
+
     fs::create_dir_all(secured.path("tmp/other")).unwrap();
     open("tmp", 0o1777);
     serve("tmp").run().await.failure(1, &["shared with other accounts", "a folder inside it"]);

@@ -12,7 +12,7 @@ async fn only_a_node_certificate_of_the_clusters_ca_opens_the_peer_port() {
     let secured = Secured::start(1).await;
     secured.add_user("flotilla-node", "default/a/b", &["admin --cluster"]).await;
     let port = secured.cluster.addresses().peer(1);
-    let greets = async |channel| PeerClient::new(channel).greet(GreetRequest {}).await.is_ok();
+    let greets = async |channel| PeerClient::new(channel).greet(GreetRequest::default()).await.is_ok();
 
     assert!(greets(secured.dialler(Some(NODE), port).channel()).await);
     for who in [Some("flotilla-node"), Some(ADMIN), None] {

@@ -64,6 +64,8 @@ async fn a_topic_follows_the_default_as_far_as_its_quota_allows() {
 
     join(&mut cluster, &[2, 3]).await;
     assert_eq!(factor(&cluster, "acme/p/c/orders").await, 2);
+    let is_named = async || run(&cluster, "cluster status").await.contains("orders has a replication factor of 2");
+    eventually("the status names it", is_named).await;
 
     let is_named = async || run(&cluster, "cluster status").await.contains("orders has a replication factor of 2");
     eventually("the status says that the topic is held back", is_named).await;

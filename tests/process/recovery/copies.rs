@@ -3,7 +3,7 @@
 use std::{fs, path::Path, time::Duration};
 
 use super::{consume, copy, lines, produce};
-use crate::harness::{Cli, Cluster, eventually, throughout};
+use crate::harness::{Cli, Cluster, Running, eventually, flotilla, throughout};
 
 /// Moves a stopped node's data to a new place of the same name, as a move to another disk does.
 async fn move_to_new_disk(cluster: &Cluster, id: u32) {
@@ -99,6 +99,29 @@ async fn a_whole_cluster_moves_to_new_disks_and_then_outlasts_a_node() {
     cluster.kill(1);
     cluster.restart(2).await;
     assert_eq!(consume(&cluster, "events --from-beginning --until-end").await, lines(0..5));
+}
+
+#[tokio::test]
+async fn copies_that_move_to_new_addresses_find_each_other_through_a_founder() {
+    let mut cluster = Cluster::start(1).await;
+    for id in [2, 3] {
+        cluster.restart(id).await;
+    }
+    cluster.wait_healthy().await;
+    cluster.kill_together(&[2, 3]);
+    let mut moved = Vec::new();
+    for id in [2, 3] {
+        move_to_new_disk(&cluster, id).await;
+        let (listen, peer_listen, founder) =
+            (cluster.address(id), cluster.addresses().peer(id + 2), cluster.addresses().peer(1));
+        let serve = format!("serve --node-id {id} --listen {listen} --peer-listen {peer_listen} --peers 1={founder}");
+        moved.push(Running::start(flotilla(&serve).arg("--data-dir").arg(cluster.data_dir(id))));
+    }
+
+    for node in &mut moved {
+        node.says("so it is taken into use").await;
+    }
+    cluster.wait_healthy().await;
 }
 
 /// Node 3 has a copy, node 2 is gone for good, and the operator runs `recover` on one of the other two.

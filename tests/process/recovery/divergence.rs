@@ -87,6 +87,11 @@ async fn they_are_found_when_no_peer_can_tell_that_the_disk_was_rolled_back() {
 
     start_node_1_and_see_it_kept_apart(&mut cluster).await;
 
+    let is_named = async || {
+        let concerns = cluster.grpc(2).cluster().await.unwrap().needs_attention;
+        concerns.iter().any(|concern| concern.contains("have diverged on nodes 1 and"))
+    };
+    eventually("the status names them", is_named).await;
     assert!(!cluster.data_dir(3).join("outdated-1").exists());
     cluster.wipe(1);
     cluster.restart(1).await;

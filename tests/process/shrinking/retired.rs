@@ -48,5 +48,5 @@ async fn a_trim_by_time_and_a_deletion_reach_the_retired_records_and_name_them()
 
     assert_rows(&run(&cluster, "topic trim t --before 1h").await.success(), &["0 of t.retired-1 1 1"]);
     assert_eq!(cluster.any().offsets("t.retired-1").await.unwrap(), (1, 2));
-    run(&cluster, "topic delete t --yes").await.failure(0, &["t.retired-1", "was deleted with it"]);
+    run(&cluster, "topic delete t --yes").await.failure(0, &["t.retired-1", "which was retired from t"]);
 }

@@ -139,7 +139,7 @@ impl Session {
 
     fn is_told_of(&self, subject: &Subject) -> bool {
         match subject {
-            Subject::Certificate | Subject::Limit(_) | Subject::Groups(None) => true,
+            Subject::Certificate | Subject::Limit(_) | Subject::Divergence | Subject::Groups(None) => true,
             Subject::Groups(Some(tenant)) => self.sees(Resource::Tenant(tenant)),
             Subject::Processor(name) => {
                 self.broker.metadata().processors.get(name).is_some_and(|it| self.sees_processor(it))

@@ -40,7 +40,7 @@ pub struct Server {
     pub lineage: Arc<Lineage>,
     /// The ids in `--peers`.
     pub listed: Vec<NodeId>,
-    /// Who has called while this node was starting.
+    /// Who has called while this node was starting, or while the caller waited because its data folder is a copy.
     pub callers: Mutex<BTreeMap<NodeId, Address>>,
     pub node: SetOnce<Weak<Node>>,
 }
@@ -62,16 +62,32 @@ impl Server {
             tracing::error!(%error, "the peer port failed");
         }
     }
+
+    pub fn greeting(&self) -> Greeting {
+        let listed = self.listed.iter().map(|node| node.0).collect();
+        let callers = self.callers.lock().iter().map(|(node, address)| (node.0, address.to_string())).collect();
+        let (founding, members) = (self.lineage.founding(), self.lineage.members());
+        Greeting { hello: Some(self.lineage.hello()), listed, founding, members, callers }
+    }
+
+    fn note_caller(&self, node: u32, address: &str) {
+        let mut callers = self.callers.lock();
+        if let Ok(address) = address.parse::<Address>()
+            && callers.len() < MAX_CALLERS
+        {
+            callers.insert(NodeId(node), address);
+        }
+    }
 }
 
 #[tonic::async_trait]
 impl Peer for Server {
     type LinkStream = BoxStream<'static, Result<Response, Status>>;
 
-    async fn greet(&self, _: tonic::Request<GreetRequest>) -> Result<tonic::Response<Greeting>, Status> {
-        let listed = self.listed.iter().map(|node| node.0).collect();
-        let (founding, members) = (self.lineage.founding(), self.lineage.members());
-        Ok(Greeting { hello: Some(self.lineage.hello()), listed, founding, members }.into())
+    async fn greet(&self, request: tonic::Request<GreetRequest>) -> Result<tonic::Response<Greeting>, Status> {
+        let GreetRequest { node, address } = request.into_inner();
+        self.note_caller(node, &address);
+        Ok(self.greeting().into())
     }
 
     async fn link(
@@ -82,11 +98,8 @@ impl Peer for Server {
         let Some(Request { body: Some(request::Body::Hello(theirs)), .. }) = requests.message().await? else {
             return Err(Status::invalid_argument("a link starts with hello"));
         };
-        if let Ok(address) = theirs.address.parse()
-            && !self.node.initialized()
-            && self.callers.lock().len() < MAX_CALLERS
-        {
-            self.callers.lock().insert(NodeId(theirs.node), address);
+        if !self.node.initialized() {
+            self.note_caller(theirs.node, &theirs.address);
         }
         let started = time::timeout(timing::CONNECT_TIMEOUT / 2, self.node.wait()).await;
         let node = started.ok().and_then(Weak::upgrade).ok_or_else(|| match self.lineage.storage.is_copy() {

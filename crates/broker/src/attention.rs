@@ -100,6 +100,7 @@ impl Broker {
         let all = [
             self.expiring_certificates(),
             self.stuck_processors(),
+            self.overtaken_processors(),
             self.full_topics(),
             self.topics_short_of_replicas(),
             self.crowded_coordinators(),
@@ -134,6 +135,18 @@ impl Broker {
             ),
         };
         metadata.processors.values().filter(|it| self.backlog(it, &metadata).is_stuck).map(|it| concern(it)).collect()
+    }
+
+    fn overtaken_processors(&self) -> Vec<Concern> {
+        let concern = |name: ProcessorName| Concern {
+            message: format!(
+                "processor {} is losing input, which is deleted before it is read: resume it if it is paused, or have \
+                 its source keep records for longer",
+                name.full()
+            ),
+            subject: Subject::Processor(name),
+        };
+        self.processors_losing_input(&self.metadata()).into_iter().map(concern).collect()
     }
 
     /// The fullest comes first.

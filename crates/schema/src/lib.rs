@@ -6,6 +6,7 @@
 //! - A value that is converted keeps its meaning, or the conversion fails. Nothing is rounded, cut or guessed.
 
 mod avro;
+mod decimal;
 mod json;
 mod number;
 mod protobuf;

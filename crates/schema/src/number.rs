@@ -4,64 +4,24 @@ use std::{fmt::LowerExp, str::FromStr};
 
 use serde_json::{Number, Value};
 
-use crate::violation::{Checked, Violation, refuse, sketch};
+use crate::{
+    decimal::Decimal,
+    violation::{Checked, Violation, refuse, sketch},
+};
 
-/// A number as its significant digits times a power of ten. Equal numbers have equal fields.
-#[derive(Default, PartialEq)]
-pub struct Digits {
-    is_negative: bool,
-    digits: String,
-    exponent: i64,
-}
-
-impl Digits {
-    pub fn parse(text: &str) -> Option<Self> {
-        let unsigned = text.strip_prefix('-');
-        let (is_negative, text) = (unsigned.is_some(), unsigned.unwrap_or(text));
-        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let all = [whole, fraction].concat();
-        if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        let leading = all.trim_end_matches('0');
-        let shift = (all.len() - leading.len()) as i64 - fraction.len() as i64;
-        let exponent = i64::from(exponent.parse::<i32>().ok()?) + shift;
-        Some(match leading.trim_start_matches('0') {
-            "" => Self::default(),
-            digits => Self { is_negative, digits: digits.into(), exponent },
-        })
-    }
-
-    /// How many digits it has after the point. That is negative for a number such as 1200.
-    pub fn scale(&self) -> i64 {
-        -self.exponent
-    }
-
-    /// The text of this number times ten to the `scale`, if that is a whole number of at most `max_digits`.
-    pub fn unscaled(&self, scale: i64, max_digits: usize) -> Option<String> {
-        if self.digits.is_empty() {
-            return Some("0".into());
-        }
-        let zeros = usize::try_from(self.exponent.checked_add(scale)?).ok()?;
-        let sign = if self.is_negative { "-" } else { "" };
-        (self.digits.len() + zeros <= max_digits).then(|| format!("{sign}{}{}", self.digits, "0".repeat(zeros)))
-    }
-
-    /// Whether a binary number gives these digits back, in its shortest form or when it is printed with as many.
-    fn is_held_by(&self, binary: impl LowerExp) -> bool {
-        /// The longest double has 767 significant digits.
-        const MAX_DIGITS: usize = 767;
-        let is_same = |text: String| Self::parse(&text).as_ref() == Some(self);
-        let decimals = self.digits.len().clamp(1, MAX_DIGITS) - 1;
-        is_same(format!("{binary:e}")) || is_same(format!("{binary:.decimals$e}"))
-    }
+/// Whether a binary number gives these digits back, in its shortest form or when it is printed with as many.
+fn is_held_by(number: &Decimal, binary: impl LowerExp) -> bool {
+    /// The longest double has 767 significant digits.
+    const MAX_DIGITS: usize = 767;
+    let is_same = |text: String| Decimal::parse(&text).as_ref() == Some(number);
+    let decimals = number.significant_digits().clamp(1, MAX_DIGITS) - 1;
+    is_same(format!("{binary:e}")) || is_same(format!("{binary:.decimals$e}"))
 }
 
 /// The integer that a text such as `12`, `12.0` or `1.2e1` stands for, if the type holds it.
 pub fn integer<T: FromStr>(text: &str) -> Option<T> {
     const MAX_DIGITS: usize = 20;
-    text.parse().ok().or_else(|| Digits::parse(text)?.unscaled(0, MAX_DIGITS)?.parse().ok())
+    text.parse().ok().or_else(|| Decimal::parse(text)?.unscaled(0, MAX_DIGITS)?.parse().ok())
 }
 
 /// The text of a number, or of one of the three names that stand for what JSON has no number for.
@@ -75,15 +35,15 @@ pub fn real_text(json: &Value) -> Option<&str> {
 
 pub fn double(text: &str) -> Checked<f64> {
     let nearest: f64 = text.parse().map_err(Violation::new)?;
-    let is_held = is_name(text) || Digits::parse(text).is_some_and(|it| it.is_held_by(nearest));
+    let is_held = is_name(text) || Decimal::parse(text).is_some_and(|it| is_held_by(&it, nearest));
     if is_held { Ok(nearest) } else { inexact(text, "double", from_double(nearest)) }
 }
 
 pub fn float(text: &str) -> Checked<f32> {
     let nearest: f32 = text.parse().map_err(Violation::new)?;
     // A language that has only doubles prints the float 0.1 as 0.10000000149011612.
-    let gives_back = |digits: Digits| digits.is_held_by(nearest) || digits.is_held_by(f64::from(nearest));
-    let is_held = is_name(text) || Digits::parse(text).is_some_and(gives_back);
+    let gives_back = |it: Decimal| is_held_by(&it, nearest) || is_held_by(&it, f64::from(nearest));
+    let is_held = is_name(text) || Decimal::parse(text).is_some_and(gives_back);
     if is_held { Ok(nearest) } else { inexact(text, "float", from_float(nearest)) }
 }
 

@@ -14,6 +14,9 @@ pub enum Conflict {
     Stored(Violation),
     /// It could take the bytes of a producer that still runs on that version for another value.
     Produced(Violation),
+    /// It adds JSON properties to objects that allowed others, and is otherwise safe. So it can follow that version if it
+    /// accepts the values of it that are in fact stored.
+    Unproven(Violation),
 }
 
 impl Schema {
@@ -24,8 +27,8 @@ impl Schema {
 
     /// The kept versions that this model cannot follow, each by its place in the list, newest first.
     ///
-    /// A version that the last one cannot follow either is passed over. That break has been forced already, and would
-    /// otherwise have to be forced again with every later change.
+    /// A version that the last one cannot follow either is passed over. That break has been forced already, or checked
+    /// against the stored values, and would otherwise come up again with every later change.
     pub fn conflicts(&self, kept: &[Arc<Self>]) -> Vec<(usize, Conflict)> {
         let Some((last, before)) = kept.split_last() else { return Vec::new() };
         let conflict_at = |place: usize| {
@@ -43,7 +46,13 @@ impl Schema {
     }
 
     fn check_follows(&self, earlier: &Self, between: &[Arc<Self>]) -> Result<(), Conflict> {
-        self.check_reads_across(earlier, between).map_err(Conflict::Stored)?;
+        self.check_reads_across(earlier, between).map_err(|why| match (&self.0, &earlier.0) {
+            (Compiled::Json(new), Compiled::Json(old)) => match new.check_reads_apart_from_additions(old) {
+                Ok(()) => Conflict::Unproven(why),
+                Err(other) => Conflict::Stored(other),
+            },
+            _ => Conflict::Stored(why),
+        })?;
         match (&self.0, &earlier.0) {
             (Compiled::Avro(new), Compiled::Avro(old)) => {
                 if let Some(Compiled::Avro(last)) = between.last().map(|it| &it.0) {

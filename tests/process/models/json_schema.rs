@@ -120,3 +120,45 @@ async fn a_change_that_a_stored_record_would_fail_is_refused() {
         set_schema(&cluster, &arguments, new.to_string()).await.failure(1, &["--force"]);
     }
 }
+
+fn with_properties(names: &[&str]) -> Value {
+    let properties = Value::from_iter(names.iter().map(|name| (*name, json!({"type": "string"}))));
+    json!({"type": "object", "properties": properties})
+}
+
+#[tokio::test]
+async fn an_open_object_gains_a_property_if_the_stored_values_fit() {
+    let cluster = Cluster::start(3).await;
+    cluster.create_topic("events", 3).await;
+    // It never was valid, so it stands in the way of nothing.
+    cluster.any().append("events", r#"{"city": 1, "zip": 1}"#).await.unwrap();
+    set(&cluster, "", &with_properties(&["city"])).await.success();
+    for partition in 0..3 {
+        let lines = "{\"city\": \"Ulm\"}\n{\"zip\": \"89073\"}\n";
+        cluster.cli(&format!("produce events --partition {partition}")).stdin(lines).run().await.success();
+    }
+    assert!(set(&cluster, "", &with_properties(&["city", "zip"])).await.success().contains("version 2"));
+    assert!(set(&cluster, "", &with_properties(&["city", "zip", "street"])).await.success().contains("version 3"));
+
+    // The stored values excuse no other change.
+    let narrowed = json!({"properties": {"city": {"maxLength": 9}, "floor": {"type": "integer"}}});
+    set(&cluster, "", &narrowed).await.failure(1, &["maxLength", "--force"]);
+}
+
+#[tokio::test]
+async fn a_stored_value_that_an_added_property_rules_out_is_named_also_by_a_plan() {
+    let cluster = Cluster::start(1).await;
+    cluster.create_topic("events", 2).await;
+    set(&cluster, "", &with_properties(&["city"])).await.success();
+    cluster.cli("produce events --partition 1").stdin("{}\n{}\n{\"zip\": 89073}\n").run().await.success();
+    let (v2, place) = (with_properties(&["city", "zip"]), "offset 2 of partition 1 of topic events");
+    set(&cluster, "", &v2).await.failure(1, &[place, r#"field "zip""#, "--force"]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let plan = folder.path().join("plan.toml");
+    std::fs::write(folder.path().join("v2.json"), v2.to_string()).unwrap();
+    std::fs::write(&plan, "[topics.events]\nschema = { type = 'json', file = 'v2.json' }\n").unwrap();
+    cluster.cli("plan -e test").arg(&plan).run().await.failure(1, &[place]);
+
+    assert!(set(&cluster, "--force", &v2).await.success().contains("version 2"));
+}

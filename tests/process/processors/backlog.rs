@@ -87,3 +87,17 @@ async fn input_that_is_deleted_unread_is_counted_at_once() {
     assert_eq!(drained(&cluster, "p").await, ProcessorCounts { written: 2, missed: 3, ..Default::default() });
     assert!(cluster.log(1).contains("lost records before they were processed"));
 }
+
+#[tokio::test]
+async fn a_paused_processor_whose_input_is_being_deleted_needs_attention() {
+    let cluster = start().await;
+    processor(&cluster, "create p --from in --to out", &[]).await.success();
+    cluster.any().produce("in", numbered(0..1)).await.unwrap();
+    drained(&cluster, "p").await;
+    processor(&cluster, "pause p", &[]).await.success();
+    cluster.any().produce("in", numbered(1..5)).await.unwrap();
+    wait_until_nothing_is_needed(&cluster).await;
+
+    cluster.any().trim("in", Before::Offset(3)).await.unwrap();
+    assert_needs_attention(&cluster, 1, "processor", &["default/default/default/p is losing input"]).await;
+}

@@ -116,8 +116,12 @@ impl Progress {
     /// The input that has been deleted unread, given the log's start. It counts what no worker has come upon yet too.
     pub fn missed(&self, log_start: Offset) -> u64 {
         let planned = self.plan.as_ref().filter(|plan| plan.end > self.reached).map_or(0, |plan| plan.tally.missed);
-        let ahead = if self.serial == 0 { 0 } else { log_start.0.saturating_sub(self.next().max(self.reached).0) };
-        self.tally.missed + planned + ahead
+        self.tally.missed + planned + self.deleted_ahead(log_start)
+    }
+
+    /// How far the log's start has moved past the place from which a worker would go on.
+    pub fn deleted_ahead(&self, log_start: Offset) -> u64 {
+        if self.serial == 0 { 0 } else { log_start.0.saturating_sub(self.next().max(self.reached).0) }
     }
 
     fn take(&mut self, step: Step) {

@@ -55,6 +55,7 @@ pub(crate) struct Workshop {
     cores: Arc<Semaphore>,
     /// Each with the time since which its worker has not got on.
     holds: Mutex<HashMap<(ProcessorId, LogId), (Hold, Instant)>>,
+    missed: Mutex<HashMap<(ProcessorId, LogId), backlog::Missed>>,
 }
 
 /// Why a worker is not getting on.
@@ -85,7 +86,12 @@ impl Standing {
 impl Default for Workshop {
     fn default() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2);
-        Self { plans: Semaphore::new(OPEN_PLANS), cores: Arc::new(Semaphore::new(cores)), holds: Mutex::default() }
+        Self {
+            plans: Semaphore::new(OPEN_PLANS),
+            cores: Arc::new(Semaphore::new(cores)),
+            holds: Mutex::default(),
+            missed: Mutex::default(),
+        }
     }
 }
 

@@ -3,14 +3,14 @@
 //! A limit that a request states needs no further consent. A loss that is a side effect does: a default that comes into
 //! force, or compaction dropping the records that have no key.
 
-use std::{fmt, iter, sync::Arc, time::Duration};
+use std::{fmt, iter, ops::ControlFlow, sync::Arc, time::Duration};
 
 use flotilla_model::{
     ErrorKind, FeatureLevel, Metadata, Offset, Result, Topic, TopicChange, TopicId,
     limits::MAX_DECOMPRESSED_BYTES,
     settings::{Limit, Tightening},
 };
-use flotilla_record::Batch;
+use flotilla_record::{Batch, Record};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::time::{Instant, timeout_at};
 
@@ -18,8 +18,8 @@ use super::Session;
 use crate::{Extent, Fetched, Partition, calls::Call, partition::Retention};
 
 /// How long one request spends on counting. Records that are not counted by then are taken to be at risk.
-const PATIENCE: Duration = Duration::from_secs(10);
-const CONCURRENT_PARTITIONS: usize = 4;
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const CONCURRENT_PARTITIONS: usize = 4;
 const READ_BYTES: usize = 1 << 20;
 
 /// Records that a change would delete.
@@ -80,16 +80,16 @@ pub(super) fn deadline() -> Instant {
     Instant::now() + PATIENCE
 }
 
-/// Counts the records that a limit would take from some topics.
-struct Forecast {
+/// Looks at what some topics hold, to tell what a change would do to it.
+pub(super) struct Forecast {
     session: Session,
     deadline: Instant,
     /// The partitions that are not empty, or `None` if some leader did not say.
-    held: Option<Vec<(Partition, Extent)>>,
+    pub(super) held: Option<Vec<(Partition, Extent)>>,
 }
 
 impl Forecast {
-    async fn of(session: &Session, topics: &[Arc<Topic>], deadline: Instant) -> Self {
+    pub(super) async fn of(session: &Session, topics: &[Arc<Topic>], deadline: Instant) -> Self {
         let partitions: Vec<_> = topics.iter().flat_map(Partition::all).collect();
         let extents = timeout_at(deadline, session.extents(&partitions)).await.ok();
         let extents = extents.and_then(|extents| extents.into_iter().collect::<Option<Vec<_>>>());
@@ -126,7 +126,18 @@ impl Forecast {
     }
 
     async fn keyless(&self, partition: &Partition, extent: Extent) -> Result<u64> {
-        let (mut next, mut total) = (extent.start, 0);
+        self.scan(partition, extent, 0, count_keyless).await
+    }
+
+    /// Shows each record of an extent to `visit`, off this thread, until it breaks off. The caller's rights are not checked.
+    pub(super) async fn scan<T: Send + 'static>(
+        &self,
+        partition: &Partition,
+        extent: Extent,
+        mut state: T,
+        visit: Visit<T>,
+    ) -> Result<T> {
+        let mut next = extent.start;
         while next < extent.end {
             let offset = next;
             let call = Call::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES };
@@ -135,8 +146,13 @@ impl Forecast {
             match fetching.await {
                 Ok(fetched) => {
                     next = fetched.batches.last().map_or(extent.end, |last| last.next_offset);
-                    let counted = self.session.decompressing(move || keyless_in(fetched, offset)).await;
-                    total += counted.map_err(|cause| ErrorKind::Internal.with(cause.to_string()))?;
+                    let visiting = move || visit_all(fetched, offset, &mut state, visit).map(|flow| (state, flow));
+                    let visited = self.session.decompressing(visiting).await;
+                    let (after, flow) = visited.map_err(|cause| ErrorKind::Internal.with(cause.to_string()))?;
+                    state = after;
+                    if flow.is_break() {
+                        break;
+                    }
                 }
                 Err(error) => match error.kind {
                     ErrorKind::OffsetOutOfRange { start, .. } if start > next => next = start,
@@ -144,20 +160,34 @@ impl Forecast {
                 },
             }
         }
-        Ok(total)
+        Ok(state)
     }
 }
 
-fn keyless_in(fetched: Fetched, from: Offset) -> Result<u64, flotilla_record::Error> {
-    let mut count = 0;
+type Visit<T> = fn(&mut T, Offset, Record) -> ControlFlow<()>;
+
+fn visit_all<T>(
+    fetched: Fetched,
+    from: Offset,
+    state: &mut T,
+    visit: Visit<T>,
+) -> Result<ControlFlow<()>, flotilla_record::Error> {
     for stored in fetched.batches {
         let batch = Batch::parse(stored.bytes)?;
         for record in batch.records(MAX_DECOMPRESSED_BYTES)? {
             let (delta, record) = record?;
-            count += u64::from(record.key.is_none() && stored.base_offset + u64::from(delta) >= from);
+            let offset = stored.base_offset + u64::from(delta);
+            if offset >= from && visit(state, offset, record).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
         }
     }
-    Ok(count)
+    Ok(ControlFlow::Continue(()))
+}
+
+fn count_keyless(count: &mut u64, _: Offset, record: Record) -> ControlFlow<()> {
+    *count += u64::from(record.key.is_none());
+    ControlFlow::Continue(())
 }
 
 impl Session {
@@ -191,7 +221,7 @@ impl Session {
 
     /// A topic that a plan has yet to create holds nothing, and the records of one that it has yet to retire are still
     /// in their origin.
-    fn existing(&self, ids: &[TopicId]) -> Vec<Arc<Topic>> {
+    pub(super) fn existing(&self, ids: &[TopicId]) -> Vec<Arc<Topic>> {
         let find = |id: &TopicId| self.broker.controller.read(|controller, _| controller.topic_with_id(*id));
         ids.iter().filter_map(find).collect()
     }

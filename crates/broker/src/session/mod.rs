@@ -15,6 +15,7 @@ mod records;
 mod rights;
 mod settings;
 mod shrinking;
+mod stored_values;
 pub mod telemetry;
 pub mod tenants;
 mod topics;

@@ -11,7 +11,7 @@ use flotilla_model::{
 use flotilla_schema::{Conflict, Schema};
 use tokio::sync::Semaphore;
 
-use super::Session;
+use super::{Session, losses, stored_values::ValueCheck};
 use crate::{Partition, Position, blocking::off_thread, calls::Call, schemas};
 
 /// Compiling is slow beside anything else that a request can ask for, so a node does it for one at a time.
@@ -31,9 +31,12 @@ impl Session {
         self.require(Right::Admin, Resource::Topic(&self.parse(name)?))?;
         let (topic, forced) = (self.current(name).await?, if model.force { ", by force" } else { "" });
         let (vetted, force) = (topic.clone(), model.force);
-        let Some(mut change) = self.compiling(move |session| session.vet_model(&vetted, model)).await? else {
+        let Some((mut change, check)) = self.compiling(move |session| session.vet_model(&vetted, model)).await? else {
             return Ok((topic, false));
         };
+        if let Some(check) = check {
+            self.check_stored_values(check, losses::deadline()).await?;
+        }
         self.spare_versions(&topic, &mut change, force).await?;
         let what = format!("set the data model of topic {}{forced}", topic.name.full());
         self.administer(what, Command::Model(change)).await?;
@@ -73,8 +76,9 @@ impl Session {
         self.decompressing(move || session.broker.schemas.check(&session, &topic, "request", values.into_iter())).await
     }
 
-    /// The change that sets a model, or `None` if the topic has that one. This blocks.
-    pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<Change>> {
+    /// The change that sets a model, with the check that the stored values must pass first, if any. `None` if the topic has
+    /// that model. This blocks.
+    pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<(Change, Option<ValueCheck>)>> {
         let NewModel { mut definition, force } = model;
         definition.check()?;
         definition.text =
@@ -86,10 +90,9 @@ impl Session {
         }
         schema.check_enforced()?;
         self.broker.metadata().require_level(schema.level(), "this schema, which release 0.1 cannot read,")?;
-        if !force {
-            check_follows(&schema, topic)?;
-        }
-        Ok(Some(change_for(topic, Some(definition))))
+        let earlier = if force { Vec::new() } else { check_follows(&schema, topic)? };
+        let check = (!earlier.is_empty()).then(|| ValueCheck { topic: topic.id, new: definition.clone(), earlier });
+        Ok(Some((change_for(topic, Some(definition)), check)))
     }
 
     /// Has a change spare the versions that records still need, if it must forget some to make room.
@@ -131,19 +134,23 @@ impl Session {
 }
 
 /// A model is compared with the versions from before a removal too, since their records and producers outlast it.
-fn check_follows(schema: &Schema, topic: &Topic) -> Result<()> {
+/// Returns the versions that it follows only if their stored values fit it.
+fn check_follows(schema: &Schema, topic: &Topic) -> Result<Vec<Definition>> {
     let versions = topic.models.versions();
     // Not from the cache, which must never hold a version that is only being rehearsed.
     let kept = versions.iter().map(|it| Schema::compile(&it.definition).map(Arc::new)).collect::<Result<Vec<_>>>()?;
-    let conflicts = schema.conflicts(&kept);
-    let Some((place, newest)) = conflicts.first() else { return Ok(()) };
+    let (unproven, conflicts): (Vec<_>, Vec<_>) =
+        schema.conflicts(&kept).into_iter().partition(|(_, conflict)| matches!(conflict, Conflict::Unproven(_)));
+    let Some((place, newest)) = conflicts.first() else {
+        return Ok(unproven.into_iter().map(|(place, _)| versions[place].definition.clone()).collect());
+    };
     let mut message = explain(newest, &schemas::title(topic, &versions[*place]));
     // The oldest conflict often has the cause, such as the field that had a number before it was reserved.
     if let Some((place, oldest)) = conflicts.last().filter(|(_, oldest)| oldest != newest) {
         message += &format!(". Also, {}", explain(oldest, &format!("version {}", versions[*place].number)));
     }
     let advice = match newest {
-        Conflict::Stored(_) => "Change it, or force it (--force)",
+        Conflict::Stored(_) | Conflict::Unproven(_) => "Change it, or force it (--force)",
         Conflict::Produced(_) => "Stored records are safe. Stop such producers, and then force it (--force)",
     };
     Err(ErrorKind::Conflict.with(format!("{message}. {advice}")))
@@ -151,7 +158,9 @@ fn check_follows(schema: &Schema, topic: &Topic) -> Result<()> {
 
 fn explain(conflict: &Conflict, version: &str) -> String {
     match conflict {
-        Conflict::Stored(why) => format!("the new schema cannot read the data of {version}: {why}"),
+        Conflict::Stored(why) | Conflict::Unproven(why) => {
+            format!("the new schema cannot read the data of {version}: {why}")
+        }
         Conflict::Produced(why) => format!(
             "the new schema could misread a producer that still uses {version}, because an Avro value does not say \
              which schema wrote its bytes: {why}"

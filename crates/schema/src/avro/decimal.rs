@@ -5,7 +5,7 @@ use serde_json::{Number, Value};
 
 use super::Logical;
 use crate::{
-    number::Digits,
+    decimal::Decimal,
     violation::{Checked, Violation, refuse, sketch},
     wire,
 };
@@ -48,7 +48,7 @@ pub fn from_json(kind: &Logical, size: Option<usize>, json: &Value) -> Checked<V
         return refuse(format!("{} is not a decimal: give a number, with no quotes", sketch(json)));
     };
     let too_large = |digits| Violation::new(format!("{} does not fit in the decimal's {digits} digits", sketch(json)));
-    let digits = Digits::parse(number.as_str()).ok_or_else(|| too_large(MAX_DIGITS))?;
+    let digits = Decimal::parse(number.as_str()).ok_or_else(|| too_large(MAX_DIGITS))?;
     let (precision, scale) = match kind {
         Logical::Decimal { precision, scale } => (MAX_DIGITS.min(*precision), *scale),
         _ => (MAX_DIGITS, written_scale(number.as_str())),

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{BRANCHES_PER_ITEM, Field, Logical, Model, Names, Record, Type, TypeId, short};
 use crate::{
-    number::Digits,
+    decimal::Decimal,
     violation::{Allowance, Checked, Violation, refuse},
 };
 
@@ -109,7 +109,7 @@ impl Model {
 
 fn is_same_default(old: &Value, new: &Value) -> bool {
     match (old, new) {
-        (Value::Number(old), Value::Number(new)) => Digits::parse(old.as_str()) == Digits::parse(new.as_str()),
+        (Value::Number(old), Value::Number(new)) => Decimal::parse(old.as_str()) == Decimal::parse(new.as_str()),
         _ => old == new,
     }
 }

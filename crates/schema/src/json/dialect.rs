@@ -5,8 +5,10 @@ use jsonschema::Draft::{self, Draft4, Draft6, Draft7, Draft201909, Draft202012};
 use serde_json::Value;
 
 use self::Holds::{Data, InPlace, Limit, Names, Parts};
-use super::exact::Decimal;
-use crate::violation::{Checked, refuse};
+use crate::{
+    decimal::Decimal,
+    violation::{Checked, refuse},
+};
 
 /// What a keyword's value is.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,8 @@ use flotilla_model::{FeatureLevel, limits::MAX_SCHEMA_PATTERNS};
 use jsonschema::Draft;
 use serde_json::Value;
 
-use super::{dialect, exact::written_length, normal::MAX_LIMIT_DIGITS, patterns::Pattern, references::Reachable};
+use super::{dialect, normal::MAX_LIMIT_DIGITS, patterns::Pattern, references::Reachable};
+use crate::decimal::written_length;
 
 /// `dialect` is the schema's `$schema`.
 pub fn needed_by(reachable: &Reachable<'_>, dialect: Option<&Value>) -> FeatureLevel {

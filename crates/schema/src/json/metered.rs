@@ -12,7 +12,8 @@ use jsonschema::{
 };
 use serde_json::{Map, Number, Value, map};
 
-use super::exact::{Decimal, Exact};
+use super::exact::Exact;
+use crate::decimal::Decimal;
 
 const BYTES_PER_STEP: usize = 16;
 /// An error takes about this much memory, in steps, and an object at least twice that.

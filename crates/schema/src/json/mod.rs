@@ -58,4 +58,9 @@ impl Model {
     pub fn check_reads(&self, earlier: &Self) -> Checked<()> {
         evolution::check(&earlier.0.form, &self.0.form)
     }
+
+    /// Whether [`Self::check_reads`] would pass, but for properties that the earlier version does not name.
+    pub fn check_reads_apart_from_additions(&self, earlier: &Self) -> Checked<()> {
+        evolution::check_apart_from_additions(&earlier.0.form, &self.0.form)
+    }
 }

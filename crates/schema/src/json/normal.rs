@@ -15,14 +15,16 @@ use serde_json::{Map, Number, Value, json};
 
 use super::{
     dialect::{self, Holds, Keyword},
-    exact::{Decimal, MAX_DIVISOR_DIGITS, written_length},
     explanation::{at_part, bad_schema},
     formats, level,
     patterns::{Pattern, with_ascii_word_boundaries},
     references::{self, Reachable},
     validator::{self, CONTENT, LOOK_AHEAD, Validator, WRITTEN_AS_INTEGER},
 };
-use crate::violation::{Checked, Violation, refuse};
+use crate::{
+    decimal::{Decimal, MAX_DIVISOR_DIGITS, written_length},
+    violation::{Checked, Violation, refuse},
+};
 
 /// The digits of a bound or a count, and those that its exponent stands for. Every double can be written within this.
 pub const MAX_LIMIT_DIGITS: usize = 400;

@@ -9,8 +9,10 @@ use flotilla_model::limits::MAX_VALUE_ITEMS;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value, map::Entry};
 
-use super::exact::{MAX_EXPONENT_DIGITS, exponent_fits};
-use crate::violation::{Allowance, Checked, Violation, deeper, refuse};
+use crate::{
+    decimal::{MAX_EXPONENT_DIGITS, exponent_fits},
+    violation::{Allowance, Checked, Violation, deeper, refuse},
+};
 
 pub struct Document {
     pub value: Value,

@@ -10,12 +10,12 @@ use jsonschema::{
 use serde_json::{Value, json};
 
 use super::{
-    exact::Decimal,
     formats::INTEGERS,
     metered::{Item, Metered, spend},
     patterns::Pattern,
     reader::Document,
 };
+use crate::decimal::Decimal;
 
 /// Draft 4's `integer`, which `1.0` is not.
 pub const WRITTEN_AS_INTEGER: &str = "writtenAsInteger";

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use flotilla_model::limits::MAX_FIELD_NAME_BYTES;
 use prost::encoding::WireType;
-use prost_reflect::{ExtensionDescriptor, FieldDescriptor, Kind, MessageDescriptor};
+use prost_reflect::{ExtensionDescriptor, FieldDescriptor, Kind, MessageDescriptor, prost_types::FieldDescriptorProto};
 
 use super::edition;
 use crate::violation::{Checked, refuse};
@@ -163,6 +163,13 @@ impl Message {
     }
 }
 
+/// `prost-reflect` decides whether a field is packed before it has interpreted the options, so it misses `[packed = ...]`.
+fn list(field: &FieldDescriptorProto, kind: &Kind, is_packed_by_default: bool) -> Count {
+    let is_packable = !matches!(kind, Kind::String | Kind::Bytes | Kind::Message(_));
+    let stated = field.options.as_ref().and_then(|options| options.packed);
+    Count::List { is_packed: is_packable && stated.unwrap_or(is_packed_by_default) }
+}
+
 impl Field {
     fn declared(field: &FieldDescriptor) -> Checked<Self> {
         let is_implicit = edition::is_implicit(field.field_descriptor_proto()) && field.kind().as_message().is_none();
@@ -170,7 +177,7 @@ impl Field {
         let count = if field.is_map() {
             Count::Map
         } else if field.is_list() {
-            Count::List { is_packed: field.is_packed() }
+            list(field.field_descriptor_proto(), &field.kind(), field.is_packed())
         } else if has_presence || field.parent_message().is_map_entry() {
             Count::Optional
         } else {
@@ -187,7 +194,11 @@ impl Field {
     }
 
     fn extension(field: &ExtensionDescriptor) -> Checked<Self> {
-        let count = if field.is_list() { Count::List { is_packed: field.is_packed() } } else { Count::Optional };
+        let count = if field.is_list() {
+            list(field.field_descriptor_proto(), &field.kind(), field.is_packed())
+        } else {
+            Count::Optional
+        };
         Self::new(field.number(), &format!("[{}]", field.full_name()), field.kind(), count, field.is_group())
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::*;
-use crate::number::Digits;
+use crate::decimal::Decimal;
 
 const SCHEMAS: usize = 250;
 const VALUES: usize = 12;
@@ -98,7 +98,8 @@ fn agree(old: &Value, new: &Value) -> bool {
             let is_widened = |float: &str, double: &str| float.parse::<f32>().map(f64::from) == double.parse();
             let (old, new) = (old.as_str(), new.as_str());
             let is_real = |text: &str| text.contains(['.', 'e']);
-            Digits::parse(old) == Digits::parse(new) || (is_real(old) && (is_widened(old, new) || is_widened(new, old)))
+            Decimal::parse(old) == Decimal::parse(new)
+                || (is_real(old) && (is_widened(old, new) || is_widened(new, old)))
         }
         (Value::Array(old), Value::Array(new)) => {
             old.len() == new.len() && old.iter().zip(new).all(|(a, b)| agree(a, b))

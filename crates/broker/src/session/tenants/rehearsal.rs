@@ -16,7 +16,10 @@ use super::{TenantSummary, command_for};
 use crate::{
     Loss, NewModel, ProcessorStep, Session,
     blocking::off_thread,
-    session::losses::{self, Stake},
+    session::{
+        losses::{self, Stake},
+        stored_values::ValueCheck,
+    },
 };
 
 /// A long rehearsal takes a core for seconds, so a node runs one at a time.
@@ -49,6 +52,7 @@ pub struct Effect {
     /// The records that the step would delete.
     pub losses: Vec<Loss>,
     stakes: Vec<Stake>,
+    value_check: Option<ValueCheck>,
 }
 
 /// A topic without its partitions, which would be too large to keep for each of thousands of steps.
@@ -109,6 +113,9 @@ impl Session {
 
     /// Adds what the metadata cannot tell, because only the partitions' leaders know what they hold.
     async fn consult_leaders(&self, effect: &mut Effect, deadline: Instant) -> Result<()> {
+        if let Some(check) = effect.value_check.take() {
+            self.check_stored_values(check, deadline).await?;
+        }
         let Some(before) = &effect.before else { return Ok(()) };
         let Some(after) = &effect.after else {
             effect.losses = vec![self.loss_by_deletion(before.id, deadline).await];
@@ -144,17 +151,17 @@ impl Session {
                 let name = self.parse(&name)?;
                 self.require(Right::Admin, Resource::Topic(&name))?;
                 let before = copy.topics.get(&name).map(Outline::of);
-                let stakes = self.try_on_topic(copy, &name, step)?;
-                Ok(Effect { before, after: copy.topics.get(&name).map(Outline::of), losses: Vec::new(), stakes })
+                let effect = self.try_on_topic(copy, &name, step)?;
+                Ok(Effect { before, after: copy.topics.get(&name).map(Outline::of), ..effect })
             }
         }
     }
 
-    /// Returns the limits that the step tightens.
-    fn try_on_topic(&self, copy: &mut Metadata, name: &TopicName, step: TopicStep) -> Result<Vec<Stake>> {
+    /// Returns what the leaders must be asked about: the limits that the step tightens, or the values that must fit it.
+    fn try_on_topic(&self, copy: &mut Metadata, name: &TopicName, step: TopicStep) -> Result<Effect> {
         let live = copy.nodes.keys().copied().collect();
         let entropy = Entropy { topic: TopicId::from_random(rand::random()), first_log: rand::random(), live };
-        let mut stakes = Vec::new();
+        let mut effect = Effect::default();
         match step {
             TopicStep::Create(spec) => {
                 let created = copy.created(name.clone(), spec.normalized()?, &entropy)?;
@@ -164,19 +171,23 @@ impl Session {
                 let (before, change) = (copy.topic(name)?, change.normalized()?);
                 let altered = copy.altered(Topic::clone(before), change.clone(), &entropy)?;
                 let altered = self.affordable(altered, &before.settings)?;
-                stakes = Stake::all(copy, &altered, &change);
+                effect.stakes = Stake::all(copy, &altered, &change);
                 copy.put_topic(altered);
             }
             TopicStep::Shrink(partitions) => shrink(copy, name, partitions, entropy.topic)?,
             TopicStep::SetModel(model) => {
-                self.vet_model(copy.topic(name)?, model)?.map_or(Ok(()), |it| copy.apply(Command::Model(it)))?;
+                let vetted = self.vet_model(copy.topic(name)?, model)?;
+                if let Some((change, check)) = vetted {
+                    copy.apply(Command::Model(change))?;
+                    effect.value_check = check;
+                }
             }
             TopicStep::Delete => {
                 let id = copy.topic(name)?.id;
                 copy.apply(Command::DeleteTopic { name: name.clone(), id })?;
             }
         }
-        Ok(stakes)
+        Ok(effect)
     }
 }
 

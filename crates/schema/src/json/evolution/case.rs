@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::node::{Node, weight};
-use crate::json::exact::{Decimal, Exact};
+use crate::{decimal::Decimal, json::exact::Exact};
 
 static NULL: Value = Value::Null;
 static BOOLEANS: [Value; 2] = [Value::Bool(false), Value::Bool(true)];

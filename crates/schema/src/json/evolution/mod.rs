@@ -9,7 +9,10 @@ mod node;
 mod objects;
 mod scalars;
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
 
 use serde_json::Value;
 
@@ -27,7 +30,15 @@ const MAX_DEPTH: usize = 200;
 
 /// Both are in the normal form.
 pub fn check(old: &Value, new: &Value) -> Checked<()> {
-    let mut comparison = Comparison::default();
+    compare(Comparison::default(), old, new)
+}
+
+/// Like [`check`], but a property that `new` adds is taken to fit it. Only the stored values can show whether it does.
+pub fn check_apart_from_additions(old: &Value, new: &Value) -> Checked<()> {
+    compare(Comparison { excuses_additions: true, ..Comparison::default() }, old, new)
+}
+
+fn compare<'a>(mut comparison: Comparison<'a>, old: &'a Value, new: &'a Value) -> Checked<()> {
     comparison.reads(&[Node::root(old)], Node::root(new)).map_err(|why| match comparison.gave_up {
         true => too_intricate(),
         false => why,
@@ -38,8 +49,8 @@ fn too_intricate() -> Violation {
     Violation::new("the versions are too intricate to compare")
 }
 
-/// The addresses of some schemas, and then of one that accepts whatever fits all of those.
-type Claim = Vec<usize>;
+/// Whether additions were excused; and the addresses of some schemas, and then of one that accepts whatever fits all of those.
+type Claim = (bool, Vec<usize>);
 
 #[derive(Default)]
 struct Comparison<'a> {
@@ -51,13 +62,15 @@ struct Comparison<'a> {
     steps: usize,
     depth: usize,
     gave_up: bool,
+    /// A member that the earlier schema does not name is taken to fit what the later one has for it under `properties`.
+    excuses_additions: bool,
 }
 
 impl<'a> Comparison<'a> {
     /// Whether `new` accepts whatever fits all of `old`. It is for the whole value, and for each member or item.
     fn reads(&mut self, old: &[Node<'a>], new: Node<'a>) -> Checked<()> {
         self.spend(1 + old.len())?;
-        let claim = Claim::from_iter(old.iter().chain([&new]).map(|node| node.address()));
+        let claim: Claim = (self.excuses_additions, old.iter().chain([&new]).map(|node| node.address()).collect());
         if !self.claims.insert(claim.clone()) {
             return Ok(());
         }
@@ -162,7 +175,7 @@ impl<'a> Comparison<'a> {
             let met = self.narrow(case.clone(), &[condition])?;
             self.covers(&met, then)?;
         }
-        match new.get("else").filter(|_| self.covers(case, condition).is_err()) {
+        match new.get("else").filter(|_| !self.surely_covers(case, condition)) {
             Some(otherwise) => self.covers(&case.clone().and_not([condition]), otherwise),
             None => Ok(()),
         }
@@ -187,7 +200,15 @@ impl<'a> Comparison<'a> {
         };
         // Forgetting what the values fail keeps this from going round in circles.
         let fitting = Case { fails: Vec::new(), ..case.whole() };
-        contradicts || case.fails.iter().any(|failed| self.covers(&fitting, *failed).is_ok())
+        contradicts || case.fails.iter().any(|failed| self.surely_covers(&fitting, *failed))
+    }
+
+    /// [`Self::covers`] with nothing excused. It is for ruling values out, where an excuse would hide other changes.
+    fn surely_covers(&mut self, case: &Case<'a>, node: Node<'a>) -> bool {
+        let excused = mem::replace(&mut self.excuses_additions, false);
+        let covers = self.covers(case, node).is_ok();
+        self.excuses_additions = excused;
+        covers
     }
 
     /// Whether nothing fits all of these schemas.

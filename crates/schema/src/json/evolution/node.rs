@@ -4,7 +4,7 @@ use std::{collections::HashSet, ptr, slice};
 
 use serde_json::{Number, Value};
 
-use crate::json::exact::{Decimal, Exact};
+use crate::{decimal::Decimal, json::exact::Exact};
 
 const BYTES_PER_STEP: usize = 64;
 

@@ -100,13 +100,33 @@ impl<'a> Comparison<'a> {
     }
 
     fn reads_member(&mut self, case: &Case<'a>, name: &str, new: Node<'a>) -> Checked<()> {
+        if self.excuses_additions && self.is_addition(case, name)? {
+            return Ok(());
+        }
         let old = self.member(case, name)?;
         self.reads(&old, new).map_err(|why| {
             let is_new = old.iter().all(|it| *it.schema == true || it.schema.as_object().is_some_and(Map::is_empty));
-            let unchecked = "the earlier version let it be anything, so stored records may have it with any value. \
-                             With \"additionalProperties\": false, later versions can add properties freely";
+            let unchecked = "the earlier version let it be anything, so stored records may have it with any value";
             if is_new { Violation::new(unchecked) } else { why }.in_field(name)
         })
+    }
+
+    /// Whether nothing that may apply to the objects names a member. That includes the branches of a choice that is still open.
+    fn is_addition(&mut self, case: &Case<'a>, name: &str) -> Checked<bool> {
+        let is_known = |node: Node<'a>| case.fits.iter().any(|it| it.address() == node.address());
+        let mut pending = case.fits.clone();
+        while let Some(node) = pending.pop() {
+            self.spend(case.fits.len())?;
+            if !self.provisions(&[node], name)?.is_empty() {
+                return Ok(false);
+            }
+            let open = ["anyOf", "oneOf"].into_iter().filter(|keyword| !node.list(keyword).any(is_known));
+            let branches = open.chain(["then", "else"]).flat_map(|keyword| node.list(keyword));
+            let dependent = node.named("dependentSchemas").map(|(_, schema)| schema);
+            pending.extend(branches.chain(dependent).flat_map(Node::conjuncts));
+        }
+        // With no schema at all, the object is a part of a value whose own choices may be open.
+        Ok(!case.fits.is_empty())
     }
 
     /// The names for which any schema of the case has `properties`.

@@ -10,8 +10,9 @@ use super::{
     node::{Node, decimal},
 };
 use crate::{
+    decimal::Decimal,
     json::{
-        exact::{Decimal, Exact},
+        exact::Exact,
         metered::within_steps,
         validator::{self, BOUNDS, CONTENT, LOOK_AHEAD, WRITTEN_AS_INTEGER},
     },

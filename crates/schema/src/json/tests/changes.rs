@@ -13,7 +13,7 @@ fn closed(properties: Value) -> Value {
 }
 
 #[test]
-fn a_property_can_be_added_only_where_no_record_can_have_it() {
+fn an_added_property_is_proven_safe_only_where_no_record_can_have_it() {
     let (v1, v2) =
         (json!({"city": {"type": "string"}}), json!({"city": {"type": "string"}, "zip": {"type": "string"}}));
     assert_change(closed(v1.clone()), closed(v2.clone()), "");
@@ -33,6 +33,28 @@ fn a_property_can_be_added_only_where_no_record_can_have_it() {
     let optional = |address: &Value| json!({"properties": {"to": {"oneOf": [{"type": "null"}, {"$ref": "#/$defs/a"}]}}, "$defs": {"a": closed(address.clone())}});
     assert_change(optional(&v1), optional(&v2), "");
     assert_change(optional(&v2), optional(&v1), r#"field "to.zip""#);
+}
+
+#[test]
+fn only_a_property_that_was_not_named_is_left_to_the_stored_values() {
+    let apart = |old: &Value, new: &Value| model(new).check_reads_apart_from_additions(&model(old));
+    let open = |properties: Value| json!({"type": "object", "properties": properties});
+    let v1 = open(json!({"qty": {"type": "number"}}));
+    let added = open(json!({"qty": {"type": "number"}, "zip": {"type": "string"}}));
+    let narrowed = open(json!({"qty": {"type": "integer"}, "zip": {"type": "string"}}));
+    let places: [fn(&Value) -> Value; 4] = [
+        |it| it.clone(),
+        |it| json!({"properties": {"to": it}}),
+        |it| json!({"items": it}),
+        |it| json!({"oneOf": [{"type": "null"}, {"$ref": "#/$defs/a"}], "$defs": {"a": it}}),
+    ];
+    for place in places {
+        assert!(model(place(&added)).check_reads(&model(place(&v1))).is_err());
+        assert_says(apart(&place(&v1), &place(&added)), "");
+        assert_says(apart(&place(&v1), &place(&narrowed)), "qty");
+    }
+    assert_says(apart(&v1, &json!({"properties": {"zip": {"type": "string"}}, "required": ["zip"]})), "newly required");
+    assert_says(apart(&open(json!({"qty": {}})), &v1), "qty");
 }
 
 #[test]
@@ -70,7 +92,7 @@ fn numbers_are_compared_exactly() {
     assert_change(r#"{"multipleOf": 0.1}"#, r#"{"multipleOf": 0.01}"#, "");
     assert_change(r#"{"enum": [1.0]}"#, r#"{"type": "integer", "const": 1}"#, "");
     assert_change(r#"{"format": "int32"}"#, r#"{"format": "int64"}"#, "");
-    assert_change(r#"{"format": "int64"}"#, r#"{"format": "int32"}"#, "minimum has changed");
+    assert_change(r#"{"format": "int64"}"#, r#"{"format": "int32"}"#, "maximum has changed");
 }
 
 #[test]

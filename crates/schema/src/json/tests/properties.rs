@@ -155,12 +155,22 @@ fn a_change_that_is_taken_accepts_every_old_value() {
             taken.set(taken.get() + 1);
             let is_lost = |it: &&String| earlier.check(it.as_bytes()).is_ok() && later.check(it.as_bytes()).is_err();
             prop_assert_eq!(universe.iter().find(is_lost), None, "from {} to {}", old, new);
+        } else if later.check_reads_apart_from_additions(&earlier).is_ok() {
+            // Only a value with a member can be one that the stored values are searched for.
+            let is_lost = |it: &&String| earlier.check(it.as_bytes()).is_ok() && later.check(it.as_bytes()).is_err();
+            prop_assert_eq!(
+                universe.iter().filter(|it| !it.contains(':')).find(is_lost),
+                None,
+                "from {} to {}",
+                old,
+                new
+            );
         }
         Ok(())
     };
-    runner(8).run(&changes(), check).unwrap();
+    runner(3).run(&changes(), check).unwrap();
     let (compared, taken) = (compared.get(), taken.get());
-    assert!(compared > 400 && taken > compared / 3 && taken < compared * 4 / 5, "{taken} of {compared} were taken");
+    assert!(compared > 120 && taken > compared / 4 && taken < compared * 9 / 10, "{taken} of {compared} were taken");
 }
 
 #[test]

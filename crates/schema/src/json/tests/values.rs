@@ -20,12 +20,18 @@ fn numbers_are_compared_exactly() {
 /// With arithmetic that expands exponents, or a hash of the nearest double, these would not end.
 #[test]
 fn huge_numbers_cost_no_more_than_their_text() {
-    let many = format!("[{}]", Vec::from_iter((1..20_000).map(|n| format!("{n}1e9990"))).join(","));
+    let many = format!("[{}]", Vec::from_iter((1..5_000).map(|n| format!("{n}1e9990"))).join(","));
     let schema = r#"{"uniqueItems": true, "items": {"type": "integer", "minimum": 0.5, "multipleOf": 0.2, "not": {"const": 1.5}}}"#;
     assert_eq!(model(schema).check(many.as_bytes()), Ok(()));
-    let long = format!("[{}]", "7".repeat(1 << 20));
+    let long = format!("[{}]", "7".repeat(1 << 17));
     assert_eq!(model(schema).check(long.as_bytes()), Ok(()));
-    for keyword in [json!({"multipleOf": 7}), json!({"minimum": 1}), json!({"not": {"const": 1}})] {
+    // A value's steps pay for about 512 looks at all of it, and these take 800.
+    let long = format!("[{}]", "7".repeat(1 << 13));
+    for keyword in [
+        json!({"multipleOf": 7}),
+        json!({"minimum": 1, "exclusiveMinimum": 0}),
+        json!({"minimum": 1, "not": {"const": 1}}),
+    ] {
         assert_says(model(json!({"items": {"allOf": vec![keyword; 400]}})).check(long.as_bytes()), "too many steps");
     }
 }

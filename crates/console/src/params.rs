@@ -10,6 +10,8 @@ use axum::{
 };
 use flotilla_model::{ErrorKind, Result, quoted, units::parse_count};
 
+use crate::problem::Problem;
+
 #[derive(Debug, Clone, Default)]
 pub struct Params(BTreeMap<String, String>);
 
@@ -85,7 +87,7 @@ impl<S: Send + Sync> FromRequest<S> for Form {
         let body = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
         // The parser would put U+FFFD in place of such bytes, and that would be stored.
         if percent_encoding::percent_decode(&body).decode_utf8().is_err() {
-            return Err((StatusCode::BAD_REQUEST, "the form is not UTF-8").into_response());
+            return Err(Problem::new(StatusCode::BAD_REQUEST, "the form is not UTF-8").into_response());
         }
         Ok(Self(Params::parse(&body)))
     }

@@ -162,11 +162,19 @@ pub fn read(format: Format, file: &Path, message: Option<String>) -> Result<v1::
     Ok(v1::Schema { r#type, text, message: compiled.message().map(str::to_owned), version: 0 })
 }
 
+/// One version of a topic's data model.
+pub struct Model {
+    pub version: u32,
+    pub schema: flotilla_schema::Schema,
+}
+
 /// The model that a topic's values must fit.
-pub async fn in_force(client: &Client, topic: &str) -> Result<flotilla_schema::Schema> {
+pub async fn in_force(client: &Client, topic: &str) -> Result<Model> {
     let found = client.schemas(topic).await?;
     let current = found.versions.iter().find(|it| it.version == found.current_version);
-    compile(current.with_context(|| format!("topic {topic} has no data model: `flotilla schema set` gives it one"))?)
+    let current =
+        current.with_context(|| format!("topic {topic} has no data model: `flotilla schema set` gives it one"))?;
+    Ok(Model { version: current.version, schema: compile(current)? })
 }
 
 fn compile(schema: &v1::Schema) -> Result<flotilla_schema::Schema> {

@@ -214,6 +214,11 @@ impl Metadata {
         [source].into_iter().chain(self.retired_from(source, since)).collect()
     }
 
+    /// Whether a processor's source was made anew after it, so that all that the source ever held was meant for it.
+    pub fn has_later_source(&self, processor: &Processor) -> bool {
+        self.topics.get(&processor.spec.source).is_some_and(|source| source.id != processor.born.0)
+    }
+
     pub(crate) fn change_processor(&mut self, Change { token, name, id, action }: Change) -> Result<()> {
         if self.recent_changes.contains(&token) {
             return Ok(());

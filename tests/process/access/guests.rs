@@ -60,7 +60,8 @@ async fn plans_and_kafkas_acls_name_such_a_user_in_the_same_way() {
         let file = format!("[environments.test]\n[[grants]]\nuser = '{user}'\nright = 'read'\ntenant = 'blue'\n{more}");
         on_file(secured.cli(secured.path(who).to_str().unwrap(), "apply -e test --prune --yes"), file)
     };
-    apply("blue", "app", "").await.failure(1, &["TENANT/app"]);
+    let waiting = apply("blue", "app", "").await.success();
+    assert!(waiting.contains("no changes") && waiting.contains("TENANT/app"), "{waiting}");
     assert!(apply("blue", "red/app", "").await.success().contains("Made 1 change"));
     for who in ["blue", "tls/admin"] {
         assert!(apply(who, "red/app", "").await.success().contains("no changes"));

@@ -181,7 +181,8 @@ async fn a_group_is_reset_listed_and_deleted() {
     assert_eq!(printed(&cluster, "consume t --group g --until-end").await, lines(7..10));
 
     let odd = "a\u{202e}b";
-    printed(&cluster, &format!("group reset {odd} --topic t --to 0")).await;
+    let made = cluster.cli(&format!("group reset {odd} --topic t --to 0")).run().await;
+    made.failure(0, &[r#"Group "a\u{202e}b" did not exist, and was created"#]);
     assert_rows(&printed(&cluster, "group list").await, &[r"a\u{202e}b - empty 0 1", "g balanced empty 0 1"]);
     assert_eq!(printed(&cluster, "group delete g").await, "Deleted group \"g\".\n");
     assert_eq!(json(cluster.cli(&format!("group delete {odd} --output json"))).await, json!({"deleted": odd}));

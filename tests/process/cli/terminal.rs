@@ -86,7 +86,8 @@ async fn produce_says_what_is_stored_when_the_cluster_is_lost() {
     cluster.kill(1);
     produce.feed("b\nc\n").await;
     let shown = terminal.shows("`flotilla cluster status`").await;
-    assert!(shown.contains("All before line 2 is stored, and some of lines 2 to 3 may be"), "{shown}");
+    assert!(shown.contains("All before line 2 is stored, and nothing from line 4 on was sent"), "{shown}");
+    assert!(shown.contains("May be stored: lines 2 to 3"), "{shown}");
     assert!(shown.contains("line 2 was not acknowledged"), "{shown}");
     assert_eq!(produce.finish().await.code, Some(1));
 }

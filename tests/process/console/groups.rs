@@ -41,6 +41,7 @@ async fn lag_is_shown_now_and_over_time_and_a_group_is_reset() {
     }
 
     browser.go("#reset").await;
+    browser.fill("partition", "1").await;
     browser.choose("to", "offset").await;
     browser.fill("at", "1").await;
     browser.go("#preview").await;

@@ -119,18 +119,18 @@ async fn the_rules_the_dashboard_and_the_manual_name_real_metrics_and_tls_hides_
         secured.admin("group reset hush --topic hush/hush/hush/hush --to earliest").await;
         get(&format!("{}/metrics", console(&secured.cluster, 1).await.replace("https", "http"))).expect(200).await
     };
-    secured.admin("tenant create hush --storage-quota 1GB").await;
+    secured.admin("tenant create hush --storage-quota 2GB").await;
     secured.admin("topic create hush/hush/hush/hush").await;
     secured.admin("topic create hush/hush/hush/copy").await;
     secured.admin("processor create hush --from hush/hush/hush/hush --to hush/hush/hush/copy").await;
     let nameless = prepare(&secured).await;
     assert!(!nameless.contains("hush"), "{nameless}");
-    assert_eq!([value(&nameless, "group_lag_records"), value(&nameless, "tenant_quota_bytes")], [Some(1.0), Some(1e9)]);
+    assert_eq!([value(&nameless, "group_lag_records"), value(&nameless, "tenant_quota_bytes")], [Some(1.0), Some(2e9)]);
 
     secured.cluster.kill(1);
     let secured = secured.with_flags(&format!("{flag} --metrics-names")).launch().await;
     let named = prepare(&secured).await;
-    assert_eq!(value(&named, r#"tenant_quota_bytes{tenant="hush"}"#), Some(1e9));
+    assert_eq!(value(&named, r#"tenant_quota_bytes{tenant="hush"}"#), Some(2e9));
     Cli::new("promtool").args(["check", "metrics"]).stdin(named.clone()).run().await.success();
 
     let read = |path| fs::read_to_string(repository().join(path)).unwrap();

@@ -53,7 +53,9 @@ async fn a_refusal_is_shown_only_to_readers_and_to_its_own_writer() {
     secured.admin("schema set orders --type json --file schema.json").await;
     let users = [("culprit", "write", true), ("reader", "read", true), ("writer", "write", false)];
     for (name, right, _) in users {
-        secured.add_user(name, "default/default/default", &[&format!("{right} --topic orders")]).await;
+        secured
+            .add_user(name, "default/default/default", &[&format!("{right} --topic default/default/default/orders")])
+            .await;
     }
     secured.cli("culprit", "produce orders").stdin(format!("{BAD}\n")).run().await.failure(1, &["qty"]);
 

@@ -98,8 +98,9 @@ async fn many_topics_are_found_by_tree_search_and_keyboard() {
     browser.click("#theme").await;
     browser.follow("Storage").await;
     assert_ne!(background().await, light);
-    assert_eq!(browser.texts("#tenant-acme dd").await, ["1 GB", "240 MB", "500.07 kB", "760 MB"]);
-    assert_eq!(browser.evaluate("document.querySelector('#tenant-acme rect').getAttribute('width')").await, "24.0%");
+    // Each of the 120 topics reserves its 2 MB, and max.message.bytes for a last batch.
+    assert_eq!(browser.texts("#tenant-acme dd").await, ["1 GB", "365.95 MB", "500.07 kB", "634.05 MB"]);
+    assert_eq!(browser.evaluate("document.querySelector('#tenant-acme rect').getAttribute('width')").await, "36.6%");
     browser.fill("retention", "3 days").await;
     browser.go("#submit").await;
     assert_eq!(browser.texts("#capacity td strong").await[..3], ["1.5 GB", "1.5 GB", "4.5 GB"]);

@@ -79,8 +79,7 @@ async fn input_that_is_deleted_unread_is_counted_at_once() {
     cluster.any().produce("in", numbered(0..5)).await.unwrap();
     cluster.any().trim("in", Before::Offset(3)).await.unwrap();
 
-    let paused = once(&cluster, "p", |it| it.lag == Some(2)).await;
-    assert_eq!(paused.counts.unwrap().missed, 3);
+    once(&cluster, "p", |it| it.lag == Some(2) && it.counts.is_some_and(|counts| counts.missed == 3)).await;
     reaches(&cluster, "missed_records", 3).await;
     assert!(processor(&cluster, "list", &[]).await.stderr.contains("p has missed 3 records"));
     processor(&cluster, "resume p", &[]).await.success();

@@ -71,7 +71,7 @@ async fn a_wiped_node_refills_both_topics_and_deleting_one_leaves_the_other() {
     // A refilled node keeps the topics apart on disk, and the others keep them together.
     cluster.wipe(1);
     cluster.restart_all().await;
-    let mut holdings = vec![("t.retired-2", "p1"), ("t", "p0"), ("t.retired-1", "p2")];
+    let mut holdings = vec![("t", "p0"), ("t.retired-2", "p1"), ("t.retired-1", "p2")];
     while let Some(&(doomed, _)) = holdings.last() {
         for (topic, value) in &holdings {
             cluster.wait_settled(topic).await;

@@ -100,14 +100,15 @@ async fn previews_count_and_name_the_retired_records_that_would_go_and_no_others
 }
 
 #[tokio::test]
-async fn a_limit_that_takes_only_retired_records_is_a_loss_too() {
+async fn a_limit_that_has_no_effect_on_a_topic_takes_none_of_its_retired_records() {
     let cluster = node_with_retired_records().await;
     run(&cluster, "topic alter t --retention forever").await.success();
     run(&cluster, "topic alter t.retired-1 --config cleanup.policy=delete").await.success();
     run(&cluster, "topic alter t --config cleanup.policy=compact --yes").await.success();
 
-    let refused = run(&cluster, "topic alter t --reset retention.ms").await;
-    refused.failure(2, &["in the retired topic t.retired-1, retention falls from unlimited to 7d", "--yes"]);
+    run(&cluster, "topic alter t --reset retention.ms").await.success();
+    let retired = run(&cluster, "topic describe t.retired-1").await.success();
+    assert!(retired.lines().any(|line| line.split_whitespace().eq(["Retention", "forever"])), "{retired}");
 }
 
 #[tokio::test]

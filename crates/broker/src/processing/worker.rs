@@ -107,7 +107,11 @@ impl Worker {
         let progress = replica.flows(|flows| flows.progress(processor.id).cloned())?.unwrap_or_default();
         let mut round = Round { metadata, processor, source, replica, progress };
         if round.progress.serial == 0 {
-            return round.take(Step::StartAt(round.replica.acknowledged_extent()?.start)).await.map(|()| Next::Nothing);
+            let start = match round.metadata.has_later_source(&round.processor) {
+                true => round.source.log().first_offset,
+                false => round.replica.acknowledged_extent()?.start,
+            };
+            return round.take(Step::StartAt(start)).await.map(|()| Next::Nothing);
         }
         if self.is_idle {
             return Ok(Next::End);

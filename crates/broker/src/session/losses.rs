@@ -45,8 +45,8 @@ pub enum Consent {
     Unavailable,
 }
 
-/// A limit that a change tightens, and the topics in which it does: the one that is changed, or some that were retired
-/// from it, or both.
+/// A limit that a change tightens, and the topics in which it does: the one that is changed, and some that were retired
+/// from it.
 #[derive(Debug)]
 pub(super) struct Stake {
     tightening: Tightening,
@@ -54,24 +54,19 @@ pub(super) struct Stake {
 }
 
 impl Stake {
-    /// `altered` is what `change` makes of a topic in `metadata`. A retired topic may have values of its own, so it may
-    /// be spared a limit of its origin, or come under one that has no effect there.
+    /// `altered` is what `change` makes of a topic in `metadata`. A retired topic that has values of its own is spared.
     pub(super) fn all(metadata: &Metadata, altered: &Topic, change: &TopicChange) -> Vec<Self> {
-        let (retired, mut found) = (metadata.retired_following(altered), Vec::<Self>::new());
-        for after in iter::once(altered).chain(retired.iter().map(|it| &**it).filter(|it| !it.has_expired())) {
-            let Some(before) = metadata.topics.get(&after.name) else { continue };
-            for mut tightening in after.settings.tightenings(&before.settings, change) {
-                if let Some(position) = found.iter().position(|it| it.tightening == tightening) {
-                    found[position].topics.push(after.id);
-                    continue;
-                }
-                if after.id != altered.id {
-                    tightening.cause = format!("in the retired topic {}, {}", after.name, tightening.cause);
-                }
-                found.push(Self { tightening, topics: vec![after.id] });
-            }
-        }
-        found
+        let tightenings = |after: &Topic| match metadata.topics.get(&after.name) {
+            Some(before) => after.settings.tightenings(&before.settings, change),
+            None => Vec::new(),
+        };
+        let retired = metadata.retired_following(altered);
+        let stake = |tightening| {
+            let followers = retired.iter().filter(|it| !it.has_expired() && tightenings(it).contains(&tightening));
+            let topics = iter::once(altered.id).chain(followers.map(|it| it.id)).collect();
+            Self { tightening, topics }
+        };
+        tightenings(altered).into_iter().map(stake).collect()
     }
 }
 

@@ -13,9 +13,11 @@ use flotilla_model::{
     Settings,
     settings::{CLEANUP_POLICY, TIMESTAMP_AFTER_MAX_MS, TIMESTAMP_BEFORE_MAX_MS, TIMESTAMP_TYPE},
 };
-use flotilla_schema::Schema;
 
-use crate::{moment, schema};
+use crate::{
+    moment,
+    schema::{self, Model},
+};
 
 /// How long `--encode` goes on with a data model before it looks for a new version.
 const MODEL_LIFETIME: Duration = Duration::from_secs(5);
@@ -23,7 +25,6 @@ const MODEL_LIFETIME: Duration = Duration::from_secs(5);
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 /// Kafka's mark for a record without a time.
 const NO_TIMESTAMP: i64 = -1;
-const UNFIT: &str = "the value does not fit the topic's data model";
 
 pub struct Rules {
     client: Client,
@@ -31,7 +32,7 @@ pub struct Rules {
     /// Whether values are given as JSON, for the model to encode.
     encodes: bool,
     settings: Settings,
-    model: Option<Schema>,
+    model: Option<Model>,
     fetched: Instant,
 }
 
@@ -71,7 +72,7 @@ impl Rules {
 
     /// Whether each value must be given as JSON, which a blank line never is.
     pub fn wants_json(&self) -> bool {
-        self.encodes || self.model.as_ref().is_some_and(Schema::is_json)
+        self.encodes || self.model.as_ref().is_some_and(|model| model.schema.is_json())
     }
 
     /// Returns the value to send, or why the topic would refuse the record.
@@ -91,7 +92,7 @@ impl Rules {
     pub fn check(&self, subject: &Subject) -> Result<()> {
         self.check_settings(subject)?;
         match (&self.model, &subject.value) {
-            (Some(model), Some(value)) => model.check(value).context(UNFIT),
+            (Some(model), Some(value)) => model.schema.check(value).with_context(|| unfit(model)),
             _ => Ok(()),
         }
     }
@@ -100,7 +101,7 @@ impl Rules {
         match (&self.model, &subject.value) {
             (Some(model), Some(json)) if self.encodes => {
                 self.check_settings(subject)?;
-                Ok(Some(model.encode(json).context(UNFIT)?.into_owned().into()))
+                Ok(Some(model.schema.encode(json).with_context(|| unfit(model))?.into_owned().into()))
             }
             _ => self.check(subject).map(|()| subject.value.clone()),
         }
@@ -124,4 +125,8 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+fn unfit(model: &Model) -> String {
+    format!("the value does not fit the topic's data model (version {})", model.version)
 }

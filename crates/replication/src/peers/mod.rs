@@ -131,13 +131,15 @@ impl Peers {
         dialer.send_if_modified(|current| std::mem::replace(current, address.clone()) != *address);
     }
 
-    /// A peer has dialed this node, so it is worth dialing back now.
+    /// A peer has dialed this node, so it is worth dialing back now. One that cannot be reached may have moved, and the
+    /// controller cannot record its new address while a majority has.
     fn heard_from(self: &Arc<Self>, hello: &Hello) {
         let node = NodeId(hello.node);
-        let known = self.dialers.lock().get(&node).map(|dialer| dialer.send_modify(|_| {})).is_some();
+        self.dialers.lock().get(&node).inspect(|dialer| dialer.send_modify(|_| {}));
         // It had lost sight of this node, and may have voted for other leaders. This makes ours check.
         self.reachable.send_modify(|_| {});
-        if let (false, Ok(address)) = (known, hello.address.parse()) {
+        let is_reached = self.reachable.borrow().0.contains_key(&node);
+        if let (false, Ok(address)) = (is_reached, hello.address.parse()) {
             self.locate(node, &address);
         }
     }

@@ -2,7 +2,7 @@
 
 mod input;
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, bail};
 use flotilla_broker::Unread;
@@ -33,9 +33,8 @@ pub type Reply = BoxFuture<'static, Result<Vec<u8>>>;
 /// A reply, with its share of the connection's requests in flight.
 type Queued<'a> = (Reply, SemaphorePermit<'a>);
 
-/// A later connection must have a higher `number`.
 pub async fn serve(
-    number: u64,
+    accepted: Instant,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
     client: Arc<Client>,
@@ -47,7 +46,7 @@ pub async fn serve(
     let (queue, queued) = mpsc::unbounded_channel();
     let hang_up = CancellationToken::new();
     let unread = Unread::new(client.outflow.clone(), hang_up.clone());
-    let input = Input::new(input, number);
+    let input = Input::new(input, accepted);
     let reader = Reader { input, client, frames, in_flight: &in_flight, queue, transport, previous: None };
     let mut writing = std::pin::pin!(async {
         tokio::select! {

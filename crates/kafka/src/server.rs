@@ -3,11 +3,8 @@
 use std::{
     net::SocketAddr,
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -43,8 +40,6 @@ pub struct Server {
     config: Arc<Config>,
     frames: Arc<FrameBudget>,
     outflow: Arc<Outflow>,
-    /// How many there have been.
-    connections: Arc<AtomicU64>,
     closing: CancellationToken,
 }
 
@@ -52,7 +47,7 @@ impl Server {
     /// After `closing`, each connection answers the requests that it has begun, and ends.
     pub fn new(gate: Gate, config: Config, closing: CancellationToken) -> Self {
         let frames = Arc::new(FrameBudget::new(config.transport, SMALL_FRAME_BYTES));
-        Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), connections: Arc::default(), closing }
+        Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), closing }
     }
 
     /// Serves one connection to its end. The boxes have it compiled once, in this crate, for all kinds of socket.
@@ -61,12 +56,12 @@ impl Server {
         input: Box<dyn AsyncRead + Send + Unpin>,
         output: Box<dyn AsyncWrite + Send + Unpin>,
         peer: SocketAddr,
+        accepted: Instant,
         visitor: Visitor,
     ) -> BoxFuture<'static, ()> {
-        let number = self.connections.fetch_add(1, Ordering::Relaxed);
         let serving = async move {
             let client = self.admit(peer, &visitor).await?;
-            connection::serve(number, input, output, client, &self.frames, &self.closing).await
+            connection::serve(accepted, input, output, client, &self.frames, &self.closing).await
         };
         serving.unwrap_or_else(move |cause| tracing::info!(%peer, "closed a Kafka connection: {cause:#}")).boxed()
     }

@@ -5,7 +5,7 @@ use std::fs;
 use super::{assert_has, console, http::get, http_flag, logins::log_in, start};
 use crate::{
     access::secured::Secured,
-    harness::{Cli, Cluster},
+    harness::{Cli, Cluster, Grpc},
     models::set_schema,
 };
 
@@ -57,7 +57,8 @@ async fn a_refusal_is_shown_only_to_readers_and_to_its_own_writer() {
             .add_user(name, "default/default/default", &[&format!("{right} --topic default/default/default/orders")])
             .await;
     }
-    secured.cli("culprit", "produce orders").stdin(format!("{BAD}\n")).run().await.failure(1, &["qty"]);
+    // The command line would refuse the record by itself.
+    Grpc(secured.channel("culprit", 1)).append("orders", BAD).await.unwrap_err();
 
     let page = format!("{}/topics/show?topic=orders", console(&secured.cluster, 1).await.replace("https:", "http:"));
     for (name, _, sees) in users {

@@ -22,10 +22,12 @@ const MAX_REMEMBERED: usize = 1 << 17;
 /// How a Kafka request reached the node.
 #[derive(Debug, Clone, Copy)]
 pub struct Arrival {
-    /// A connection that was made later has a higher number.
-    pub connection: u64,
+    /// When its connection was accepted, which tells connections apart and orders them.
+    pub accepted: Instant,
     /// When the run of requests began that this one is part of, with no pause in between.
     pub queued_since: Instant,
+    /// 1 for the first request of that run.
+    pub place_in_run: u64,
     /// The client is known to have closed the connection.
     pub is_closed: bool,
 }
@@ -44,7 +46,8 @@ pub struct Attempt {
     /// Empty for a commit from outside the group.
     pub member: MemberId,
     pub offset: Option<Offset>,
-    pub decided: Instant,
+    /// The latest moment at which it is known to have had no answer.
+    pub unanswered_at: Instant,
 }
 
 impl Attempt {
@@ -58,22 +61,28 @@ impl Attempt {
             (Source::Reset, _) => false,
             (Source::Subscription, _) => rewinds,
             (Source::Kafka(own), None) => rewinds && own.is_closed,
-            (Source::Kafka(own), Some(last)) => match last.arrival() {
-                Some(other) if other.connection == own.connection => false,
-                other => {
-                    // Between two members, the one that owns the partition is right, whenever it sent its commit.
-                    let is_same_member = !self.member.is_empty() && self.member == last.member;
-                    let was_queued_first = (is_same_member || self.member.is_empty())
-                        && other.is_none_or(|other| !other.is_closed)
-                        && own.queued_since < other.map_or(last.decided, |other| other.queued_since);
-                    let has_reconnected = is_same_member && other.is_some_and(|it| it.connection > own.connection);
-                    // A node that was paused can notice a member's new connection before the requests on its old one.
-                    let has_moved_on =
-                        is_same_member && !rewinds && other.is_some_and(|it| it.connection < own.connection);
-                    (was_queued_first && !has_moved_on) || (rewinds && (own.is_closed || has_reconnected))
-                }
-            },
+            (Source::Kafka(own), Some(last)) => self.lost_race(own, last, rewinds),
         }
+    }
+
+    /// A busy node may notice a later connection's request before those of an earlier one. So where the two could have
+    /// been sent in either order, the later connection wins.
+    fn lost_race(&self, own: Arrival, last: &Self, rewinds: bool) -> bool {
+        let other = last.arrival();
+        let is_same_member = !self.member.is_empty() && self.member == last.member;
+        let was_queued_first = match other {
+            Some(other) if other.accepted == own.accepted => return false,
+            Some(other) if other.is_closed => false,
+            Some(other) if other.accepted < own.accepted => {
+                let moves_on = !rewinds && (is_same_member || own.place_in_run == 1);
+                !moves_on && own.queued_since < other.queued_since
+            }
+            _ => own.queued_since < last.unanswered_at,
+        };
+        let has_reconnected = is_same_member && other.is_some_and(|other| other.accepted > own.accepted);
+        // Between two members, the one that owns the partition is right, whenever it sent its commit.
+        let is_rival = is_same_member || self.member.is_empty();
+        (is_rival && was_queued_first) || (rewinds && (own.is_closed || has_reconnected))
     }
 }
 
@@ -91,6 +100,9 @@ impl CommitOrder {
         stored: Option<Offset>,
         is_saving: bool,
     ) -> Result<bool> {
+        if let Some(last) = self.0.get_mut(&place).filter(|last| is_saving && last.offset != stored) {
+            last.unanswered_at = attempt.unanswered_at;
+        }
         let last = self.0.get(&place);
         // Another subscription's last commit may be from before the group was deleted and made anew.
         let is_subscription = matches!(attempt.source, Source::Subscription);
@@ -113,7 +125,7 @@ impl CommitOrder {
     }
 
     pub fn forget_old(&mut self, now: Instant) {
-        self.0.retain(|_, last| now < last.decided + MEMORY);
+        self.0.retain(|_, last| now < last.unanswered_at + MEMORY);
         self.0.shrink_to(2 * self.0.len());
     }
 }
@@ -129,22 +141,24 @@ mod tests {
         start: Instant,
         offset: u64,
         is_saving: bool,
+        place_in_run: u64,
     }
 
     impl Position {
         fn at(offset: u64) -> Self {
-            Self { order: CommitOrder::default(), start: Instant::now(), offset, is_saving: false }
+            Self { order: CommitOrder::default(), start: Instant::now(), offset, is_saving: false, place_in_run: 2 }
         }
 
         fn kafka(&self, connection: u64, queued_at_second: u64, is_closed: bool) -> Source {
             let queued_since = self.start + Duration::from_secs(queued_at_second);
-            Source::Kafka(Arrival { connection, queued_since, is_closed })
+            let accepted = self.start + Duration::from_millis(connection);
+            Source::Kafka(Arrival { accepted, queued_since, place_in_run: self.place_in_run, is_closed })
         }
 
         /// Every commit is decided at second 10. Returns the position afterwards.
         fn commit(&mut self, member: &str, source: Source, offset: u64) -> u64 {
-            let decided = self.start + Duration::from_secs(10);
-            let attempt = Attempt { source, member: member.into(), offset: Some(Offset(offset)), decided };
+            let unanswered_at = self.start + Duration::from_secs(10);
+            let attempt = Attempt { source, member: member.into(), offset: Some(Offset(offset)), unanswered_at };
             let place = (GroupName::parse("g", &Home::default()).unwrap(), LogId(1));
             if self.order.admit(place, attempt, Some(Offset(self.offset)), self.is_saving) == Ok(true) {
                 self.offset = offset;
@@ -186,6 +200,17 @@ mod tests {
     }
 
     #[test]
+    fn a_client_outside_the_group_wins_on_its_new_connection_whichever_the_node_noticed_first() {
+        let mut position = Position::at(0);
+        assert_eq!(position.commit("", position.kafka(1, 2, false), 5), 5);
+        assert_eq!(position.commit("", position.kafka(2, 1, false), 9), 5);
+        position.place_in_run = 1;
+        assert_eq!(position.commit("", position.kafka(2, 1, false), 9), 9);
+        assert_eq!(position.commit("", position.kafka(1, 2, false), 6), 9);
+        assert_eq!(position.commit("", position.kafka(1, 11, false), 6), 6);
+    }
+
+    #[test]
     fn a_group_that_is_made_anew_is_not_held_to_the_commits_of_the_old_one() {
         let mut position = Position::at(0);
         assert_eq!(position.commit("a", Source::Subscription, 100), 100);
@@ -199,7 +224,7 @@ mod tests {
         for (offset, remembered) in [(None, 0), (Some(Offset(1)), MAX_REMEMBERED)] {
             for log in 0..=MAX_REMEMBERED as u64 {
                 let attempt =
-                    Attempt { source: Source::Reset, member: MemberId::new(), offset, decided: Instant::now() };
+                    Attempt { source: Source::Reset, member: MemberId::new(), offset, unanswered_at: Instant::now() };
                 assert_eq!(order.admit((group.clone(), LogId(log)), attempt, None, false), Ok(true));
             }
             assert_eq!(order.0.len(), remembered);

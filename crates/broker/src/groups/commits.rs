@@ -45,7 +45,7 @@ impl Coordinator {
                     room.clone()?;
                 }
                 let attempt =
-                    Attempt { source, member: member.into(), offset: commit.map(|it| it.offset), decided: now };
+                    Attempt { source, member: member.into(), offset: commit.map(|it| it.offset), unanswered_at: now };
                 let stored = stored.and_then(|group| group.positions.get(&log)).map(|it| it.commit.offset);
                 order.admit((name.clone(), log), attempt, stored, is_saving)
             })

@@ -58,8 +58,8 @@ impl FrontEnds {
             if connection.set_nodelay(true).and_then(|()| keep_alive(&connection, &self.transport)).is_err() {
                 continue;
             }
-            let deadline = Instant::now() + self.transport.handshake_timeout;
-            let visit = Visit { front: self.clone(), grpc: grpc.clone(), listener: listener.clone(), from, deadline };
+            let accepted = Instant::now();
+            let visit = Visit { front: self.clone(), grpc: grpc.clone(), listener: listener.clone(), from, accepted };
             connections.spawn(async move {
                 visit.serve(connection).await;
                 drop(place);

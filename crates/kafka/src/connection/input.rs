@@ -27,13 +27,14 @@ pub struct Input<R> {
 }
 
 impl<R: AsyncRead + Unpin> Input<R> {
-    pub fn new(socket: R, connection: u64) -> Self {
-        let arrival = Arrival { connection, queued_since: Instant::now(), is_closed: false };
+    pub fn new(socket: R, accepted: Instant) -> Self {
+        let arrival = Arrival { accepted, queued_since: Instant::now(), place_in_run: 0, is_closed: false };
         Self { socket: BufReader::new(socket), ahead: BytesMut::new(), arrival }
     }
 
     /// Waits for the next request to begin. False if the client has gone.
     pub async fn has_more(&mut self) -> bool {
+        self.arrival.place_in_run += 1;
         if !self.ahead.is_empty() {
             return true;
         }
@@ -41,7 +42,7 @@ impl<R: AsyncRead + Unpin> Input<R> {
         let is_queued = peek(&mut self.socket).is_some();
         let has_more = self.socket.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty());
         if !is_queued {
-            self.arrival.queued_since = Instant::now();
+            (self.arrival.queued_since, self.arrival.place_in_run) = (Instant::now(), 1);
         }
         has_more
     }

@@ -1,7 +1,6 @@
 //! Bursts of commits, and commits that overtake each other.
 
 use kafka_protocol::messages::OffsetCommitRequest;
-use tokio::io::AsyncWriteExt;
 
 use super::{
     cluster_with_events,
@@ -49,8 +48,6 @@ async fn commits_that_were_queued_on_a_closed_connection_do_not_undo_a_later_one
         for round in 1..=5 {
             let (mut old, latest) = (Kafka::to(&cluster, 1).await, round * 1000);
             old.send_bytes(&burst(group, &seat, latest - 500..latest)).await;
-            // A drop alone would not close it while another test's child process, yet to start, has the descriptor.
-            old.socket.shutdown().await.unwrap();
             drop(old);
 
             let mut new = Kafka::to(&cluster, 1).await;

@@ -27,8 +27,7 @@ pub struct Visit {
     pub grpc: flotilla_grpc::Server,
     pub listener: Arc<str>,
     pub from: SocketAddr,
-    /// For all of its handshakes.
-    pub deadline: Instant,
+    pub accepted: Instant,
 }
 
 /// Each of these gives `None` if the connection did not get through its handshakes.
@@ -86,7 +85,11 @@ impl Visit {
         let mut opening = vec![self.in_time(async { input.read_u8().await.ok() }).await?];
         if opening[0] != HTTP2_FIRST_BYTE {
             let input = Box::new(Cursor::new(opening).chain(input));
-            self.front.kafka.clone().serve(input, Box::new(output), self.from, visitor.clone()).await;
+            self.front
+                .kafka
+                .clone()
+                .serve(input, Box::new(output), self.from, self.accepted.into(), visitor.clone())
+                .await;
             return Some(());
         }
         // HTTP/2's own pings begin only when all of its preface has come.
@@ -105,7 +108,8 @@ impl Visit {
     }
 
     async fn in_time<T>(&self, step: impl Future<Output = Option<T>>) -> Option<T> {
-        self.front.closing.run_until_cancelled(time::timeout_at(self.deadline, step)).await?.ok()?
+        let deadline = self.accepted + self.front.transport.handshake_timeout;
+        self.front.closing.run_until_cancelled(time::timeout_at(deadline, step)).await?.ok()?
     }
 
     fn visitor(&self, bearer: Option<&Bearer>) -> Visitor {

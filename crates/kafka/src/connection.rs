@@ -107,7 +107,7 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
         }
         let (frame, budget) = self.frames.read(&mut self.input, prefix).await?;
         if is_commit || api.key == ApiKey::ConsumerGroupHeartbeat {
-            self.input.read_ahead();
+            self.input.read_ahead().await;
         }
         let by_size = if is_commit { frame.len().div_ceil(COMMIT_BYTES_PER_SLOT) as u64 } else { 0 };
         let (reply, fields) = api.start(self.client.clone(), self.input.arrival, frame).await?;

@@ -1,6 +1,6 @@
 //! Deciding on a commit, which is done at once, and waiting for its replication, which others may overlap.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use flotilla_model::{ErrorKind, GroupName, LogId, Result};
 use futures::{FutureExt, future::BoxFuture};
@@ -44,8 +44,9 @@ impl Coordinator {
                 if growing.contains(&log) {
                     room.clone()?;
                 }
-                let attempt =
-                    Attempt { source, member: member.into(), offset: commit.map(|it| it.offset), unanswered_at: now };
+                // The turn's own time is from before the wait for it.
+                let (offset, unanswered_at) = (commit.map(|it| it.offset), Instant::now());
+                let attempt = Attempt { source, member: member.into(), offset, unanswered_at };
                 let stored = stored.and_then(|group| group.positions.get(&log)).map(|it| it.commit.offset);
                 order.admit((name.clone(), log), attempt, stored, is_saving)
             })

@@ -12,7 +12,7 @@ use flotilla_broker::groups::Arrival;
 use futures::FutureExt;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, BufReader, ReadBuf},
-    task::coop::unconstrained,
+    task::{self, coop::unconstrained},
 };
 
 /// Enough for some thousands of commits.
@@ -47,8 +47,18 @@ impl<R: AsyncRead + Unpin> Input<R> {
         has_more
     }
 
-    /// Takes in what has arrived, without waiting, to see whether the end of the connection lies behind it.
-    pub fn read_ahead(&mut self) {
+    /// Takes in what has been sent, without waiting for more, to see whether the end of the connection lies behind it.
+    pub async fn read_ahead(&mut self) {
+        let before = self.ahead.len();
+        self.take_arrived();
+        if self.ahead.len() > before && !self.arrival.is_closed {
+            // Reading lets in what a full TCP window has held back, which the runtime learns only between tasks.
+            task::yield_now().await;
+            self.take_arrived();
+        }
+    }
+
+    fn take_arrived(&mut self) {
         while !self.arrival.is_closed && self.ahead.len() < MAX_READ_AHEAD_BYTES {
             let Some(bytes) = peek(&mut self.socket) else { return };
             let length = bytes.len();

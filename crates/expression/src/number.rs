@@ -108,7 +108,7 @@ impl<'a> Number<'a> {
         let text: &str = match self {
             Self::Integer(it) => &it.to_string(),
             Self::Double(it) => &format!("{it:e}"),
-            Self::Decimal(it) => &*it.text,
+            Self::Decimal(it) => &it.text,
         };
         let scale = |exact: &BigDecimal| exact.fractional_digit_count().unsigned_abs() as usize;
         let exact = Some(text).filter(|it| it.len() <= MAX_EXACT_DIGITS).and_then(|it| it.parse::<BigDecimal>().ok());

@@ -14,7 +14,8 @@ need_chaos_binaries() {
     if [[ -z ${CHAOS_RUNNER:-} ]]; then
         need_rust
         say "Building the tests"
-        CHAOS_RUNNER=$(cargo test --locked --workspace --test process --no-run --message-format json-render-diagnostics |
+        # Without the binary, cargo would give some dependencies other settings than scripts/test has built them with.
+        CHAOS_RUNNER=$(cargo build --locked --workspace --bin flotilla --test process --message-format json-render-diagnostics |
             sed --quiet --regexp-extended 's|.*"executable":"([^"]*/process-[^"]*)".*|\1|p')
     fi
     [[ -x $CHAOS_RUNNER ]] || die "CHAOS_RUNNER is '$CHAOS_RUNNER', which is not the tests' executable"

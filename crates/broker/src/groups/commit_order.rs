@@ -124,6 +124,11 @@ impl CommitOrder {
         }
     }
 
+    /// Without this, the group's last commits would look as if they were yet to be saved.
+    pub fn note_deletion(&mut self, group: &GroupName) {
+        self.0.iter_mut().filter(|((name, _), _)| name == group).for_each(|(_, last)| last.offset = None);
+    }
+
     pub fn forget_old(&mut self, now: Instant) {
         self.0.retain(|_, last| now < last.unanswered_at + MEMORY);
         self.0.shrink_to(2 * self.0.len());
@@ -216,6 +221,20 @@ mod tests {
         assert_eq!(position.commit("a", Source::Subscription, 100), 100);
         (position.offset, position.is_saving) = (0, true);
         assert_eq!(position.commit("b", Source::Subscription, 10), 10);
+    }
+
+    #[test]
+    fn a_commit_to_a_deleted_group_does_not_race_with_the_next_one() {
+        let (mut order, start) = (CommitOrder::default(), Instant::now());
+        let group = GroupName::parse("g", &Home::default()).unwrap();
+        let attempt =
+            |source, unanswered_at| Attempt { source, member: MemberId::new(), offset: Some(Offset(1)), unanswered_at };
+        assert_eq!(order.admit((group.clone(), LogId(1)), attempt(Source::Reset, start), None, false), Ok(true));
+        order.note_deletion(&group);
+
+        let [queued_since, now] = [1, 2].map(|seconds| start + Duration::from_secs(seconds));
+        let source = Source::Kafka(Arrival { accepted: start, queued_since, place_in_run: 1, is_closed: false });
+        assert_eq!(order.admit((group, LogId(1)), attempt(source, now), None, true), Ok(true));
     }
 
     #[test]

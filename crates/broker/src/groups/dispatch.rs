@@ -73,7 +73,10 @@ impl Visit<'_> {
             }
             Request::AwaitChange { seen, max_wait } => encoded(self.await_change(seen, max_wait).await),
             Request::Describe => encoded(self.describe().await),
-            Request::Delete => encoded(self.existing(|turn| turn.slot.group.delete()).await),
+            Request::Delete => {
+                let delete = |turn: Turn| turn.slot.group.delete().inspect(|_| turn.order.note_deletion(self.name));
+                encoded(self.existing(delete).await)
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! Keeps a session with one peer, and decides when that peer is dead.
 
-use std::{convert::Infallible, pin::pin, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
 use flotilla_model::{Address, FeatureLevel, Incarnation, NodeId};
 use tokio::{sync::watch, time};
@@ -12,19 +12,29 @@ use crate::{
     wire::{Hello, Ping, Pong, request, response},
 };
 
-pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver<Address>) {
-    let mut reported = None;
+/// Where a peer may be. The two are tried in turn.
+#[derive(Clone)]
+pub struct Whereabouts {
+    pub known: Address,
+    /// What it said when it last dialed this node. While a majority has moved, the controller cannot record that.
+    pub claimed: Option<Address>,
+}
+
+pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver<Whereabouts>) {
+    let (mut reported, mut tried) = (BTreeMap::new(), None);
     loop {
-        let address = addresses.borrow_and_update().clone();
+        let Whereabouts { known, claimed } = addresses.borrow_and_update().clone();
+        let address = claimed.filter(|it| tried.as_ref() != Some(it)).unwrap_or(known);
         let Err(cause) = hold_session(&peers, node, &address).await;
         if peers.reachable.send_if_modified(|reachable| reachable.0.remove(&node).is_some()) {
             peers.claims.forget(node);
             peers.disks.set(node, None);
             tracing::warn!(%node, %cause, "lost a peer");
-        } else if reported.as_ref() != Some(&cause) {
+        } else if reported.get(&address) != Some(&cause) {
             tracing::info!(%node, %address, %cause, "cannot reach a peer");
-            reported = Some(cause);
+            reported.insert(address.clone(), cause);
         }
+        tried = Some(address);
         let _ = time::timeout(timing::RECONNECT_DELAY, addresses.changed()).await;
     }
 }

@@ -24,7 +24,7 @@ pub use server::Server;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::{disks::Disks, throttle::Throttle};
+use self::{dialer::Whereabouts, disks::Disks, throttle::Throttle};
 use crate::{lineage::Lineage, wire::Hello};
 
 /// A working set of connections to a peer.
@@ -78,7 +78,7 @@ pub struct Peers {
     /// The operator's word on where a node is. It outranks what the node says of itself.
     configured: BTreeMap<NodeId, Address>,
     /// Where each dialer calls. Touching one makes it try again at once.
-    dialers: Mutex<BTreeMap<NodeId, watch::Sender<Address>>>,
+    dialers: Mutex<BTreeMap<NodeId, watch::Sender<Whereabouts>>>,
     tls: Option<NodeTls>,
     stop: CancellationToken,
 }
@@ -124,22 +124,22 @@ impl Peers {
         let address = self.configured.get(&node).unwrap_or(address);
         let mut dialers = self.dialers.lock();
         let dialer = dialers.entry(node).or_insert_with(|| {
-            let (dialer, addresses) = watch::channel(address.clone());
+            let (dialer, addresses) = watch::channel(Whereabouts { known: address.clone(), claimed: None });
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(dialer::run(self.clone(), node, addresses)));
             dialer
         });
-        dialer.send_if_modified(|current| std::mem::replace(current, address.clone()) != *address);
+        dialer.send_if_modified(|current| std::mem::replace(&mut current.known, address.clone()) != *address);
     }
 
-    /// A peer has dialed this node, so it is worth dialing back now. One that cannot be reached may have moved, and the
-    /// controller cannot record its new address while a majority has.
+    /// A peer has dialed this node, so it is worth dialing back now.
     fn heard_from(self: &Arc<Self>, hello: &Hello) {
         let node = NodeId(hello.node);
-        self.dialers.lock().get(&node).inspect(|dialer| dialer.send_modify(|_| {}));
+        let claimed = hello.address.parse().ok().filter(|_| !self.configured.contains_key(&node));
+        let known =
+            self.dialers.lock().get(&node).map(|it| it.send_modify(|it| it.claimed = claimed.clone())).is_some();
         // It had lost sight of this node, and may have voted for other leaders. This makes ours check.
         self.reachable.send_modify(|_| {});
-        let is_reached = self.reachable.borrow().0.contains_key(&node);
-        if let (false, Ok(address)) = (is_reached, hello.address.parse()) {
+        if let (false, Some(address)) = (known, claimed) {
             self.locate(node, &address);
         }
     }

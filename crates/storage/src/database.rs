@@ -202,7 +202,7 @@ fn database_options(tuning: &Tuning) -> Result<Options> {
     options.set_track_and_verify_wals_in_manifest(true);
     options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager(tuning.memtable_bytes(), false));
     options.set_max_total_wal_size(WAL_BYTES as u64);
-    options.set_max_open_files(4096);
+    options.set_max_open_files(tuning.open_files as i32);
     options.set_advise_random_on_open(false);
     // The page cache is for what is read. Most of what a node writes is a follower's copy, which nobody reads.
     options.set_use_direct_io_for_flush_and_compaction(true);

@@ -16,6 +16,8 @@ const FILE: &str = "WRITE-BUFFERS";
 pub struct Tuning {
     /// The memtables, the block cache and the tail cache together.
     pub memory_bytes: usize,
+    /// The file descriptors that storage may use in all.
+    pub open_files: usize,
     pub flush_threads: u32,
     pub compaction_threads: u32,
     /// The free space below which records are refused. By default it depends on the size of the disk.
@@ -28,6 +30,7 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             memory_bytes: 192 << 20,
+            open_files: 4096,
             flush_threads: 1,
             compaction_threads: 3,
             disk_reserve_bytes: None,
@@ -37,6 +40,11 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// For requests and answers.
+    pub fn in_flight_bytes(&self) -> usize {
+        self.memory_bytes / 3
+    }
+
     /// For all families together.
     pub fn memtable_bytes(&self) -> usize {
         self.memory_bytes - self.block_cache_bytes() - self.tail_cache_bytes()

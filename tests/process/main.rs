@@ -3,6 +3,7 @@
 mod access;
 mod bench;
 mod benchmarks;
+mod budgets;
 mod chaos;
 mod checksums;
 mod cli;

@@ -10,9 +10,9 @@ use tokio::{
 use crate::harness::{Cluster, eventually, flotilla, promptly};
 
 /// HTTP/2's preface, and a SETTINGS frame that sets nothing.
-const HTTP2_OPENING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+pub const HTTP2_OPENING: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// ApiVersions, version 0.
-const KAFKA_OPENING: &[u8] = b"\0\0\0\x0a\0\x12\0\0\0\0\0\x01\xff\xff";
+pub const KAFKA_OPENING: &[u8] = b"\0\0\0\x0a\0\x12\0\0\0\0\0\x01\xff\xff";
 
 async fn node_with(flags: &str) -> Cluster {
     Cluster::plan(1).with_flags(flags).launch().await

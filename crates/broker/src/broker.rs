@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::Path,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU64},
 };
 
 use flotilla_model::{self as model, Address, Listener, LogId, Metadata, NodeId, nodes::Departure};
@@ -18,6 +18,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    Memory,
     attention::Concerns,
     blocking::off_thread,
     calls,
@@ -30,8 +31,6 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// The batches that have entered this node and are not yet acknowledged. Producers wait when it is spent.
-pub(crate) const WRITE_BUDGET_BYTES: usize = 64 << 20;
 /// How many compressed batches are expanded at once, which bounds the memory for that.
 const DECOMPRESSORS: usize = 2;
 
@@ -47,6 +46,7 @@ pub struct Config {
     pub move_rate: u64,
     pub rack: Option<String>,
     pub tls: Option<NodeTls>,
+    pub memory: Memory,
 }
 
 /// Why a node cannot start, or cannot go on.
@@ -78,6 +78,10 @@ pub struct Broker {
     pub(crate) coordinators: RwLock<HashMap<LogId, Arc<Coordinator>>>,
     /// How many of the controller's entries this node has acted on, by making and deleting replicas.
     pub(crate) reconciled: watch::Sender<u64>,
+    /// How many topics it has looked at for that.
+    pub(crate) reconciled_topics: AtomicU64,
+    /// How many of the controller's entries there were when it registered this run of the node.
+    pub(crate) registered_at: watch::Sender<Option<u64>>,
     pub(crate) latest_agenda: LatestAgenda,
     pub(crate) joined: CancellationToken,
     pub(crate) stopping: CancellationToken,
@@ -88,6 +92,8 @@ pub struct Broker {
     pub(crate) console: Console,
     pub(crate) schemas: Schemas,
     pub(crate) workshop: Workshop,
+    pub(crate) memory: Memory,
+    /// For the batches that are not yet acknowledged, including those of requests too small to need room in `memory`.
     pub(crate) write_budget: Arc<Semaphore>,
     pub(crate) decompressors: Arc<Semaphore>,
 }
@@ -127,6 +133,8 @@ impl Broker {
             },
             replicas: RwLock::new(replicas.collect()),
             reconciled: watch::Sender::new(0),
+            reconciled_topics: AtomicU64::new(0),
+            registered_at: watch::Sender::new(None),
             stopping: CancellationToken::new(),
             coordinators: RwLock::default(),
             latest_agenda: LatestAgenda::default(),
@@ -138,7 +146,8 @@ impl Broker {
             console: Console::default(),
             schemas: Schemas::default(),
             workshop: Workshop::default(),
-            write_budget: Arc::new(Semaphore::new(WRITE_BUDGET_BYTES)),
+            write_budget: Arc::new(Semaphore::new(config.memory.requests.capacity())),
+            memory: config.memory,
             decompressors: Arc::new(Semaphore::new(DECOMPRESSORS)),
             storage,
             node,

@@ -17,12 +17,16 @@ use futures::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Broker, Visitor,
+    Broker, Fetched, Hold, Visitor,
     codec::{self, Pinned},
     groups::{Request, Survey},
+    memory::{self, Reader},
     partition::{Latch, Position, Prepared, Retention},
     telemetry::Question,
 };
+
+/// How long a read for a peer waits for memory. The peer holds room of its own meanwhile, and its client may be gone.
+const PEER_READ_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
@@ -57,6 +61,9 @@ pub enum Call {
         log: LogId,
         offset: Offset,
         max_bytes: usize,
+        /// The largest first batch that the caller has memory for. Release 0.1.0 ignores it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        room: Option<usize>,
     },
     AwaitRecords {
         log: LogId,
@@ -132,6 +139,17 @@ impl Broker {
     pub(crate) async fn call<T: Pinned>(&self, node: NodeId, call: Call) -> Result<T> {
         self.send(node, call).await?.await
     }
+
+    /// Returns the encoded answer, which keeps its room until it has been sent.
+    async fn fetch_for_peer(&self, log: LogId, offset: Offset, max_bytes: usize, max_batch_bytes: usize) -> Bytes {
+        let reader =
+            Reader { pool: &self.memory.forwarded, account: None, patience: PEER_READ_PATIENCE, max_batch_bytes };
+        let fetch = |max_bytes, room| async move { self.replica(log)?.fetch_within(offset, max_bytes, room).await };
+        match reader.fetch(max_bytes, fetch).await.and_then(|found| found.ok_or_else(memory::no_room)) {
+            Ok((fetched, hold)) => Hold::keeping(&Arc::new(hold), codec::encode(&Result::Ok(fetched))),
+            Err(error) => codec::encode(&Result::<Fetched>::Err(error)),
+        }
+    }
 }
 
 pub fn handler(broker: Weak<Broker>) -> CallHandler {
@@ -158,8 +176,8 @@ fn answer(broker: Arc<Broker>, call: Call) -> BoxFuture<'static, Bytes> {
             let queued = broker.replica(log).and_then(|replica| replica.append(batch, None));
             reply(async { queued?.await })
         }
-        Call::Fetch { log, offset, max_bytes } => {
-            reply(async move { broker.replica(log)?.fetch(offset, max_bytes).await })
+        Call::Fetch { log, offset, max_bytes, room } => {
+            async move { broker.fetch_for_peer(log, offset, max_bytes, room.unwrap_or(usize::MAX)).await }.boxed()
         }
         Call::AwaitRecords { log, offset, max_wait } => {
             reply(async move { broker.replica(log)?.await_records(offset, max_wait).await })

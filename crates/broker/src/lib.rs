@@ -9,6 +9,7 @@
 //! - **A session does only what its principal may**, whichever front end calls it.
 //! - **A log is deleted only when the controller has committed its deletion.**
 
+mod admission;
 mod attention;
 mod blocking;
 mod broker;
@@ -19,7 +20,8 @@ mod controller;
 mod gate;
 pub mod groups;
 mod login;
-mod outflow;
+mod memory;
+mod open_files;
 mod partition;
 pub mod processing;
 mod salvage;
@@ -29,13 +31,15 @@ mod shrinker;
 mod subscription;
 mod telemetry;
 
+pub use admission::{Admission, Place};
 pub use attention::{Concern, Subject};
 pub use broker::{Broker, Config, DataFolder, Failure};
 pub use clock::now_ms;
 pub use flotilla_storage::{Histogram, Space, Tuning};
 pub use gate::{Gate, Identity, Visitor};
 pub use login::{LoginLink, Passes};
-pub use outflow::{Outflow, Unread};
+pub use memory::{Account, Hold, Memory, Pool, STALL_LIMIT, Unsent, step_bytes};
+pub use open_files::{OpenFiles, TooFewFiles};
 pub use partition::{Appended, Extent, Fetched, Located, Partition, Position, RecordRules, StoredBatch};
 pub use salvage::{Salvage, SalvagedCopy, SalvagedPartition};
 pub use session::{

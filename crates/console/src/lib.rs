@@ -21,7 +21,7 @@ mod viewer;
 
 use std::sync::Arc;
 
-use flotilla_broker::{Gate, Identity, Passes, Routing, Session, Visitor};
+use flotilla_broker::{Admission, Gate, Identity, Memory, Passes, Routing, Session, Visitor};
 use flotilla_model::{Listener, Result, access::Principal};
 use flotilla_tls::NodeTls;
 pub use origin::Origin;
@@ -30,6 +30,8 @@ use tokio::sync::Semaphore;
 
 pub struct Config {
     pub gate: Gate,
+    pub admission: Admission,
+    pub memory: Memory,
     pub tls: Option<NodeTls>,
     /// As advertised to clients. There is at least one.
     pub listeners: Vec<Listener>,

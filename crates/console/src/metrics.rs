@@ -1,5 +1,6 @@
 //! `/metrics`. Each node reports what it has done itself, and the cluster as it sees it.
 
+mod budgets;
 mod exposition;
 mod groups;
 mod shares;
@@ -21,6 +22,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
         let help = "When the node's certificate expires.";
         out.gauge("certificate_expiry_timestamp_seconds", help, tls.details().expiry.0.unsigned_abs() / 1000);
     }
+    budgets::expose(&mut out, &console.config);
     if let Some(session) = &session
         && let Ok(instruments) = session.instruments().await
     {
@@ -34,7 +36,16 @@ pub async fn serve(console: State) -> impl IntoResponse {
 }
 
 fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
-    let Instruments { meters, fsync_time, written_bytes, elections, lags, model_refusals, processors } = instruments;
+    let Instruments {
+        meters,
+        fsync_time,
+        written_bytes,
+        elections,
+        reconciled_topics,
+        lags,
+        model_refusals,
+        processors,
+    } = instruments;
     let mut traffic = |name: &str, help: &str, pick: fn(Traffic) -> u64| {
         out.counter(name, help, pick(meters.total()));
         let topics = health.topics.iter().filter_map(|(it, _)| Some((it.name.full(), pick(meters.of_topic(it.id)?))));
@@ -54,6 +65,7 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
     out.histogram("fsync_duration_seconds", "Writing and syncing what was pending for all logs.", fsync_time);
     out.counter("written_bytes_total", "Bytes handed to the write-ahead log.", *written_bytes);
     out.counter("elections_total", "Elections that this node has started.", *elections);
+    out.counter("reconciled_topics_total", "Topics that this node has looked at after changes.", *reconciled_topics);
     let lags = lags.iter().map(|(group, lag)| (group.full(), *lag));
     out.named_gauges("group_lag_records", "Records unread by the groups that this node coordinates.", "group", lags);
     let mut by_processor = |name: &str, help: &str, pick: fn(&ProcessorGauges) -> u64| {

@@ -21,7 +21,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Config, Console, assets, guard, health, login, metrics, pages};
 
-const MAX_CONNECTIONS: usize = 256;
 const MAX_SEARCHES: usize = 2;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a handshake, and for the next request of a connection.
@@ -39,13 +38,13 @@ pub(crate) struct Encrypted;
 pub async fn serve(socket: TcpListener, config: Config, closing: CancellationToken) -> io::Result<()> {
     let console = Arc::new(Console { config, logins: Default::default(), searches: Semaphore::new(MAX_SEARCHES) });
     let plain = routes(&console);
-    let (secure, places) = (plain.clone().layer(Extension(Encrypted)), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    let accept = async || (places.clone().acquire_owned().await, socket.accept().await);
-    while let Some((place, accepted)) = closing.run_until_cancelled(accept()).await {
-        let Ok((connection, _)) = accepted else {
+    let secure = plain.clone().layer(Extension(Encrypted));
+    while let Some(accepted) = closing.run_until_cancelled(socket.accept()).await {
+        let Ok((connection, from)) = accepted else {
             sleep(ACCEPT_BACKOFF).await;
             continue;
         };
+        let Some(place) = console.config.admission.admit_http(from.ip().to_canonical()) else { continue };
         let (console, plain, secure) = (console.clone(), plain.clone(), secure.clone());
         tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
             visit(&console, connection, plain, secure).await;

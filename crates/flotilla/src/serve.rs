@@ -1,6 +1,5 @@
 //! `flotilla serve`: gathers a node's options, prepares the process, and runs the node.
 
-mod admission;
 mod config_file;
 mod exposure;
 mod flags;
@@ -16,7 +15,7 @@ mod transport;
 
 use anyhow::Result;
 use clap::{ArgMatches, Args, FromArgMatches};
-use flotilla_broker::Failure;
+use flotilla_broker::{Failure, OpenFiles};
 
 use self::{flags::Flags, options::NodeOptions, process::LogFormat};
 pub use self::{flags::variables, process::host_name};
@@ -29,13 +28,15 @@ impl Serve {
     pub async fn run(self) -> Result<()> {
         let flags = Flags::gather(&self.0).map_err(Usage)?;
         let (stop_with_stdin, log_format) = (flags.stop_with_stdin, flags.log_format.unwrap_or_default());
-        let options = NodeOptions::resolve(flags, &process::host_name()).map_err(Usage)?;
+        let mut options = NodeOptions::resolve(flags, &process::host_name()).map_err(Usage)?;
         process::start_logging(log_format).map_err(Usage)?;
-        process::raise_open_files_limit();
+        let files = OpenFiles::divide(process::raise_open_files_limit()?)?;
+        options.tuning.open_files = files.storage as usize;
+        process::return_large_buffers();
         if stop_with_stdin {
             process::stop_with_stdin();
         }
-        let outcome = node::run(options).await;
+        let outcome = node::run(options, files).await;
         match outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
             Some(drained @ Failure::Drained) => {
                 tracing::info!("{drained}, and has stopped; its data folder can be deleted");

@@ -2,16 +2,12 @@
 
 use std::{convert::Infallible, future, pin::pin, sync::Arc, time::Duration};
 
-use flotilla_broker::Unread;
+use flotilla_broker::Account;
 use flotilla_model::{Error, Transport};
-use futures::{FutureExt, TryStreamExt, future::BoxFuture};
+use futures::{FutureExt, future::BoxFuture};
 use http::{Request, Response};
-use http_body_util::{BodyExt, BodyStream, StreamBody};
-use hyper::{
-    body::{Body as _, Incoming},
-    server::conn::http2::Builder,
-    service::service_fn,
-};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http2::Builder, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -22,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{body::Body, service::Routes};
 use tower_service::Service;
 
-use crate::{Intake, detached::detached, status::IntoStatus};
+use crate::{Intake, intake::Jam, outflow, status::IntoStatus};
 
 /// A call that waits holds on to the rest of its last frame, which no window counts any more.
 const FRAME_BYTES: u32 = 64 << 10;
@@ -35,13 +31,18 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 /// After `closing` it takes no new calls, and returns when the last has ended.
-pub async fn serve(socket: Box<dyn Socket>, routes: Routes, intake: Intake, closing: CancellationToken) {
-    let (calls, hang_up) = (Calls::default(), CancellationToken::new());
-    let unread = Unread::new(intake.outflow(), hang_up.clone());
+pub async fn serve(
+    socket: Box<dyn Socket>,
+    routes: Routes,
+    intake: Intake,
+    account: Arc<Account>,
+    closing: CancellationToken,
+) {
+    let (calls, jam) = (Calls::default(), Jam::default());
     let service = service_fn(|request| {
-        let (call, answering) = (calls.begin(), answer(request, routes.clone(), intake.clone(), hang_up.clone()));
-        let unread = unread.clone();
-        async move { Ok::<_, Infallible>(answering.await.map(|body| outliving(counted(body, unread), call))) }
+        let (call, answering) =
+            (calls.begin(), answer(request, routes.clone(), intake.clone(), account.clone(), jam.clone()));
+        async move { Ok::<_, Infallible>(answering.await.map(|body| outliving(body, call))) }
     });
     let mut connection = pin!(http2(intake.transport()).serve_connection(TokioIo::new(socket), service));
     let serving = async {
@@ -52,7 +53,7 @@ pub async fn serve(socket: Box<dyn Socket>, routes: Routes, intake: Intake, clos
         connection.as_mut().graceful_shutdown();
         connection.await
     };
-    match hang_up.run_until_cancelled(serving).await {
+    match account.hang_up.run_until_cancelled(serving).await {
         Some(Ok(())) => {}
         Some(Err(error)) => tracing::debug!(%error, "a gRPC connection failed"),
         None => tracing::info!("closed a gRPC connection whose client was not reading its answers"),
@@ -100,24 +101,16 @@ async fn answer(
     request: Request<Incoming>,
     mut routes: Routes,
     intake: Intake,
-    hang_up: CancellationToken,
+    account: Arc<Account>,
+    jam: Jam,
 ) -> Response<Body> {
-    let (request, _share) = match intake.admit(request, hang_up).await {
+    let (request, _share) = match intake.admit(request, &account, jam).await {
         Ok(admitted) => admitted,
         Err(refusal) => return refusal.into_http(),
     };
     let Ok(()) = future::poll_fn(|context| Service::<Request<Body>>::poll_ready(&mut routes, context)).await;
     let Ok(response) = routes.call(request).await;
-    response
-}
-
-/// The same body, counted. It runs a frame ahead, so that an answer counts even if its client allows none of it.
-fn counted(body: Body, unread: Arc<Unread>) -> Body {
-    if body.is_end_stream() {
-        return body;
-    }
-    let frames = BodyStream::new(body).map_ok(move |frame| frame.map_data(|data| unread.charge(data)));
-    Body::new(StreamBody::new(detached(frames, 1)))
+    outflow::counted(response, account)
 }
 
 /// The same body, which keeps `guard` until it is dropped.

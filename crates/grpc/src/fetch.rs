@@ -25,7 +25,7 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
         if request.max_bytes == 0 { DEFAULT_MAX_BYTES } else { MAX_FETCH_BYTES.min(request.max_bytes as usize) };
     let deadline = Instant::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(request.max_wait_ms.into()));
     let resume = || session.resume(&partition, offset, request.last_recovery.unwrap_or(u64::MAX));
-    let (fetched, last_recovery) = loop {
+    loop {
         let (cut, last_recovery) = resume();
         if cut < offset {
             let extent = session.patiently(|| session.locate(&partition, Position::Latest)).await?.extent;
@@ -46,21 +46,23 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
         }
         let wait = deadline.saturating_duration_since(Instant::now());
         if !fetched.batches.is_empty() || wait.is_zero() {
-            break (fetched, last_recovery);
+            let response = match request.batches {
+                true => as_batches(session, &partition, offset, fetched),
+                false => {
+                    let page = session.unpack(&partition, fetched, offset..Offset(u64::MAX), max_bytes).await?;
+                    as_records(session, &partition, page)
+                }
+            };
+            // Unpacking may have fetched the records again.
+            if resume().1 != last_recovery {
+                continue;
+            }
+            // A retired partition has another number in its new topic.
+            return Ok(v1::FetchResponse { partition: number, last_recovery, ..response });
         }
         // Whatever ends the wait, the next fetch finds out.
         let _ = session.await_records(&partition, offset, wait).await;
-    };
-    let response = match request.batches {
-        true => as_batches(session, &partition, offset, fetched),
-        false => as_records(
-            session,
-            &partition,
-            session.unpack(&partition, fetched, offset..Offset(u64::MAX), max_bytes).await?,
-        ),
-    };
-    // A retired partition has another number in its new topic.
-    Ok(v1::FetchResponse { partition: number, last_recovery, ..response })
+    }
 }
 
 fn empty(session: &Session, partition: &Partition, next_offset: Offset, extent: Extent) -> v1::FetchResponse {

@@ -8,9 +8,10 @@ use flotilla_broker::{
 };
 use flotilla_model::Result;
 use flotilla_proto::v1::{self, groups_server::Groups};
-use tonic::{Request, Response, Streaming};
+use tonic::{Request, Streaming};
 
 use crate::{
+    outflow,
     records::{self, Answers},
     server::Service,
     status::{Answer, respond},
@@ -22,7 +23,7 @@ impl Groups for Service {
     type SubscribeStream = Answers<v1::SubscribeResponse>;
 
     async fn subscribe(&self, requests: Request<Streaming<v1::SubscribeRequest>>) -> Answer<Self::SubscribeStream> {
-        Ok(Response::new(subscribe::serve(self.session()?, requests)))
+        Ok(outflow::many(&self.account, subscribe::serve(self.session()?, requests)))
     }
 
     async fn list_groups(&self, _: Request<v1::ListGroupsRequest>) -> Answer<v1::ListGroupsResponse> {

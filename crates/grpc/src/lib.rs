@@ -12,6 +12,7 @@ mod fetch;
 mod groups;
 mod intake;
 mod nodes;
+mod outflow;
 mod processors;
 mod produce;
 mod records;

@@ -5,13 +5,11 @@ use std::{collections::BTreeSet, sync::Arc};
 use flotilla_broker::{Partition, Position, Session};
 use flotilla_model::{Offset, Result, Topic};
 use flotilla_proto::v1::{self, position, records_server::Records};
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    consume,
-    detached::detached,
-    fetch, intake, produce,
+    consume, fetch, intake, outflow, produce,
     server::Service,
     status::{Answer, IntoStatus, respond},
 };
@@ -43,12 +41,13 @@ impl Records for Service {
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Answer<v1::FetchResponse> {
-        respond(fetch::answer(&self.session()?, request.into_inner()).await)
+        let answer = fetch::answer(&self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
+        Ok(outflow::one(&self.account, answer))
     }
 
     async fn consume(&self, request: Request<v1::ConsumeRequest>) -> Answer<Self::ConsumeStream> {
-        let records = consume::start(self.session()?, request.into_inner()).await;
-        respond(records.map(|records| detached(records, 1).map_err(IntoStatus::into_status).boxed()))
+        let records = consume::start(self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
+        Ok(outflow::many(&self.account, records.map_err(IntoStatus::into_status)))
     }
 
     async fn list_offsets(&self, request: Request<v1::ListOffsetsRequest>) -> Answer<v1::ListOffsetsResponse> {

@@ -2,7 +2,7 @@
 
 use std::{io, net::IpAddr, sync::Arc};
 
-use flotilla_broker::{Gate, Routing, Session, Visitor};
+use flotilla_broker::{Account, Gate, Routing, Session, Visitor};
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
     tenants_server,
@@ -19,13 +19,14 @@ use crate::{Intake, Socket, connection, status::IntoStatus};
 pub(crate) struct Service {
     pub gate: Gate,
     pub visitor: Visitor,
+    pub account: Arc<Account>,
     client: Arc<str>,
 }
 
 impl Service {
     pub fn session(&self) -> Result<Session, Status> {
         let session = self.gate.session(&self.visitor, Routing::Forward).map_err(IntoStatus::into_status)?;
-        Ok(session.for_client(self.client.clone()))
+        Ok(session.for_client(self.client.clone()).on_account(self.account.clone()))
     }
 }
 
@@ -62,7 +63,13 @@ impl Server {
     /// The socket and the future are boxed so that HTTP/2 and the services are compiled once, in this crate. An `async fn`
     /// is compiled in each crate that awaits it, and a generic one for each kind of socket.
     pub fn serve(self, socket: Box<dyn Socket>, host: IpAddr, visitor: Visitor) -> BoxFuture<'static, ()> {
-        let service = Service { gate: self.gate, visitor, client: format!("gRPC client at {host}").into() };
+        let account = self.intake.open_account();
+        let service = Service {
+            gate: self.gate,
+            visitor,
+            account: account.clone(),
+            client: format!("gRPC client at {host}").into(),
+        };
         let routes = (self.routes)
             .add_service(access_server::AccessServer::new(service.clone()))
             .add_service(admin_server::AdminServer::new(service.clone()))
@@ -72,7 +79,7 @@ impl Server {
             .add_service(schemas_server::SchemasServer::new(service.clone()))
             .add_service(tenants_server::TenantsServer::new(service.clone()))
             .add_service(records_server::RecordsServer::new(service));
-        connection::serve(socket, routes.prepare(), self.intake, self.closing).boxed()
+        connection::serve(socket, routes.prepare(), self.intake, account, self.closing).boxed()
     }
 }
 

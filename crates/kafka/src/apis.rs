@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
-use flotilla_broker::groups::Arrival;
+use flotilla_broker::{Hold, groups::Arrival};
 use futures::{
     FutureExt,
     future::{self, BoxFuture},
@@ -19,7 +19,7 @@ use crate::{
     acls, admin,
     call::{Call, Client},
     cluster,
-    connection::Reply,
+    connection::{Answer, Reply},
     coordinator, groups,
     limits::MAX_REQUEST_FIELDS,
     metadata, records,
@@ -54,7 +54,7 @@ macro_rules! api {
 
 pub const APIS: &[Api] = &[
     Api { key: ApiKey::Produce, versions: 0..=13, start: |call, body| records::produce(call, body).boxed() },
-    api!(Fetch, 4..=18, records::fetch),
+    api!(Fetch, 4..=18, records::fetch, with_records),
     api!(ListOffsets, 1..=10, records::list_offsets),
     api!(OffsetForLeaderEpoch, 2..=4, records::offset_for_leader_epoch),
     api!(DeleteRecords, 0..=2, records::delete_records),
@@ -96,7 +96,13 @@ pub fn find(key: i16) -> Result<&'static Api> {
 
 impl Api {
     /// Starts a request, and returns its reply and the number of its fields.
-    pub async fn start(&self, client: Arc<Client>, arrival: Arrival, frame: Bytes) -> Result<(Reply, u32)> {
+    pub async fn start(
+        &self,
+        client: Arc<Client>,
+        arrival: Arrival,
+        frame: Bytes,
+        room: Option<Hold>,
+    ) -> Result<(Reply, u32)> {
         let (key, mut after_key) = (self.key, &frame[size_of::<i16>()..]);
         let (version, correlation_id) = (after_key.try_get_i16()?, after_key.try_get_i32()?);
         if !self.versions.contains(&version) {
@@ -107,7 +113,12 @@ impl Api {
         }
         let mut decoder = Decoder::new(frame, MAX_REQUEST_FIELDS);
         let starting = async {
-            let call = Call { client, arrival, header: decoder.decode(key.request_header_version(version))? };
+            let call = Call {
+                client,
+                arrival,
+                room: room.map(Arc::new),
+                header: decoder.decode(key.request_header_version(version))?,
+            };
             (self.start)(&call, &mut decoder).await
         };
         let reply = starting.await.with_context(|| format!("a {key:?} request of version {version}"))?;
@@ -116,11 +127,17 @@ impl Api {
 }
 
 pub fn ready(frame: Vec<u8>) -> Reply {
-    future::ok(frame).boxed()
+    future::ok(Answer::Plain(frame)).boxed()
 }
 
 fn at_once(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Reply> {
     wire::encode(&response, call.header.correlation_id, call.version()).map(ready)
+}
+
+/// The frame is counted before the response gives back the room of its records.
+fn with_records(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Reply> {
+    let frame = wire::encode(&response, call.header.correlation_id, call.version())?;
+    Ok(future::ok(Answer::Charged(call.client.account.charge(frame.into()))).boxed())
 }
 
 /// For a call that waits for other clients or for replicas. Its handler returns a future of the response, which is
@@ -130,7 +147,7 @@ fn later<A: Encodable + HeaderVersion>(
     response: impl Future<Output = A> + Send + 'static,
 ) -> Result<Reply> {
     let (correlation_id, version) = (call.header.correlation_id, call.version());
-    Ok(response.map(move |response| wire::encode(&response, correlation_id, version)).boxed())
+    Ok(response.map(move |response| wire::encode(&response, correlation_id, version).map(Answer::Plain)).boxed())
 }
 
 async fn api_versions(_: &Call, _: ApiVersionsRequest) -> ApiVersionsResponse {

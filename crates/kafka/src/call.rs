@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use flotilla_broker::{Outflow, Session, groups::Arrival};
+use flotilla_broker::{Account, Hold, Session, groups::Arrival};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 
@@ -13,13 +13,13 @@ pub struct Client {
     pub session: Session,
     pub host: IpAddr,
     pub config: Arc<Config>,
-    pub outflow: Arc<Outflow>,
+    pub account: Arc<Account>,
     pub gaps: Mutex<Gaps>,
 }
 
 impl Client {
-    pub fn new(session: Session, host: IpAddr, config: Arc<Config>, outflow: Arc<Outflow>) -> Self {
-        Self { session, host, config, outflow, gaps: Mutex::default() }
+    pub fn new(session: Session, host: IpAddr, config: Arc<Config>, account: Arc<Account>) -> Self {
+        Self { session: session.on_account(account.clone()), host, config, account, gaps: Mutex::default() }
     }
 }
 
@@ -28,6 +28,8 @@ pub struct Call {
     pub client: Arc<Client>,
     pub header: RequestHeader,
     pub arrival: Arrival,
+    /// The frame's room in the node's memory for requests. A small frame has none.
+    pub room: Option<Arc<Hold>>,
 }
 
 impl Call {

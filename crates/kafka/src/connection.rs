@@ -5,7 +5,7 @@ mod input;
 use std::{io, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, bail};
-use flotilla_broker::Unread;
+use flotilla_broker::{Account, Unsent};
 use flotilla_model::Transport;
 use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
@@ -27,8 +27,15 @@ use crate::{
 /// A commit counts as one request in flight for each this many bytes, which bounds what a connection's commits hold.
 const COMMIT_BYTES_PER_SLOT: usize = 4 << 10;
 
-/// Gives the frame to send, which is empty if the client wants no answer. An error ends the connection.
-pub type Reply = BoxFuture<'static, Result<Vec<u8>>>;
+/// Gives the frame to send. An error ends the connection.
+pub type Reply = BoxFuture<'static, Result<Answer>>;
+
+pub enum Answer {
+    /// It counts against the node's memory from when its turn comes. It is empty if the client wants no answer.
+    Plain(Vec<u8>),
+    /// It has records, and has taken over their room.
+    Charged(Unsent),
+}
 
 /// A reply, with its share of the connection's requests in flight.
 type Queued<'a> = (Reply, SemaphorePermit<'a>);
@@ -44,14 +51,13 @@ pub async fn serve(
     let transport = client.config.transport;
     let in_flight = Semaphore::new(transport.max_kafka_requests_in_flight as usize);
     let (queue, queued) = mpsc::unbounded_channel();
-    let hang_up = CancellationToken::new();
-    let unread = Unread::new(client.outflow.clone(), hang_up.clone());
+    let account = client.account.clone();
     let input = Input::new(input, accepted);
     let reader = Reader { input, client, frames, in_flight: &in_flight, queue, transport, previous: None };
     let mut writing = std::pin::pin!(async {
         tokio::select! {
-            written = write_replies(output, queued, unread, transport) => written,
-            () = hang_up.cancelled() => bail!("the node holds too many answers that clients have not read"),
+            written = write_replies(output, queued, &account, transport) => written,
+            () = account.hang_up.cancelled() => bail!("the node holds too many answers that clients have not read"),
         }
     });
     tokio::select! {
@@ -105,13 +111,12 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
         if !overlaps {
             drop(self.in_flight.acquire_many(slots).await?);
         }
-        let (frame, budget) = self.frames.read(&mut self.input, prefix).await?;
+        let (frame, room) = self.frames.read(&mut self.input, prefix).await?;
         if is_commit || api.key == ApiKey::ConsumerGroupHeartbeat {
             self.input.read_ahead().await;
         }
         let by_size = if is_commit { frame.len().div_ceil(COMMIT_BYTES_PER_SLOT) as u64 } else { 0 };
-        let (reply, fields) = api.start(self.client.clone(), self.input.arrival, frame).await?;
-        drop(budget);
+        let (reply, fields) = api.start(self.client.clone(), self.input.arrival, frame, room).await?;
         let by_fields = (u64::from(fields) * u64::from(slots)).div_ceil(MAX_REQUEST_FIELDS.into());
         let weight = by_fields.max(by_size).clamp(1, slots.into());
         let share = self.in_flight.acquire_many(weight as u32).await?;
@@ -122,13 +127,14 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
 async fn write_replies(
     output: impl AsyncWrite + Unpin,
     mut queued: mpsc::UnboundedReceiver<Queued<'_>>,
-    unread: Arc<Unread>,
+    account: &Arc<Account>,
     transport: Transport,
 ) -> Result<()> {
     let mut output = Output { socket: BufWriter::new(output), transport };
     while let Some((reply, _share)) = output.flushing_before(queued.recv()).await? {
         match output.flushing_before(reply).await? {
-            Ok(frame) => output.write(&unread.charge(frame.into())).await?,
+            Ok(Answer::Plain(frame)) => output.write(account.charge(frame.into())).await?,
+            Ok(Answer::Charged(frame)) => output.write(frame).await?,
             Err(cause) => return output.flush().await.and(Err(cause)),
         }
     }
@@ -152,8 +158,14 @@ impl<W: AsyncWrite + Unpin> Output<W> {
         Ok(next.await)
     }
 
-    async fn write(&mut self, frame: &[u8]) -> Result<()> {
-        send(self.socket.write_all(frame), &self.transport).await
+    async fn write(&mut self, frame: Unsent) -> Result<()> {
+        let writing = async {
+            for piece in frame {
+                self.socket.write_all(&piece).await?;
+            }
+            Ok(())
+        };
+        send(writing, &self.transport).await
     }
 
     async fn flush(&mut self) -> Result<()> {

@@ -5,5 +5,3 @@
 pub const MAX_REQUEST_FIELDS: u32 = 250_000;
 /// A frame up to this size is outside the budget, so that large frames cannot starve small ones.
 pub const SMALL_FRAME_BYTES: usize = 64 << 10;
-/// The most that a fetch returns while the node holds many unread answers.
-pub const CROWDED_FETCH_BYTES: usize = 1 << 20;

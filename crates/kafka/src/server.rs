@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use flotilla_broker::{Gate, Outflow, Routing, Visitor};
+use flotilla_broker::{Account, Gate, Memory, Routing, Visitor};
 use flotilla_model::Transport;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
@@ -39,15 +39,15 @@ pub struct Server {
     gate: Gate,
     config: Arc<Config>,
     frames: Arc<FrameBudget>,
-    outflow: Arc<Outflow>,
+    memory: Memory,
     closing: CancellationToken,
 }
 
 impl Server {
     /// After `closing`, each connection answers the requests that it has begun, and ends.
-    pub fn new(gate: Gate, config: Config, closing: CancellationToken) -> Self {
-        let frames = Arc::new(FrameBudget::new(config.transport, SMALL_FRAME_BYTES));
-        Self { gate, frames, config: Arc::new(config), outflow: Arc::default(), closing }
+    pub fn new(gate: Gate, config: Config, memory: Memory, closing: CancellationToken) -> Self {
+        let frames = Arc::new(FrameBudget::new(memory.requests.clone(), config.transport, SMALL_FRAME_BYTES));
+        Self { gate, frames, config: Arc::new(config), memory, closing }
     }
 
     /// Serves one connection to its end. The boxes have it compiled once, in this crate, for all kinds of socket.
@@ -70,6 +70,6 @@ impl Server {
         // Until it has caught up with the controller, a node could give out old metadata as the truth.
         time::timeout(JOIN_PATIENCE, self.gate.joined()).await.ok().context("the node has yet to join its cluster")?;
         let session = self.gate.session(visitor, Routing::LeaderOnly)?;
-        Ok(Arc::new(Client::new(session, peer.ip(), self.config.clone(), self.outflow.clone())))
+        Ok(Arc::new(Client::new(session, peer.ip(), self.config.clone(), Account::new(self.memory.clone()))))
     }
 }

@@ -36,8 +36,6 @@ pub const MAX_DECOMPRESSED_BYTES: usize = 64 * MIB;
 /// What one read returns from one partition, unless its first batch is larger.
 pub const MAX_FETCH_BYTES: usize = 16 * MIB;
 pub const MAX_FETCH_WAIT_MS: u64 = 30_000;
-/// The answers of one protocol that a node holds because their clients have not read them.
-pub const MAX_UNREAD_BYTES: usize = 256 * MIB;
 
 /// The idempotent producers that a partition remembers. Beyond this, new ones wait for room.
 pub const MAX_PRODUCERS_PER_PARTITION: usize = 100_000;

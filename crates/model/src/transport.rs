@@ -13,7 +13,7 @@ pub struct Transport {
     pub idle_timeout: Duration,
     pub receive_timeout: Duration,
     pub max_request_bytes: usize,
-    /// For each protocol. No less than `max_request_bytes`.
+    /// The ceiling for the requests of both protocols, beside their share of the memory budget. No less than `max_request_bytes`.
     pub request_memory_bytes: usize,
     pub stream_window_bytes: u32,
     pub connection_window_bytes: u32,

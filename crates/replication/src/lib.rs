@@ -31,7 +31,7 @@ mod wire;
 
 pub use error::{Error, Refusal, Result};
 pub use founding::Founding;
-pub use group::{Group, Lead, Proposal};
+pub use group::{Budget, Group, Lead, Proposal};
 pub use lineage::{Expulsion, Generation};
 pub use machine::{Committed, StateMachine, Undecodable};
 pub use node::{CallHandler, Config, NewGroup, Node};

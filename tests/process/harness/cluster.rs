@@ -25,6 +25,8 @@ pub struct Cluster {
     disk_library: Option<PathBuf>,
     log_filter: String,
     flags: String,
+    /// The hard limit on open files that the nodes run under, if it is not the test's own.
+    open_files: Option<u32>,
     addresses: Addresses,
     folder: TempDir,
 }
@@ -47,6 +49,7 @@ impl Cluster {
             disk_library: None,
             log_filter: env::var("FLOTILLA_LOG").unwrap_or_default(),
             flags: String::new(),
+            open_files: None,
             addresses: Addresses::claim(),
             folder: TempDir::with_prefix("flotilla-test-").unwrap(),
         }
@@ -73,6 +76,12 @@ impl Cluster {
     /// Gives `serve` more flags, which are split at spaces. They apply to every node that starts from now on.
     pub fn with_flags(mut self, flags: &str) -> Self {
         flags.clone_into(&mut self.flags);
+        self
+    }
+
+    /// Gives every node that starts from now on this hard limit on open files, and a soft limit of half of it.
+    pub fn with_open_files(mut self, limit: u32) -> Self {
+        self.open_files = Some(limit);
         self
     }
 
@@ -133,7 +142,11 @@ impl Cluster {
     pub fn serve_on(&self, id: u32, data_dir: &Path) -> Cli {
         let (listen, peer_listen, peers) = (self.address(id), self.addresses.peer(id), self.peers_of(id));
         let flags = format!("serve --node-id {id} --listen {listen} --peer-listen {peer_listen} --peers {peers}");
-        let serve = Cli::new(self.binary_of(id)).words(&flags).words(&self.flags);
+        let program = match self.open_files {
+            Some(limit) => Cli::new("prlimit").arg(format!("--nofile={}:{limit}", limit / 2)).arg(self.binary_of(id)),
+            None => Cli::new(self.binary_of(id)),
+        };
+        let serve = program.words(&flags).words(&self.flags);
         let serve = serve.arg("--data-dir").arg(data_dir).env("NO_COLOR", "1");
         if self.log_filter.is_empty() { serve } else { serve.env("FLOTILLA_LOG", &self.log_filter) }
     }

@@ -117,6 +117,7 @@ impl Broker {
                 result => break result?,
             }
         };
+        self.registered_at.send_replace(Some(entries));
         while let Err(error) = self.await_reconciled(entries).await {
             tracing::warn!("waiting to join the cluster: {error}");
         }

@@ -1,5 +1,6 @@
 //! The controller: one Raft group, replicated on every node, whose state is the cluster's [`Metadata`].
 
+mod changes;
 mod client;
 mod reconcile;
 mod steward;

@@ -107,6 +107,15 @@ pub struct Fetched {
     /// The first may begin before the offset that was asked for. Compaction leaves gaps before and between them.
     pub batches: Vec<StoredBatch>,
     pub extent: Extent,
+    /// The size of the first batch, if nothing was read because it is larger than the room that the reader has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) needs_room: Option<usize>,
+}
+
+impl Fetched {
+    pub(crate) fn size(&self) -> usize {
+        self.batches.iter().map(|batch| batch.bytes.len()).sum()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

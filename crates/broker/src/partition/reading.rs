@@ -20,16 +20,27 @@ use crate::Broker;
 impl Replica {
     /// Whole batches from `offset` on, up to `max_bytes`. Short of the end there is at least one, whatever its size.
     pub async fn fetch(&self, offset: Offset, max_bytes: usize) -> Result<Fetched> {
+        self.fetch_within(offset, max_bytes, usize::MAX).await
+    }
+
+    /// Like [`Self::fetch`], but if the first batch is larger than `room`, it reads nothing and gives that batch's size.
+    pub async fn fetch_within(&self, offset: Offset, max_bytes: usize, room: usize) -> Result<Fetched> {
         let mut extent = self.acknowledged_extent()?;
         if offset > extent.end {
             // Only a leader that is certain to be current may call an offset too high.
             extent = self.extent(&self.confirmed_lead().await?.view)?;
         }
         check_within(offset, extent)?;
+        if extent.size_bytes > room as u64
+            && let Some(first) = self.index(offset..extent.end).next_rows(1).await?.pop()
+            && first.bytes as usize > room
+        {
+            return Ok(Fetched { batches: Vec::new(), extent, needs_room: Some(first.bytes as usize) });
+        }
         let batches = self.batches(offset..extent.end, max_bytes.min(MAX_FETCH_BYTES)).await?;
         // What a trim took during the read must not pass for something that compaction removed.
         check_within(offset, Extent { start: self.applied().extent.start, ..extent })?;
-        Ok(Fetched { batches, extent })
+        Ok(Fetched { batches, extent, needs_room: None })
     }
 
     pub async fn locate(&self, position: Position, broker: &Broker) -> Result<Located> {

@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use flotilla_model::{Error, ErrorKind, LogId, Offset, Placement, Result, Settings, data_model::Spans};
-use flotilla_replication::{Group, Lead, Proposal, Refusal, StateMachine};
-use tokio::{
-    sync::{OwnedSemaphorePermit, watch},
-    time,
-};
+use flotilla_replication::{Budget, Group, Lead, Proposal, Refusal, StateMachine};
+use tokio::{sync::watch, time};
 
 use super::{
     Appended, Extent, PartitionState, Position, Prepared, Upkeep,
@@ -53,7 +50,7 @@ impl Replica {
     pub fn append(
         &self,
         batch: Prepared,
-        budget: Option<OwnedSemaphorePermit>,
+        budget: Option<Budget>,
     ) -> Result<impl Future<Output = Result<Appended>> + use<>> {
         let batch = self.admit_producer(batch)?;
         let is_closed = self.group.read(|state, _| state.is_closed());

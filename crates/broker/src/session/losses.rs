@@ -135,7 +135,7 @@ impl Forecast {
         let mut next = extent.start;
         while next < extent.end {
             let offset = next;
-            let call = Call::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES };
+            let call = Call::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES, room: None };
             let fetching =
                 self.session.on_leader(partition, call, |it| async move { it.fetch(offset, READ_BYTES).await });
             match fetching.await {

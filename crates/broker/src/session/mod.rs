@@ -74,6 +74,8 @@ pub struct Session {
     routing: Routing,
     /// See [`Self::for_client`].
     client: Option<Arc<str>>,
+    /// See [`Self::on_account`].
+    account: Option<Arc<crate::Account>>,
     /// See [`crate::Visitor::end_ms`].
     end_ms: Option<i64>,
 }
@@ -88,7 +90,13 @@ impl Session {
     }
 
     pub(crate) fn new(broker: Arc<Broker>, caller: Caller, routing: Routing) -> Self {
-        Self { broker, caller, routing, client: None, end_ms: None }
+        Self { broker, caller, routing, client: None, account: None, end_ms: None }
+    }
+
+    /// The same session for a client's connection. The records that it reads keep their room until they are dropped, so
+    /// drop them before a read that may wait.
+    pub fn on_account(self, account: Arc<crate::Account>) -> Self {
+        Self { account: Some(account), ..self }
     }
 
     /// The same session, passing requests on to whichever node can serve them.

@@ -10,14 +10,15 @@ use flotilla_model::{
     settings::majority,
 };
 use flotilla_record::Compression;
+use flotilla_replication::Budget;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 
 use super::{Routing, Session};
 use crate::{
     Appended, Extent, Fetched, Located, Partition, Position,
-    broker::WRITE_BUDGET_BYTES,
     calls::Call,
     codec::Pinned,
+    memory::{self, Reader},
     now_ms,
     partition::{Latch, Prepared, Replica},
 };
@@ -41,6 +42,16 @@ impl Session {
     /// the first is acknowledged overlaps their replication, and keeps their order. After an error from this first step,
     /// nothing is stored.
     pub async fn append(&self, partition: &Partition, batch: Bytes) -> Result<PendingAppend> {
+        self.append_holding(partition, batch, ()).await
+    }
+
+    /// Like [`Self::append`], and keeps the request's `room` until the batch is done with, whatever the caller does.
+    pub async fn append_holding(
+        &self,
+        partition: &Partition,
+        batch: Bytes,
+        room: impl Send + Sync + 'static,
+    ) -> Result<PendingAppend> {
         self.require_on(Right::Write, partition)?;
         let (topic, routed_by) = (partition.topic().clone(), partition.routed_by);
         // A batch that has followed its partition to a retired topic may be a retry, which only the log can tell.
@@ -49,8 +60,10 @@ impl Session {
         }
         let batch = Prepared::parse(batch, &topic)?;
         let receipt = self.broker.telemetry.meters.receive(topic.id, &batch);
-        let cost = (batch.size() + APPEND_OVERHEAD_BYTES).min(WRITE_BUDGET_BYTES);
-        let budget = self.broker.write_budget.clone().acquire_many_owned(cost as u32).await.ok();
+        // A large batch leaves half of the budget to the others, as it does in the pool.
+        let cost = (batch.size() + APPEND_OVERHEAD_BYTES).min(self.broker.memory.requests.capacity() / 2);
+        let permit = self.broker.write_budget.clone().acquire_many_owned(cost as u32).await;
+        let budget: Option<Budget> = Some(Box::new((permit, room)));
         let batch = if batch.compression() == Compression::None && topic.models.current().is_none() {
             Prepared::validate(batch, &topic, routed_by, now_ms())?
         } else {
@@ -78,20 +91,56 @@ impl Session {
         Ok(pending.map(move |result| result.map_err(|error| about(&partition, error))).boxed())
     }
 
-    /// Whole batches from `offset` on, up to `max_bytes`; the first whatever its size. It does not wait for records.
+    /// Whole batches from `offset` on, up to `max_bytes` and to what the node can spare; the first whatever its size. It
+    /// waits for memory, but not for records.
     pub async fn fetch(&self, partition: &Partition, offset: Offset, max_bytes: usize) -> Result<Fetched> {
+        self.fetch_in_time(partition, offset, max_bytes, Duration::MAX).await?.ok_or_else(memory::no_room)
+    }
+
+    /// Like [`Self::fetch`], but gives `None` if there is no memory for the first batch within `patience`.
+    pub async fn fetch_in_time(
+        &self,
+        partition: &Partition,
+        offset: Offset,
+        max_bytes: usize,
+        patience: Duration,
+    ) -> Result<Option<Fetched>> {
+        let (reader, began) = (self.reader(patience), Instant::now());
+        let fetch = |max_bytes, room| self.fetch_within(partition, offset, max_bytes, Some(room));
+        let Some((mut fetched, hold)) = reader.fetch(max_bytes, fetch).await? else { return Ok(None) };
+        reader.attach(hold, fetched.batches.iter_mut().map(|batch| &mut batch.bytes));
+        self.broker.telemetry.meters.note_fetch(partition.topic().id, offset, &fetched, began);
+        Ok(Some(fetched))
+    }
+
+    pub(super) fn reader(&self, patience: Duration) -> Reader<'_> {
+        Reader {
+            pool: &self.broker.memory.answers,
+            account: self.account.as_deref(),
+            patience,
+            max_batch_bytes: usize::MAX,
+        }
+    }
+
+    /// The caller has taken the memory for it.
+    pub(super) async fn fetch_within(
+        &self,
+        partition: &Partition,
+        offset: Offset,
+        max_bytes: usize,
+        room: Option<usize>,
+    ) -> Result<Fetched> {
         self.require_on(Right::Read, partition)?;
-        let (call, began) = (Call::Fetch { log: partition.log().id, offset, max_bytes }, Instant::now());
-        let fetched = self.on_leader(partition, call, |it| async move { it.fetch(offset, max_bytes).await }).await;
+        let call = Call::Fetch { log: partition.log().id, offset, max_bytes, room };
+        let here = |it: Replica| async move { it.fetch_within(offset, max_bytes, room.unwrap_or(usize::MAX)).await };
+        let fetched = self.on_leader(partition, call, here).await;
         // The leader may know of a recovery that this node does not, and that the caller will look for.
         if matches!(fetched, Err(Error { kind: ErrorKind::OffsetOutOfRange { end, .. }, .. }) if end < offset)
             && self.forwards(partition)
         {
             let _ = self.broker.catch_up(Duration::ZERO).await;
         }
-        let fetched = fetched?;
-        self.broker.telemetry.meters.note_fetch(partition.topic().id, offset, &fetched, began);
-        Ok(fetched)
+        fetched
     }
 
     /// Waits until the partition no longer ends at `offset`, or for `max_wait`.

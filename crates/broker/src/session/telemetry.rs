@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
@@ -26,6 +26,7 @@ pub struct Instruments<'a> {
     pub fsync_time: &'a Histogram,
     pub written_bytes: u64,
     pub elections: u64,
+    pub reconciled_topics: u64,
     /// Of the groups that it coordinates.
     pub lags: Vec<(GroupName, u64)>,
     /// The batches that did not fit a data model: in all, and by topic.
@@ -44,6 +45,7 @@ impl Session {
             meters: &broker.telemetry.meters,
             fsync_time: broker.storage.fsync_time(),
             written_bytes: broker.storage.written_bytes(),
+            reconciled_topics: broker.reconciled_topics.load(Relaxed),
             elections: broker.node.elections(),
         })
     }

@@ -197,7 +197,7 @@ impl Member {
         offsets: Range<Offset>,
         max_bytes: usize,
     ) -> Result<Option<Page>> {
-        match self.session.read(partition, offsets, max_bytes).await {
+        match self.session.read_in_time(partition, offsets, max_bytes, HEARTBEAT_INTERVAL).await {
             Ok(page) => {
                 self.extents.learn(partition.log().id, page.extent);
                 Ok(Some(page))

@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Bound,
+    time::Duration,
 };
 
 use flotilla_model::{ErrorKind, LogId, Offset, Result};
@@ -19,6 +20,9 @@ use crate::{
     Page, Partition, Session,
     groups::{Committer, Request},
 };
+
+/// Records in the backlog keep their room in the node's memory. After this long they are dropped, and read again later.
+const BACKLOG_LIFETIME: Duration = Duration::from_secs(2);
 
 struct Reading {
     partition: Partition,
@@ -49,6 +53,7 @@ struct Backlog {
     records: VecDeque<(Offset, Record)>,
     next: Offset,
     missed: u64,
+    read_at: Instant,
 }
 
 pub struct Ordered {
@@ -86,8 +91,13 @@ impl Ordered {
         if self.readings.get_mut(&log).is_some_and(|reading| reading.rewind(&member.session)) {
             return Ok(true);
         }
-        self.backlog =
-            page?.map(|Page { records, next, missed, .. }| Backlog { log, records: records.into(), next, missed });
+        self.backlog = page?.map(|Page { records, next, missed, .. }| Backlog {
+            log,
+            records: records.into(),
+            next,
+            missed,
+            read_at: Instant::now(),
+        });
         self.last_read = log;
         Ok(true)
     }
@@ -171,6 +181,7 @@ impl Delivery for Ordered {
     }
 
     async fn deliver(&mut self, member: &mut Member) -> Result<bool> {
+        self.backlog.take_if(|backlog| backlog.read_at.elapsed() > BACKLOG_LIFETIME);
         let room = self.window - self.readings.values().map(|reading| reading.unacknowledged.len()).sum::<usize>();
         if room == 0 {
             return Ok(false);

@@ -26,6 +26,17 @@ impl Exposition {
         self.sample(name, &[], value);
     }
 
+    pub fn counters<'a>(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &str,
+        rows: impl IntoIterator<Item = (&'a str, u64)>,
+    ) {
+        self.declare(name, "counter", help);
+        rows.into_iter().for_each(|(text, value)| self.sample(name, &[(label, text)], value));
+    }
+
     pub fn gauge(&mut self, name: &str, help: &str, value: u64) {
         self.declare(name, "gauge", help);
         self.sample(name, &[], value);

@@ -4,7 +4,7 @@ mod visit;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use flotilla_broker::Gate;
+use flotilla_broker::{Admission, Gate, Memory};
 use flotilla_model::Transport;
 use flotilla_tls::NodeTls;
 use socket2::{SockRef, TcpKeepalive};
@@ -15,10 +15,11 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::visit::Visit;
-use super::admission::Admission;
 
 /// An accept that fails, as for want of file descriptors, would fail again at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
+/// How long a connection may have a spare place. That is enough for a command, and its client connects again if not.
+const SPARE_LIFETIME: Duration = Duration::from_secs(10);
 /// How many TCP probes the keep-alive timeout is spread over, so that one lost packet ends no connection.
 const KEEP_ALIVE_PROBES: u64 = 5;
 
@@ -35,12 +36,19 @@ pub struct FrontEnds {
 }
 
 impl FrontEnds {
-    pub fn new(gate: Gate, kafka: flotilla_kafka::Config, tls: Option<NodeTls>, closing: CancellationToken) -> Self {
+    pub fn new(
+        gate: Gate,
+        kafka: flotilla_kafka::Config,
+        admission: Admission,
+        memory: Memory,
+        tls: Option<NodeTls>,
+        closing: CancellationToken,
+    ) -> Self {
         let transport = kafka.transport;
         Self {
-            admission: Admission::new(&transport),
-            intake: flotilla_grpc::Intake::new(transport),
-            kafka: flotilla_kafka::Server::new(gate.clone(), kafka, closing.clone()),
+            admission,
+            intake: flotilla_grpc::Intake::new(transport, memory.clone()),
+            kafka: flotilla_kafka::Server::new(gate.clone(), kafka, memory, closing.clone()),
             gate,
             transport,
             tls,
@@ -59,10 +67,20 @@ impl FrontEnds {
                 continue;
             }
             let accepted = Instant::now();
-            let visit = Visit { front: self.clone(), grpc: grpc.clone(), listener: listener.clone(), from, accepted };
+            let visit = Visit {
+                front: self.clone(),
+                grpc: grpc.clone(),
+                listener: listener.clone(),
+                from,
+                accepted,
+                is_spare: place.is_spare(),
+            };
             connections.spawn(async move {
-                visit.serve(connection).await;
-                drop(place);
+                if !place.is_spare() {
+                    visit.serve(connection).await;
+                } else if !matches!(time::timeout(SPARE_LIFETIME, visit.serve(connection)).await, Ok(Some(()))) {
+                    place.turn_away();
+                }
             });
         }
         drop(socket);

@@ -3,7 +3,7 @@
 use std::{io::ErrorKind, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use flotilla_broker::{Broker, Config, Gate};
+use flotilla_broker::{Admission, Broker, Config, Gate, Memory, OpenFiles};
 use flotilla_model::{Address, Listener};
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use crate::signals;
 const DRAIN: Duration = Duration::from_millis(500);
 
 /// Runs until SIGTERM or SIGINT, or until the node cannot go on.
-pub async fn run(options: NodeOptions) -> Result<()> {
+pub async fn run(options: NodeOptions, files: OpenFiles) -> Result<()> {
     let mut stop_requested = pin!(signals::stop_requested()?);
     exposure::check(&options).await?;
     let tls = options.tls_dir.as_deref().map(|folder| tls::start(folder, &options.advertise)).transpose()?;
@@ -30,7 +30,12 @@ pub async fn run(options: NodeOptions) -> Result<()> {
         data_dir: std::path::absolute(&options.data_dir)?,
         transport: options.transport,
     };
-    let front_ends = FrontEnds::new(gate.clone(), kafka, tls.clone(), closing.clone());
+    let admission = Admission::new(&options.transport, files);
+    let OpenFiles { limit, storage, peers, http, clients } = files;
+    tracing::info!(limit, storage, peers, http, clients, "divided the limit on open files");
+    let memory = Memory::new(options.tuning.in_flight_bytes(), options.transport.request_memory_bytes);
+    let front_ends =
+        FrontEnds::new(gate.clone(), kafka, admission.clone(), memory.clone(), tls.clone(), closing.clone());
     let mut advertised = options.advertise;
     for listener in &options.listen {
         let socket = bind(&listener.address, "--listen").await?;
@@ -55,6 +60,8 @@ pub async fn run(options: NodeOptions) -> Result<()> {
         tracing::info!(address = %socket.local_addr()?, %url, "serving the console and metrics");
         let config = flotilla_console::Config {
             gate: gate.clone(),
+            admission,
+            memory: memory.clone(),
             tls: tls.clone(),
             listeners: advertised.clone(),
             hosts,
@@ -72,6 +79,7 @@ pub async fn run(options: NodeOptions) -> Result<()> {
         move_rate: options.move_rate,
         rack: options.rack,
         tls,
+        memory,
     };
     let broker = tokio::select! {
         broker = Broker::start(storage, config) => broker?,

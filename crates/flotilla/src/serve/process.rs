@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use flotilla_model::quoted;
 use nix::{
     sys::{
@@ -63,11 +63,27 @@ pub fn start_logging(format: LogFormat) -> Result<()> {
     Ok(())
 }
 
-/// The usual soft limit of 1,024 is less than the storage alone may keep open.
-pub fn raise_open_files_limit() {
+/// Raises the soft limit to the hard one, and returns the limit that is then in force.
+pub fn raise_open_files_limit() -> Result<u64> {
     let files = Resource::RLIMIT_NOFILE;
-    if let Err(error) = getrlimit(files).and_then(|(_, hard)| setrlimit(files, hard, hard)) {
+    let (soft, hard) = getrlimit(files).context("cannot read the limit on open files")?;
+    Ok(setrlimit(files, hard, hard).map(|()| hard).unwrap_or_else(|error| {
         tracing::warn!("cannot raise the limit on open files ({error}): raise it with `ulimit -n`");
+        soft
+    }))
+}
+
+/// Has the allocator give a large buffer back to the system when it is freed.
+///
+/// Once glibc has seen a buffer of 30 MiB freed, it serves such buffers from each thread's arena and keeps up to twice
+/// that in every arena. Buffers for ordinary batches stay below the threshold, and are reused without page faults.
+#[allow(unsafe_code)]
+pub fn return_large_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes two integers, and locks the allocator while it sets them.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 4 << 20);
+        nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 16 << 20);
     }
 }
 

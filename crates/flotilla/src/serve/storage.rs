@@ -19,7 +19,7 @@ const MAX_THREADS: u32 = 256;
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Storage")]
 pub struct StorageFlags {
-    /// The memory for write buffers and caches, over all topics [default: 192MiB]
+    /// The memory for requests, answers, write buffers and caches, over all topics and clients [default: 192MiB]
     #[arg(long, value_name = "SIZE", value_parser = size(MIN_MEMORY_BYTES..=4096 * GIB))]
     memory_budget: Option<usize>,
 

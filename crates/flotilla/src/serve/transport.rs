@@ -38,7 +38,7 @@ pub struct TransportFlags {
     #[arg(long, value_name = "SIZE", value_parser = size(16 * KIB..=MAX_REQUEST_BYTES))]
     max_request_size: Option<usize>,
 
-    /// The memory for the large requests of all clients together, in each protocol [default: 128MiB]
+    /// The most that the large requests of all clients may take, whatever --memory-budget allows [default: 128MiB]
     #[arg(long, value_name = "SIZE", value_parser = size(16 * KIB..=1024 * GIB))]
     request_memory: Option<usize>,
 

@@ -12,7 +12,7 @@ mod weight;
 use std::{collections::HashSet, sync::Arc};
 
 use bytes::{BufMut, Bytes};
-use flotilla_broker::Outflow;
+use flotilla_broker::{Account, Memory};
 use flotilla_model::{ErrorKind, Transport};
 use flotilla_proto::v1;
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
@@ -22,13 +22,15 @@ use hyper::body::{Frame, Incoming};
 use parking_lot::Mutex;
 use prost::Message;
 use prost_types::FileDescriptorSet;
-use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body};
 
-pub use self::budget::Share;
 use self::{
     budget::{Budget, FREE_BYTES},
     reader::{Reader, Rule},
+};
+pub use self::{
+    budget::{Jam, Share},
+    reader::PREFIX_BYTES,
 };
 use crate::status::IntoStatus;
 
@@ -49,13 +51,10 @@ pub struct Intake(Arc<Shared>);
 
 struct Shared {
     transport: Transport,
-    /// For messages as they are sent.
-    encoded: Budget,
-    /// For what decoding adds. Were it the same budget, messages could fill it and then all wait for more.
-    decoded: Budget,
+    budget: Budget,
     /// The paths of the calls that take one request.
     unary: HashSet<String>,
-    outflow: Arc<Outflow>,
+    memory: Memory,
 }
 
 /// Carries a call's messages past tonic.
@@ -63,37 +62,31 @@ struct Shared {
 struct Bypass(Arc<Mutex<Option<Reader>>>);
 
 impl Intake {
-    pub fn new(transport: Transport) -> Self {
-        // Calls that wait can use up their connection's window, and so hold up the very messages that they wait for.
-        // They must give up first.
-        let patience = transport.receive_timeout / 3;
-        Self(Arc::new(Shared {
-            transport,
-            encoded: Budget::new(transport.request_memory_bytes, patience),
-            decoded: Budget::new(weight::BUDGET_BYTES, patience),
-            unary: unary_paths(),
-            outflow: Arc::default(),
-        }))
+    pub fn new(transport: Transport, memory: Memory) -> Self {
+        let budget = Budget::new(memory.requests.clone(), &transport);
+        Self(Arc::new(Shared { transport, budget, unary: unary_paths(), memory }))
     }
 
     pub(crate) fn transport(&self) -> &Transport {
         &self.0.transport
     }
 
-    pub(crate) fn outflow(&self) -> Arc<Outflow> {
-        self.0.outflow.clone()
+    /// For a new connection.
+    pub(crate) fn open_account(&self) -> Arc<Account> {
+        Account::new(self.0.memory.clone())
     }
 
-    /// The request as tonic is to see it, and a share to keep until it is answered. `hang_up` closes the connection.
+    /// The request as tonic is to see it, and a share to keep until it is answered.
     pub(crate) async fn admit(
         &self,
         request: Request<Incoming>,
-        hang_up: CancellationToken,
+        account: &Account,
+        jam: Jam,
     ) -> Result<(Request<Body>, Share), Status> {
         let (mut head, body) = request.into_parts();
         let reader = |max_bytes: usize, weigh| {
             let rule = Rule { max_bytes: max_bytes.min(self.transport().max_request_bytes), weigh };
-            Reader::new(body, rule, self.clone(), hang_up)
+            Reader::new(body, rule, self.clone(), account.hang_up.clone(), jam)
         };
         let (body, share) = if let Some(weigh) = weight::of_records_call(head.uri.path()) {
             head.extensions.insert(Bypass(Arc::new(Mutex::new(Some(reader(usize::MAX, weigh))))));
@@ -140,7 +133,7 @@ fn malformed(cause: impl std::fmt::Display) -> Status {
 }
 
 fn framed(message: &[u8]) -> Bytes {
-    let mut frame = Vec::with_capacity(reader::PREFIX_BYTES + message.len());
+    let mut frame = Vec::with_capacity(PREFIX_BYTES + message.len());
     frame.put_u8(0);
     frame.put_u32(message.len() as u32);
     frame.put_slice(message);

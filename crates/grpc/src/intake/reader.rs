@@ -1,6 +1,9 @@
 //! Cuts the body of a call into messages.
 
+use std::task::Poll;
+
 use bytes::{Buf, Bytes};
+use flotilla_broker::{Hold, STALL_LIMIT, step_bytes};
 use flotilla_model::{ErrorKind, units::format_duration};
 use futures::{Stream, TryStreamExt, stream};
 use http_body_util::{BodyDataStream, BodyExt};
@@ -9,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::Status;
 
-use super::{Intake, Received, Share, budget::FREE_BYTES, malformed, weight::Weigh};
+use super::{Intake, Jam, Received, Share, budget::FREE_BYTES, malformed, weight::Weigh};
 use crate::status::IntoStatus;
 
 /// Whether the message is compressed, and its size.
@@ -28,11 +31,12 @@ pub struct Reader {
     rule: Rule,
     intake: Intake,
     hang_up: CancellationToken,
+    jam: Jam,
 }
 
 impl Reader {
-    pub fn new(body: Incoming, rule: Rule, intake: Intake, hang_up: CancellationToken) -> Self {
-        Self { frames: body.into_data_stream(), unread: Bytes::new(), rule, intake, hang_up }
+    pub fn new(body: Incoming, rule: Rule, intake: Intake, hang_up: CancellationToken, jam: Jam) -> Self {
+        Self { frames: body.into_data_stream(), unread: Bytes::new(), rule, intake, hang_up, jam }
     }
 
     pub fn all(self) -> impl Stream<Item = Result<Received<Bytes>, Status>> {
@@ -51,15 +55,57 @@ impl Reader {
         if !self.has_more().await? {
             return Ok(None);
         }
-        let (intake, mut share) = (self.intake.clone(), Share::default());
+        let intake = self.intake.clone();
         let size = in_time(&intake, self.read_prefix()).await?;
-        let watchdog = (size > FREE_BYTES).then(|| self.watchdog());
-        intake.0.encoded.grant(size, &mut share).await?;
-        let message = in_time(&intake, self.read(size)).await?;
+        let (mut share, watchdog) = match size > FREE_BYTES {
+            true => self.await_room(size).await.map(|(share, watchdog)| (share, Some(watchdog)))?,
+            false => (Share::default(), None),
+        };
+        let message = match share.holds.first() {
+            Some(hold) => in_time(&intake, self.read_into_room(hold)).await?,
+            None => in_time(&intake, self.read(size)).await?,
+        };
         let weight = (self.rule.weigh)(&message)?;
-        let _watchdog = watchdog.or_else(|| (weight > FREE_BYTES).then(|| self.watchdog()));
-        intake.0.decoded.grant(weight, &mut share).await?;
+        let _watchdog = watchdog.or_else(|| (weight > FREE_BYTES).then(|| watchdog_of(&intake, self.hang_up.clone())));
+        intake.0.budget.decode(weight, &mut share).await?;
         Ok(Some(Received { message, share }))
+    }
+
+    /// The wait goes on in a task of its own, so that the watchdog starts even if the stream is no longer polled.
+    async fn await_room(&mut self, size: usize) -> Result<(Share, AbortOnDropHandle<()>), Status> {
+        let (intake, jam, hang_up) = (self.intake.clone(), self.jam.clone(), self.hang_up.clone());
+        let mut waiting = Box::pin(async move {
+            let share = intake.0.budget.receive(size, &jam).await?;
+            Ok((share, watchdog_of(&intake, hang_up)))
+        });
+        if let Poll::Ready(at_once) = futures::poll!(&mut waiting) {
+            return at_once;
+        }
+        AbortOnDropHandle::new(tokio::spawn(waiting)).await.map_err(|_| Status::unavailable("the node is stopping"))?
+    }
+
+    /// Like [`Self::read`], but fails if the client stalls while other requests wait for the room.
+    async fn read_into_room(&mut self, hold: &Hold) -> Result<Bytes, Status> {
+        let (size, jam) = (hold.bytes(), self.jam.clone());
+        let (mut bytes, mut next_step, mut evicted) = (Vec::with_capacity(size), 0, CancellationToken::new());
+        while bytes.len() < size {
+            // If data has come although the hold was evicted, it was the node that was busy.
+            if bytes.len() >= next_step || evicted.is_cancelled() {
+                (next_step, evicted) = (bytes.len() + step_bytes(size), CancellationToken::new());
+                hold.expect_progress(STALL_LIMIT, &evicted);
+            }
+            tokio::select! {
+                biased;
+                read = self.read_more(&mut bytes, size) => read?,
+                () = evicted.cancelled() => {
+                    let why = "the request was arriving too slowly while others waited for the node's memory";
+                    return Err(ErrorKind::Unavailable.with(why).into_status());
+                }
+                () = jam.mark_after_silence() => {}
+            }
+        }
+        hold.expect_nothing();
+        Ok(bytes.into())
     }
 
     /// Returns the size of the message.
@@ -78,12 +124,17 @@ impl Reader {
     async fn read(&mut self, size: usize) -> Result<Bytes, Status> {
         let mut bytes = Vec::with_capacity(size);
         while bytes.len() < size {
-            if !self.has_more().await? {
-                return Err(malformed("it ends in the middle of a message"));
-            }
-            bytes.extend_from_slice(&self.unread.split_to(self.unread.len().min(size - bytes.len())));
+            self.read_more(&mut bytes, size).await?;
         }
         Ok(bytes.into())
+    }
+
+    async fn read_more(&mut self, bytes: &mut Vec<u8>, size: usize) -> Result<(), Status> {
+        if !self.has_more().await? {
+            return Err(malformed("it ends in the middle of a message"));
+        }
+        bytes.extend_from_slice(&self.unread.split_to(self.unread.len().min(size - bytes.len())));
+        Ok(())
     }
 
     async fn has_more(&mut self) -> Result<bool, Status> {
@@ -95,16 +146,16 @@ impl Reader {
         }
         Ok(true)
     }
+}
 
-    /// A timeout works only while it is polled, and a stream is not while its client reads no answers. This closes the
-    /// connection of a message that has outlasted all of its timeouts, unless it is dropped first.
-    fn watchdog(&self) -> AbortOnDropHandle<()> {
-        let (limit, hang_up) = (self.intake.transport().receive_timeout * 2, self.hang_up.clone());
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            sleep(limit).await;
-            hang_up.cancel();
-        }))
-    }
+/// A timeout works only while it is polled, and a stream is not while its client reads no answers. This closes the
+/// connection of a message that has outlasted all of its timeouts, unless it is dropped first.
+fn watchdog_of(intake: &Intake, hang_up: CancellationToken) -> AbortOnDropHandle<()> {
+    let limit = intake.transport().receive_timeout * 2;
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        sleep(limit).await;
+        hang_up.cancel();
+    }))
 }
 
 async fn in_time<T>(intake: &Intake, reading: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {

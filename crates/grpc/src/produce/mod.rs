@@ -12,7 +12,7 @@ use tonic::Status;
 use self::round::Round;
 use crate::{
     detached::detached,
-    intake::{Received, Requests},
+    intake::{Received, Requests, Share},
     records::Answers,
     status::{self, IntoStatus},
 };
@@ -65,9 +65,7 @@ pub fn batches(session: Session, requests: Requests<v1::ProduceBatchRequest>) ->
         async move {
             let id = request.id;
             let (pending, forwarded) =
-                queue(&session, request).await.unwrap_or_else(|it| (future::err(it).boxed(), false));
-            // From here on the batch counts against the write budget.
-            drop(share);
+                queue(&session, request, share).await.unwrap_or_else(|it| (future::err(it).boxed(), false));
             Ok(pending.map(move |result| {
                 let result = Some(match result {
                     Ok(appended) => produce_batch_response::Result::BaseOffset(appended.base_offset.0),
@@ -80,12 +78,12 @@ pub fn batches(session: Session, requests: Requests<v1::ProduceBatchRequest>) ->
     detached(queued, MAX_OPEN_BATCHES).try_buffer_unordered(MAX_OPEN_BATCHES).boxed()
 }
 
-async fn queue(session: &Session, request: v1::ProduceBatchRequest) -> Result<(PendingAppend, bool)> {
+async fn queue(session: &Session, request: v1::ProduceBatchRequest, share: Share) -> Result<(PendingAppend, bool)> {
     let topic_id = request.topic_id.map(|id| id.parse()).transpose()?;
     let (topic, number) = (session.identified_topic(&request.topic, topic_id).await?, request.partition);
     topic.check_writable()?;
     let gone =
         || ErrorKind::PartitionClosed.with(format!("partition {number} of topic {} has been removed", topic.name));
     let partition = session.partition_as_of(&topic, number, request.shape_version).await?.ok_or_else(gone)?;
-    Ok((session.append(&partition, request.batch).await?, session.forwards(&partition)))
+    Ok((session.append_holding(&partition, request.batch, share).await?, session.forwards(&partition)))
 }

@@ -19,7 +19,7 @@ use super::{
     fetch_answer::{FetchAnswer, PartitionAnswer, PlacedBatch},
     targets::{ByTopic, Target, TopicKey, check_epoch, resolve, without_repeats},
 };
-use crate::{call::Call, limits::CROWDED_FETCH_BYTES, refusal::Refusal};
+use crate::{call::Call, refusal::Refusal};
 
 pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
     // Every answer has session id 0, which tells a client to send full requests. Only those have these epochs.
@@ -28,8 +28,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
     }
     let session = call.session();
     let deadline = Instant::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(size(request.max_wait_ms) as u64));
-    let limit = if call.client.outflow.is_crowded() { CROWDED_FETCH_BYTES } else { MAX_FETCH_BYTES };
-    let mut room = Room { max_bytes: size(request.max_bytes).min(limit), used_bytes: 0 };
+    let mut room = Room { max_bytes: size(request.max_bytes).min(MAX_FETCH_BYTES), used_bytes: 0 };
     let min_bytes = size(request.min_bytes).min(room.max_bytes.max(1));
 
     let number = |request: &FetchPartition| request.partition;
@@ -48,7 +47,13 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
         if cursors.is_empty() || has_failed || available_bytes >= min_bytes || Instant::now() >= deadline {
             break;
         }
-        await_news(session, &cursors, deadline).await;
+        // Waiting for more is no reason to keep memory that others need.
+        let memory = call.client.account.memory();
+        tokio::select! {
+            () = await_news(session, &cursors, deadline) => {}
+            () = memory.answers.contended(), if room.used_bytes > 0 => break,
+            () = memory.requests.contended(), if call.room.is_some() => break,
+        }
     }
     let answers = |(key, cursors): (_, Vec<Cursor>)| (key, cursors.into_iter().map(Cursor::into_answer).collect());
     FetchAnswer { error: None, topics: topics.into_iter().map(answers).collect() }
@@ -126,7 +131,12 @@ impl Cursor {
         }
         let is_in_range = (self.extent.start..self.extent.end).contains(&self.next);
         if !is_in_range || shared.used_bytes == 0 || self.left(shared) > 0 {
-            let fetched = session.fetch(partition, self.next, self.left(shared)).await?;
+            // An answer that holds records already must not wait for memory, or two could wait for each other's.
+            let patience = if shared.used_bytes == 0 { Duration::MAX } else { Duration::ZERO };
+            let Some(fetched) = session.fetch_in_time(partition, self.next, self.left(shared), patience).await? else {
+                (self.is_full, shared.max_bytes) = (true, shared.used_bytes);
+                return Ok(());
+            };
             self.extent = fetched.extent;
             for stored in fetched.batches {
                 // The answer's first batch is sent whatever its size, or its reader could never get past it.

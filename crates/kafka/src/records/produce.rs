@@ -24,7 +24,7 @@ use super::{
 use crate::{
     apis,
     call::{Call, Client, patience},
-    connection::Reply,
+    connection::{Answer, Reply},
     coordinator::no_transactions,
     refusal::Refusal,
     wire::{self, Decoder},
@@ -52,7 +52,8 @@ pub async fn produce(call: &Call, body: &mut Decoder) -> Result<Reply> {
     let (client, correlation_id, version) = (call.client.clone(), call.header.correlation_id, call.version());
     let replying = async move {
         let response = acknowledge_all(&client, writes, deadline).await;
-        if acks == 0 { unanswered(&response) } else { wire::encode(&response, correlation_id, version) }
+        let frame = if acks == 0 { unanswered(&response) } else { wire::encode(&response, correlation_id, version) };
+        frame.map(Answer::Plain)
     };
     Ok(replying.boxed())
 }
@@ -119,7 +120,7 @@ async fn append(
     }
     let id = quoted(call.header.client_id.as_deref().unwrap_or_default());
     let session = call.session().clone().for_client(format!("Kafka client {id} at {}", call.client.host).into());
-    Ok(session.append(partition, batch).await?)
+    Ok(session.append_holding(partition, batch, call.room.clone()).await?)
 }
 
 fn check_no_gap(client: &Client, partition: &Partition, place: &Place) -> Result<(), Refusal> {

@@ -1,20 +1,19 @@
-//! Reading frames, in memory that grows only as their bytes arrive.
+//! Reading frames, within the node's memory for requests.
 
-use std::io::ErrorKind;
+use std::{io::ErrorKind, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use flotilla_broker::{Hold, Pool, STALL_LIMIT, step_bytes};
 use flotilla_model::Transport;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
-    sync::{Semaphore, SemaphorePermit},
     time,
 };
+use tokio_util::sync::CancellationToken;
 
 /// The API key, its version and the correlation id.
 const MIN_FRAME_BYTES: usize = 8;
-/// A frame's buffer is at most this many times what has arrived.
-const GROWTH: usize = 4;
 
 /// The start of a frame, which is enough to decide when to read the rest.
 #[derive(Debug, Clone, Copy)]
@@ -39,61 +38,49 @@ impl Prefix {
 
 /// The memory for large frames, over all of a node's connections.
 pub struct FrameBudget {
-    bytes: Semaphore,
-    /// Lets one frame finish beyond the budget. Otherwise frames that are partly read could all wait for each other.
-    overdraft: Semaphore,
+    pool: Arc<Pool>,
     small_frame_bytes: usize,
     transport: Transport,
 }
 
-/// A frame's share of the budget, until this is dropped.
-#[derive(Default)]
-pub struct Share<'a> {
-    bytes: Vec<SemaphorePermit<'a>>,
-    overdraft: Option<SemaphorePermit<'a>>,
+impl FrameBudget {
+    pub fn new(pool: Arc<Pool>, transport: Transport, small_frame_bytes: usize) -> Self {
+        Self { pool, small_frame_bytes, transport }
+    }
+
+    /// Returns the frame from its API key on, and its room unless it is small. The wait for room has no time limit.
+    pub async fn read(&self, input: &mut (impl AsyncRead + Unpin), prefix: Prefix) -> Result<(Bytes, Option<Hold>)> {
+        // A client must send this much before it gets any room, so a length that is only declared costs others nothing.
+        let start = prefix.length.min(self.small_frame_bytes.max(MIN_FRAME_BYTES));
+        let mut frame = Vec::with_capacity(start);
+        frame.extend(prefix.api_key.to_be_bytes());
+        within_receive_timeout(fill(input, &mut frame, start), &self.transport).await?;
+        if start == prefix.length {
+            return Ok((frame.into(), None));
+        }
+        let (hold, evicted) = (self.pool.take(prefix.length, None).await, CancellationToken::new());
+        frame.reserve_exact(prefix.length - start);
+        let reading = async {
+            while frame.len() < prefix.length {
+                hold.expect_progress(STALL_LIMIT, &evicted);
+                let end = prefix.length.min(frame.len() + step_bytes(prefix.length));
+                let filled = evicted.run_until_cancelled(fill(input, &mut frame, end)).await;
+                filled.context("a frame was arriving too slowly while others waited for the node's memory")??;
+            }
+            Ok(())
+        };
+        within_receive_timeout(reading, &self.transport).await?;
+        hold.expect_nothing();
+        Ok((frame.into(), Some(hold)))
+    }
 }
 
-impl FrameBudget {
-    pub fn new(transport: Transport, small_frame_bytes: usize) -> Self {
-        Self {
-            bytes: Semaphore::new(transport.request_memory_bytes),
-            overdraft: Semaphore::new(1),
-            small_frame_bytes,
-            transport,
-        }
+async fn fill(input: &mut (impl AsyncRead + Unpin), frame: &mut Vec<u8>, end: usize) -> Result<()> {
+    while frame.len() < end {
+        let read = (&mut *input).take((end - frame.len()) as u64).read_buf(frame).await?;
+        ensure!(read > 0, cut_short(ErrorKind::UnexpectedEof.into()));
     }
-
-    /// Returns the frame from its API key on.
-    pub async fn read(&self, input: &mut (impl AsyncRead + Unpin), prefix: Prefix) -> Result<(Bytes, Share<'_>)> {
-        let reading = async {
-            let (mut frame, mut share) = (Vec::new(), Share::default());
-            let mut room = prefix.length.min(self.small_frame_bytes.max(MIN_FRAME_BYTES));
-            frame.reserve_exact(room);
-            frame.extend(prefix.api_key.to_be_bytes());
-            while frame.len() < prefix.length {
-                if frame.len() == room {
-                    room = prefix.length.min(room * GROWTH);
-                    self.enlarge(&mut share, room - frame.len()).await?;
-                    frame.reserve_exact(room - frame.len());
-                }
-                let read = (&mut *input).take((room - frame.len()) as u64).read_buf(&mut frame).await?;
-                ensure!(read > 0, cut_short(ErrorKind::UnexpectedEof.into()));
-            }
-            Ok((frame.into(), share))
-        };
-        within_receive_timeout(reading, &self.transport).await
-    }
-
-    async fn enlarge<'a>(&'a self, share: &mut Share<'a>, bytes: usize) -> Result<()> {
-        if share.overdraft.is_none() {
-            tokio::select! {
-                biased;
-                permit = self.bytes.acquire_many(bytes as u32) => share.bytes.push(permit?),
-                permit = self.overdraft.acquire() => share.overdraft = Some(permit?),
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 async fn within_receive_timeout<T>(reading: impl Future<Output = Result<T>>, transport: &Transport) -> Result<T> {
@@ -115,11 +102,7 @@ mod tests {
     use super::*;
 
     fn budget(receive_timeout: Duration) -> FrameBudget {
-        FrameBudget::new(Transport { request_memory_bytes: 1000, receive_timeout, ..Transport::default() }, 100)
-    }
-
-    fn spare(budget: &FrameBudget) -> (usize, usize) {
-        (budget.bytes.available_permits(), budget.overdraft.available_permits())
+        FrameBudget::new(Pool::new(1000), Transport { receive_timeout, ..Transport::default() }, 100)
     }
 
     /// Reads a frame of which `sent` bytes arrive, `step` at a time, on a connection that stays open.
@@ -138,7 +121,7 @@ mod tests {
         for length in join_all((0..20).map(|_| read(&budget, 900, 900, 50))).await {
             assert_eq!(length.unwrap(), 900);
         }
-        assert_eq!(spare(&budget), (1000, 1));
+        assert_eq!(budget.pool.used_bytes(), 0);
     }
 
     #[tokio::test]
@@ -146,7 +129,7 @@ mod tests {
         let budget = budget(Duration::from_secs(60));
         let mut waiting = pin!(read(&budget, 30_000_000, 20, 1000));
         assert!(poll!(&mut waiting).is_pending());
-        assert_eq!(spare(&budget), (1000, 1));
+        assert_eq!(budget.pool.used_bytes(), 0);
     }
 
     #[tokio::test]
@@ -154,10 +137,10 @@ mod tests {
         let budget = budget(Duration::from_millis(500));
         let mut stalled = join_all((0..3).map(|_| read(&budget, 900, 800, 1000)));
         let _ = poll!(&mut stalled);
-        assert_eq!(spare(&budget), (0, 0));
+        assert_eq!(budget.pool.used_bytes(), 900);
 
         assert_eq!(read(&budget, 100, 100, 1000).await.unwrap(), 100);
         assert!(stalled.await.into_iter().all(|result| result.unwrap_err().to_string().contains("to arrive")));
-        assert_eq!(spare(&budget), (1000, 1));
+        assert_eq!(budget.pool.used_bytes(), 0);
     }
 }

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use flotilla_model::{LogIndex, Placement, ReplicaId};
 use flotilla_storage::Log;
 use openraft::ReadPolicy;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 pub(crate) use self::core::Core;
 use self::{core::Standing, pipeline::Request};
@@ -35,8 +35,11 @@ pub struct Proposal {
     /// How many replicas must have it for it to be acknowledged. A majority is needed in any case.
     pub min_in_sync: usize,
     /// Held until the entry is done with, even if the proposer stops waiting.
-    pub budget: Option<OwnedSemaphorePermit>,
+    pub budget: Option<Budget>,
 }
+
+/// Whatever gives a proposal's memory back when it is dropped.
+pub type Budget = Box<dyn Send + Sync>;
 
 /// A ready leader's group, as of its last acknowledged proposal. Changes of membership may follow that in the log.
 pub struct Lead<M: StateMachine> {

@@ -28,6 +28,10 @@ pub fn hello(node: NodeId, incarnation: Incarnation, cluster: Option<ClusterId>,
 }
 
 pub async fn connect(address: &Address, tls: Option<&NodeTls>) -> Result<PeerClient<Channel>, Unreachable> {
+    Ok(PeerClient::new(open_channel(address, tls).await?).max_decoding_message_size(MAX_MESSAGE_BYTES))
+}
+
+pub(super) async fn open_channel(address: &Address, tls: Option<&NodeTls>) -> Result<Channel, Unreachable> {
     let endpoint = Endpoint::from_shared(format!("http://{address}"))
         .map_err(Unreachable::because)?
         .connect_timeout(timing::CONNECT_TIMEOUT)
@@ -40,7 +44,7 @@ pub async fn connect(address: &Address, tls: Option<&NodeTls>) -> Result<PeerCli
         Some(tls) => endpoint.connect_with_connector(tls.connector(address)).await,
         None => endpoint.connect().await,
     };
-    Ok(PeerClient::new(channel.map_err(Unreachable::because)?).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    channel.map_err(Unreachable::because)
 }
 
 /// Says why two nodes cannot work together, if they cannot.

@@ -4,13 +4,21 @@ use std::{collections::HashMap, error::Error, sync::Arc};
 
 use flotilla_model::{Address, FeatureLevel};
 use flotilla_tls::NodeTls;
-use futures::future::BoxFuture;
+use futures::{
+    TryStreamExt,
+    future::{self, BoxFuture},
+};
+use http::header;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::Streaming;
+use tonic::transport::Channel;
+use tower_service::Service;
 
-use super::handshake;
+use super::{
+    framing::{self, Messages},
+    handshake,
+};
 use crate::{
     lineage::Lineage,
     wire::{Hello, Request, Response, request, response},
@@ -68,8 +76,7 @@ impl Lane {
         let (requests, outgoing) = mpsc::unbounded_channel();
         let _ =
             requests.send(Request { id: 0, body: Some(request::Body::Hello(lineage.hello())), ..Request::default() });
-        let link = handshake::connect(address, tls).await?.link(UnboundedReceiverStream::new(outgoing)).await;
-        let mut responses = link.map_err(Unreachable::because)?.into_inner();
+        let mut responses = link(handshake::open_channel(address, tls).await?, outgoing).await?;
         let Some(Response { body: Some(response::Body::Hello(theirs)), .. }) = next(&mut responses).await.ok() else {
             return Err(Unreachable::misunderstood());
         };
@@ -116,7 +123,7 @@ impl Lane {
 struct Closer(Lane);
 
 impl Closer {
-    async fn read(self, mut responses: Streaming<Response>, theirs: Hello) -> Unreachable {
+    async fn read(self, mut responses: Messages<Response>, theirs: Hello) -> Unreachable {
         loop {
             let Response { id, body, writes } = match next(&mut responses).await {
                 Ok(response) => response,
@@ -138,6 +145,22 @@ impl Drop for Closer {
     }
 }
 
-async fn next(responses: &mut Streaming<Response>) -> Result<Response, Unreachable> {
-    responses.message().await.map_err(Unreachable::because)?.ok_or_else(Unreachable::closed)
+async fn link(
+    mut channel: Channel,
+    requests: mpsc::UnboundedReceiver<Request>,
+) -> Result<Messages<Response>, Unreachable> {
+    let call = http::Request::post(framing::LINK_PATH)
+        .version(http::Version::HTTP_2)
+        .header(header::TE, "trailers")
+        .header(header::CONTENT_TYPE, framing::CONTENT_TYPE)
+        .body(framing::request_body(UnboundedReceiverStream::new(requests)))
+        .map_err(Unreachable::because)?;
+    future::poll_fn(|context| channel.poll_ready(context)).await.map_err(Unreachable::because)?;
+    let response = channel.call(call).await.map_err(Unreachable::because)?;
+    framing::check_status(response.headers()).map_err(Unreachable::because)?;
+    Ok(framing::messages(response.into_body()))
+}
+
+async fn next(responses: &mut Messages<Response>) -> Result<Response, Unreachable> {
+    responses.try_next().await.map_err(Unreachable::because)?.ok_or_else(Unreachable::closed)
 }

@@ -7,8 +7,10 @@
 mod claims;
 mod dialer;
 mod disks;
+mod framing;
 pub mod handshake;
 mod lane;
+mod pieces;
 mod server;
 mod throttle;
 

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
+    convert::Infallible,
     sync::{Arc, Weak},
+    task::{Context, Poll},
 };
 
 use flotilla_model::{Address, FeatureLevel, NodeId};
@@ -10,14 +12,17 @@ use flotilla_tls::NodeTls;
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
     future::{self, BoxFuture},
-    stream::{self, BoxStream},
+    stream,
 };
+use http::{HeaderValue, header};
 use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::SetOnce, time};
-use tonic::{Status, Streaming, transport::server::TcpIncoming};
+use tonic::{Status, Streaming, body::Body, server::NamedService, transport::server::TcpIncoming};
+use tower_service::Service;
 
 use super::{
     claims::Feed,
+    framing::{self, Messages},
     handshake::{HTTP2_FRAME_BYTES, HTTP2_WINDOW_BYTES, MAX_MESSAGE_BYTES},
 };
 use crate::{
@@ -52,7 +57,7 @@ impl Server {
             .initial_connection_window_size(HTTP2_WINDOW_BYTES)
             .max_frame_size(HTTP2_FRAME_BYTES)
             .http2_keepalive_interval(Some(timing::KEEPALIVE))
-            .add_service(PeerServer::from_arc(self).max_decoding_message_size(MAX_MESSAGE_BYTES));
+            .add_service(Port(self));
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
         let served = match tls {
             Some(tls) => router.serve_with_incoming(tls.peers_among(incoming)).await,
@@ -80,9 +85,42 @@ impl Server {
     }
 }
 
+/// Takes links itself, for the sake of their [`framing`], and leaves the other calls to tonic.
+#[derive(Clone)]
+struct Port(Arc<Server>);
+
+impl NamedService for Port {
+    const NAME: &'static str = PeerServer::<Server>::NAME;
+}
+
+impl Service<http::Request<Body>> for Port {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: http::Request<Body>) -> Self::Future {
+        let server = self.0.clone();
+        if call.uri().path() != framing::LINK_PATH {
+            return PeerServer::from_arc(server).max_decoding_message_size(MAX_MESSAGE_BYTES).call(call);
+        }
+        Box::pin(async move {
+            let mut response = match server.answer_link(framing::messages(call.into_body())).await {
+                Ok(responses) => http::Response::new(framing::response_body(responses)),
+                Err(status) => status.into_http(),
+            };
+            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(framing::CONTENT_TYPE));
+            Ok(response)
+        })
+    }
+}
+
 #[tonic::async_trait]
 impl Peer for Server {
-    type LinkStream = BoxStream<'static, Result<Response, Status>>;
+    type LinkStream = Messages<Response>;
 
     async fn greet(&self, request: tonic::Request<GreetRequest>) -> Result<tonic::Response<Greeting>, Status> {
         let GreetRequest { node, address } = request.into_inner();
@@ -94,8 +132,13 @@ impl Peer for Server {
         &self,
         link: tonic::Request<Streaming<Request>>,
     ) -> Result<tonic::Response<Self::LinkStream>, Status> {
-        let mut requests = link.into_inner();
-        let Some(Request { body: Some(request::Body::Hello(theirs)), .. }) = requests.message().await? else {
+        self.answer_link(link.into_inner().boxed()).await.map(Into::into)
+    }
+}
+
+impl Server {
+    async fn answer_link(&self, mut requests: Messages<Request>) -> Result<Messages<Response>, Status> {
+        let Some(Request { body: Some(request::Body::Hello(theirs)), .. }) = requests.try_next().await? else {
             return Err(Status::invalid_argument("a link starts with hello"));
         };
         if !self.node.initialized() {
@@ -111,7 +154,7 @@ impl Peer for Server {
         let hello = Response { body: Some(response::Body::Hello(self.lineage.hello())), ..Response::default() };
         let hello = stream::once(future::ok(hello));
         if let Err(why) = meeting {
-            return Ok(hello.chain(stream::once(future::err(Status::failed_precondition(why)))).boxed().into());
+            return Ok(hello.chain(stream::once(future::err(Status::failed_precondition(why)))).boxed());
         }
         node.peers.heard_from(&theirs);
 
@@ -124,7 +167,7 @@ impl Peer for Server {
             .map_ok(move |Request { id, body, .. }| link.answer(body).map(move |body| Ok((id, body))))
             .try_buffer_unordered(MAX_OPEN_REQUESTS)
             .map_ok(move |(id, body)| Response { id, body: Some(body), writes: storage.awaited_writes() });
-        Ok(hello.chain(responses).take_until(ended).boxed().into())
+        Ok(hello.chain(responses).take_until(ended).boxed())
     }
 }
 

@@ -21,6 +21,8 @@ const HTTP2_PREFACE_BYTES: usize = 24;
 const TLS_FIRST_BYTE: u8 = 0x16;
 /// How long a connection outlasts its certificate, so that the answers on their way can say what has happened.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// A connection that says nothing must soon leave its spare place to the next.
+const SPARE_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Visit {
     pub front: FrontEnds,
@@ -28,6 +30,8 @@ pub struct Visit {
     pub listener: Arc<str>,
     pub from: SocketAddr,
     pub accepted: Instant,
+    /// It has one of the places that are kept for the command line, which speaks gRPC.
+    pub is_spare: bool,
 }
 
 /// Each of these gives `None` if the connection did not get through its handshakes.
@@ -84,6 +88,9 @@ impl Visit {
     ) -> Option<()> {
         let mut opening = vec![self.in_time(async { input.read_u8().await.ok() }).await?];
         if opening[0] != HTTP2_FIRST_BYTE {
+            if self.is_spare {
+                return None;
+            }
             let input = Box::new(Cursor::new(opening).chain(input));
             self.front
                 .kafka
@@ -108,7 +115,8 @@ impl Visit {
     }
 
     async fn in_time<T>(&self, step: impl Future<Output = Option<T>>) -> Option<T> {
-        let deadline = self.accepted + self.front.transport.handshake_timeout;
+        let limit = self.front.transport.handshake_timeout;
+        let deadline = self.accepted + if self.is_spare { limit.min(SPARE_HANDSHAKE_TIMEOUT) } else { limit };
         self.front.closing.run_until_cancelled(time::timeout_at(deadline, step)).await?.ok()?
     }
 

@@ -1,13 +1,13 @@
 //! The peak memory of nodes with the default budget, under loads that would take many times that.
 
 use bytes::Bytes;
-use flotilla_proto::v1::{ConsumeRequest, FetchRequest};
+use flotilla_proto::v1::{ConsumeRequest, CreateTopicRequest, FetchRequest, ProduceRequest, Replicas};
 use flotilla_record::Compression;
 use futures::future::join_all;
 
 use super::{metric, plan};
 use crate::{
-    harness::{Cluster, eventually},
+    harness::{Cluster, eventually, record},
     kafka::{
         requests::{self, batch, batch_of, batches, valued},
         wire::{BY_NAME, Kafka, frame},
@@ -89,6 +89,31 @@ async fn writers_and_readers_of_large_records_take_turns_over_kafka() {
         }
     };
     tokio::join!(join_all((0..WRITERS).map(write)), join_all((0..READERS).map(read)));
+    assert_grew_less(&cluster, &before, BUDGET_MIB + LARGE_RECORDS_MIB);
+}
+
+#[tokio::test]
+async fn a_leader_reads_for_a_follower_that_returns_no_faster_than_it_can_send() {
+    const PARTITIONS: u32 = 48;
+    let (mut cluster, before) = cluster_of(3).await;
+    let request = CreateTopicRequest {
+        name: "wide".into(),
+        assignment: vec![Replicas { nodes: vec![1, 2, 3] }; PARTITIONS as usize],
+        settings: [("max.message.bytes".into(), "32MiB".into())].into(),
+        ..Default::default()
+    };
+    cluster.grpc(1).admin().create_topic(request).await.unwrap();
+    cluster.wait_settled("wide").await;
+    cluster.kill(3);
+    let (grpc, value) = (cluster.grpc(1), Bytes::from(vec![7; 10 * MIB]));
+    for partition in 0..PARTITIONS {
+        let request =
+            ProduceRequest { topic: "wide".into(), records: vec![record(value.clone())], partition: Some(partition) };
+        grpc.records().produce(request).await.unwrap();
+    }
+
+    cluster.restart(3).await;
+    cluster.wait_healthy().await;
     assert_grew_less(&cluster, &before, BUDGET_MIB + LARGE_RECORDS_MIB);
 }
 

@@ -22,7 +22,7 @@ use tokio::time;
 
 use super::{divergence::Comparisons, piggyback};
 use crate::{
-    peers::{Lane, Peers, Session, Unreachable},
+    peers::{Lane, Peers, ReadTurn, Session, Unreachable},
     raft::{self, Snapshot, Types, Vote},
     store::{Replica, Sending},
     timing,
@@ -76,13 +76,21 @@ pub struct Target {
 impl Target {
     /// A voter is never held back, since the group may need it.
     async fn throttle(&self, bytes: usize) {
-        if bytes > 0 && self.source.state.read().membership.voter_ids().all(|voter| voter != self.replica) {
+        if bytes > 0 && self.is_learner() {
             self.peers.throttle.pass(bytes).await;
         }
     }
 
+    fn is_learner(&self) -> bool {
+        self.source.state.read().membership.voter_ids().all(|voter| voter != self.replica)
+    }
+
     /// Only the backlog waits, so that a new replica catches up however fast its topic is written.
-    async fn throttled(&self, append: AppendEntriesRequest<Types>) -> AppendEntriesRequest<Types> {
+    async fn throttled(&self, append: AppendEntriesRequest<Types>, turn: ReadTurn) -> AppendEntriesRequest<Types> {
+        // The throttle must not hold up other groups' reads. Few logs move at once, which bounds what learners hold.
+        if self.is_learner() {
+            turn.release();
+        }
         let backlog = append.entries.iter().take_while(|entry| entry.log_id.index < self.backlog_end);
         self.throttle(backlog.map(raft::payload_bytes).sum()).await;
         append
@@ -199,6 +207,8 @@ struct AppendStream<'a, S> {
     target: &'a Target,
     session: Arc<Session>,
     input: stream::Fuse<S>,
+    /// Held from the read of an append until the lane has room for it.
+    turn: ReadTurn,
     in_flight: FuturesOrdered<InFlight>,
     bytes: usize,
     /// Since when the follower has been reading entries that should have been purged.
@@ -229,6 +239,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
                     }
                     let sending = time::timeout_at(deadline, self.target.send_append(&self.session, append));
                     let (bytes, result) = sending.await.map_err(|_| stalled())?;
+                    self.turn.release();
                     self.bytes += bytes;
                     self.in_flight.push_back(result.map(move |result| (bytes, result)).boxed());
                 }
@@ -281,10 +292,13 @@ impl RaftNetworkV2<Types> for Target {
         let input = if is_urgent { input.boxed() } else { piggyback::commits(input).boxed() };
         let opening = async move {
             let session = target.wait_for_session().await?;
+            let turn = (target.lane)(&session).read_turn();
             let appends = AppendStream {
                 target,
                 session,
-                input: Box::pin(input.then(move |append| target.throttled(append))).fuse(),
+                turn: turn.clone(),
+                input: Box::pin(turn.clone().govern(input).then(move |append| target.throttled(append, turn.clone())))
+                    .fuse(),
                 in_flight: FuturesOrdered::new(),
                 bytes: 0,
                 overdue_since: None,

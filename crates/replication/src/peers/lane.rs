@@ -16,6 +16,7 @@ use tonic::transport::Channel;
 use tower_service::Service;
 
 use super::{
+    ReadTurn,
     framing::{self, Messages},
     handshake,
 };
@@ -26,6 +27,8 @@ use crate::{
 
 /// The requests on one lane that have not been answered. It bounds the peer's memory as well as ours.
 const WINDOW_BYTES: usize = 32 << 20;
+/// How many groups may be reading entries for the lane, or waiting for its window with entries in hand.
+const READ_TURNS: usize = 3;
 
 /// A request got no answer. It may or may not have been carried out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -59,6 +62,7 @@ struct Pending {
 pub struct Lane {
     pending: Arc<Mutex<Pending>>,
     window: Arc<Semaphore>,
+    read_turns: Arc<Semaphore>,
     lineage: Arc<Lineage>,
     /// The newest level that the peer supports.
     pub supported: FeatureLevel,
@@ -85,10 +89,15 @@ impl Lane {
         let lane = Self {
             pending: Arc::new(Mutex::new(pending)),
             window: Arc::new(Semaphore::new(WINDOW_BYTES)),
+            read_turns: Arc::new(Semaphore::new(READ_TURNS)),
             lineage: lineage.clone(),
             supported: FeatureLevel(theirs.newest_level),
         };
         Ok((lane.clone(), Box::pin(Closer(lane).read(responses, theirs.clone())), theirs))
+    }
+
+    pub fn read_turn(&self) -> ReadTurn {
+        ReadTurn::new(self.read_turns.clone())
     }
 
     /// Waits for room in the window.

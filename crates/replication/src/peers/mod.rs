@@ -11,6 +11,7 @@ mod framing;
 pub mod handshake;
 mod lane;
 mod pieces;
+mod read_turn;
 mod server;
 mod throttle;
 
@@ -22,6 +23,7 @@ use flotilla_tls::NodeTls;
 pub use handshake::{connect, hello};
 pub use lane::{Lane, Unreachable};
 use parking_lot::Mutex;
+pub use read_turn::ReadTurn;
 pub use server::Server;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

@@ -17,7 +17,8 @@ use openraft::{
 
 use super::Replica;
 use crate::{
-    raft::{Entry, EntryId, Types, Vote},
+    peers::ReadTurn,
+    raft::{self, Entry, EntryId, Types, Vote},
     wire::{self, Wired},
 };
 
@@ -58,7 +59,8 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let mut entries = self.0.read(start, end, Parts::Whole).await?;
+        let size = |read: &io::Result<Vec<Entry>>| read.iter().flatten().map(raft::payload_bytes).sum();
+        let mut entries = ReadTurn::read(self.0.read(start, end, Parts::Whole), size).await?;
         // Entries after a purged one would be sent as if they followed the one before it.
         entries.truncate(if entries.first().is_some_and(|first| first.log_id.index == start) { usize::MAX } else { 0 });
         Ok(entries)

@@ -99,6 +99,7 @@ fn play(step: impl Strategy<Value = Step>) {
 /// The node never joins its cluster, so its replicas do no upkeep of their own.
 async fn start(folder: &Path) -> Arc<Broker> {
     let config = Config {
+        memory: crate::Memory::new(64 << 20, usize::MAX),
         node: NodeId(1),
         listeners: Vec::new(),
         peers: BTreeMap::new(),

@@ -7,10 +7,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::{BufMut, Bytes};
 use flotilla_broker::{Account, Unsent};
-use futures::{
-    Stream, StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use http_body_util::{BodyStream, StreamBody};
 use hyper::body::{Body as _, Frame};
@@ -22,7 +19,7 @@ use crate::{detached::detached, intake::PREFIX_BYTES, records::Answers};
 
 /// Carries a call's answers past tonic.
 #[derive(Clone)]
-struct Bypass(Arc<Mutex<Option<BoxStream<'static, Result<Unsent, Status>>>>>);
+struct Bypass(Arc<Mutex<Option<Answers<Unsent>>>>);
 
 /// The answer of a call that returns one message.
 pub fn one<T: Message + Default>(account: &Arc<Account>, message: T) -> Response<T> {
@@ -48,7 +45,7 @@ pub fn counted(mut response: http::Response<Body>, account: Arc<Account>) -> htt
     }
 }
 
-fn bypassing<T>(stand_in: T, answers: BoxStream<'static, Result<Unsent, Status>>) -> Response<T> {
+fn bypassing<T>(stand_in: T, answers: Answers<Unsent>) -> Response<T> {
     let mut response = Response::new(stand_in);
     response.extensions_mut().insert(Bypass(Arc::new(Mutex::new(Some(answers)))));
     response
@@ -63,7 +60,7 @@ fn encode(account: &Arc<Account>, message: impl Message) -> Unsent {
     account.charge(frame.into())
 }
 
-fn with_trailers(answers: BoxStream<'static, Result<Unsent, Status>>) -> Body {
+fn with_trailers(answers: Answers<Unsent>) -> Body {
     let pieces = answers.map_ok(|unsent| stream::iter(unsent.map(Ok))).try_flatten().boxed();
     let frames = stream::unfold(Some(pieces), |pieces| async {
         let mut pieces = pieces?;

@@ -6,7 +6,7 @@ use super::{create_topics, metric, plan};
 use crate::harness::{Cluster, eventually};
 
 async fn delete(cluster: &Cluster, name: &str) {
-    cluster.any().admin().delete_topic(DeleteTopicRequest { name: name.into(), ..Default::default() }).await.unwrap();
+    cluster.any().admin().delete_topic(DeleteTopicRequest { name: name.into() }).await.unwrap();
 }
 
 /// The topics that the node looks at, and the bytes that it writes, to create one topic and delete it. Each is the least

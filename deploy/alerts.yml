@@ -28,7 +28,7 @@ groups:
           description: The console's map of replicas shows which nodes they need.
 
       - alert: FlotillaNeedsAttention
-        expr: max by (job, kind) (flotilla_needs_attention) > 0
+        expr: max by (job, kind) (flotilla_needs_attention{kind!~"damage|migration"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -98,6 +98,31 @@ groups:
         annotations:
           summary: The node at {{ $labels.instance }} refuses records for want of space
           description: Trim or delete topics, or enlarge the disk.
+
+      - alert: FlotillaDamageStays
+        expr: flotilla_damaged_segments > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The node at {{ $labels.instance }} has damaged data that has not been mended
+          description: Run flotilla cluster status, which names the partitions and says whether another replica can mend them.
+
+      # A pass takes a week at most. The metric is 0 until a node's first pass has ended.
+      - alert: FlotillaScrubOverdue
+        expr: time() - flotilla_last_scrub_timestamp_seconds > 9 * 86400 and (flotilla_last_scrub_timestamp_seconds > 0 or flotilla_last_scrub_timestamp_seconds offset 9d == 0)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The node at {{ $labels.instance }} has finished no scrub for nine days
+          description: Damage could go unnoticed. Run flotilla node scrub, and look for a disk that is slow.
+
+      - alert: FlotillaMigrationWaitsForRoom
+        expr: max by (job) (flotilla_needs_attention{kind="migration"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes whose migration to the new storage format waits for room number {{ $value }}
+          description: Run flotilla cluster status to see which. Trim or delete topics, or enlarge the disk.
 
       - alert: FlotillaQuotaNearlyReserved
         expr: max by (job, tenant) (flotilla_tenant_reserved_bytes / flotilla_tenant_quota_bytes) > 0.9

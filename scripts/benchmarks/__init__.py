@@ -1,1 +1,4 @@
-"""What scripts/bench, scripts/bench-growth and scripts/bench-failover run. docs/performance.md gives their method."""
+"""What scripts/bench and the bench-growth, bench-failover and bench-retention scripts run.
+
+docs/performance.md gives their method.
+"""

@@ -18,6 +18,9 @@ SPARE_BYTES = 2e9
 class Cluster:
     def __init__(self, folder: Path, stack: ExitStack, tls: bool) -> None:
         self.folder, self.stack = folder, stack
+        self.binary = settings.binary()
+        # By node, the variables that it starts with beside the benchmark's own.
+        self.variables: dict[int, dict[str, object]] = {}
         self.host = machine.own_loopback()
         self.bootstrap = ",".join(self.address(node) for node in NODES)
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
@@ -35,11 +38,17 @@ class Cluster:
     def address(self, node: int) -> str:
         return f"{self.host}:{self.port(node)}"
 
+    def data(self, node: int) -> Path:
+        return self.folder / f"node-{node}"
+
     def start(self, *nodes: int) -> None:
         """Returns once they accept connections."""
         peers = ",".join(f"{node}={self.host}:{23200 + node}" for node in NODES)
         for node in nodes:
-            command = [settings.binary(), "serve", "--node-id", node, "--data-dir", self.folder / f"node-{node}"]
+            variables = [f"{name}={value}" for name, value in self.variables.get(node, {}).items()]
+            # This ends the node even when the benchmark is killed, and so unwinds nothing.
+            command: list[object] = ["setpriv", "--pdeathsig", "KILL", "env", *variables]
+            command += [self.binary, "serve", "--node-id", node, "--data-dir", self.data(node)]
             command += ["--listen", self.address(node), "--peers", peers]
             command += ["--tls-dir", self.tls / "node"] if self.tls else []
             self.processes[node] = self.stack.enter_context(machine.server(command, self.folder / f"node-{node}.log"))
@@ -54,7 +63,7 @@ class Cluster:
 
     def command(self, *arguments: object) -> machine.Command:
         credentials = ["--credentials", self.tls / "admin"] if self.tls else []
-        return [settings.binary(), *arguments, "--bootstrap-server", self.bootstrap, *credentials]
+        return [self.binary, *arguments, "--bootstrap-server", self.bootstrap, *credentials]
 
     def ask(self, *arguments: object) -> Any:
         return json.loads(machine.run(self.command(*arguments, "--output", "json")))
@@ -100,11 +109,17 @@ def running(payload_bytes: int = 0, tls: bool = False) -> Iterator[Cluster]:
         yield cluster
 
 
-def flat_out(direction: str, topic: str, size: int) -> machine.Command:
+def disk_baseline(size: int) -> float:
+    """In MB/s: what the disk takes of three synced copies, with no cluster."""
+    with machine.scratch(size * settings.REPLICAS) as folder:
+        report = machine.run([settings.binary(), "bench", "disk", "--dir", folder, "--size", size, "--output", "json"])
+    return float(json.loads(report)["megabytes_per_second"])
+
+
+def flat_out(direction: str, topic: str, size: int, most_seconds: int = machine.PATIENCE_SECONDS) -> machine.Command:
     """The arguments that produce or consume this much, in batches as large as kcat's."""
     batches = ["--batch-size", "1MB"] if direction == "produce" else []
-    duration = f"{machine.PATIENCE_SECONDS}s"
-    return ["bench", direction, "--topic", topic, "--size", size, "--duration", duration, *batches]
+    return ["bench", direction, "--topic", topic, "--size", size, "--duration", f"{most_seconds}s", *batches]
 
 
 def steadily(topic: str, seconds: float) -> machine.Command:

@@ -51,13 +51,13 @@ class Connection:
         return lines + end
 
     def publish(self, streams: Sequence[str], records: int, deadline: float) -> int:
-        """Stops sending at the deadline. Returns how many were sent, once all of them are acknowledged."""
+        """Sends one burst, and more until the deadline. Returns how many were sent, once all are acknowledged."""
         sizes = b"%d %d" % (HEADER_BYTES, HEADER_BYTES + RECORD_BYTES)
         frames = cycle(
             [b"HPUB %b %b %b\r\n%b%%b\r\n" % (name.encode(), self.inbox, sizes, HEADERS) for name in streams]
         )
         values, sent, acknowledged = random_values(), 0, 0
-        while (more := sent < records and time.monotonic() < deadline) or acknowledged < sent:
+        while (more := sent < records and (sent == 0 or time.monotonic() < deadline)) or acknowledged < sent:
             if more and sent - acknowledged + BURST <= WINDOW:
                 frame, ids = next(frames), range(sent, min(sent + BURST, records))
                 self.socket.sendall(b"".join([frame % pair for pair in zip(ids, values, strict=False)]))

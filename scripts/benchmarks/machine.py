@@ -62,7 +62,7 @@ def scratch(needed_bytes: float = 0) -> Iterator[Path]:
     if (free := shutil.disk_usage(parent).free) < needed_bytes:
         raise Failure(
             f"{parent} has {free / 1e9:.1f} GB free, and this needs {needed_bytes / 1e9:.1f}: "
-            "lower BENCH_SIZE, or set BENCH_DIR"
+            "lower the benchmark's size, or set BENCH_DIR"
         )
     try:
         with tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as folder:

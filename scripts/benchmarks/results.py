@@ -21,6 +21,8 @@ class Results:
     # By part and then by measure, with a value for each run.
     samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
+    # The measures whose missed targets fail the benchmark.
+    misses: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -35,6 +37,12 @@ class Results:
 
     def of(self, part: str, measure: str) -> list[float]:
         return self.samples.get(part, {}).get(measure, [])
+
+    def require(self, measure: str, cells: Sequence[str], target: str, met: bool) -> list[str]:
+        """The table row for a target that must be met."""
+        if not met:
+            self.misses.append(measure)
+        return [measure, *cells, target, verdict(met)]
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
@@ -65,8 +73,8 @@ def recording(name: str, workload: str) -> Iterator[Results]:
     finally:
         path.write_text(json.dumps(asdict(results), indent=2) + "\n")
         print(f"==> The results are in {path}", file=sys.stderr)
-    if results.failures:
-        sys.exit("\n".join(f"error: {failure}" for failure in results.failures))
+    if errors := results.failures + [f"a target was missed: {measure}" for measure in results.misses]:
+        sys.exit("\n".join(f"error: {error}" for error in errors))
 
 
 def number(value: float) -> str:

@@ -1,6 +1,5 @@
 """scripts/bench: throughput, latency and footprint."""
 
-import json
 import math
 import sys
 import time
@@ -21,12 +20,6 @@ BOOTSTRAP = settings.text("BENCH_BOOTSTRAP")
 SETTLE_SECONDS = 2
 
 Figures = dict[str, float]
-
-
-def disk() -> float:
-    with machine.scratch(SIZE * settings.REPLICAS) as folder:
-        report = machine.run([settings.binary(), "bench", "disk", "--dir", folder, "--size", SIZE, "--output", "json"])
-    return float(json.loads(report)["megabytes_per_second"])
 
 
 def over_grpc(tls: bool = False) -> Figures:
@@ -114,7 +107,7 @@ def run_once(results: Results, parts: Sequence[str], run: str) -> None:
     baseline = None
     if set(parts) - {"start", "partitions"}:
         with results.attempt(f"{run}: disk"):
-            baseline = disk()
+            baseline = cluster.disk_baseline(SIZE)
             results.add("disk", {"rate": baseline})
     for part in parts:
         with results.attempt(f"{run}: {part}"):

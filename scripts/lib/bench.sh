@@ -22,13 +22,14 @@ build_release() {
     FLOTILLA=$(realpath "${CARGO_TARGET_DIR:-target}/release/flotilla")
 }
 
-# Hands over to a module of scripts/benchmarks, which starts and stops its own nodes.
+# Hands over to module $1 of scripts/benchmarks, which starts and stops its own nodes. Any other arguments are a command
+# to run it under.
 run_benchmark() {
     need_python
     [[ -n ${FLOTILLA_BIN:-} ]] || build_release
     [[ -f $FLOTILLA && -x $FLOTILLA ]] || die "$FLOTILLA is not a program: set FLOTILLA_BIN to the flotilla binary"
     unset "${!FLOTILLA_@}"
-    FLOTILLA_BIN=$FLOTILLA PYTHONPATH=scripts exec python -m "benchmarks.$1"
+    FLOTILLA_BIN=$FLOTILLA PYTHONPATH=scripts exec "${@:2}" python -m "benchmarks.$1"
 }
 
 # Sets FLOTILLA to the binary, and folder to a new one that holds the nodes' data. All goes when the script ends.
@@ -59,11 +60,6 @@ clean_up() {
     { kill -KILL "${running[@]}"; wait; } 2>/dev/null || true
     ((status == 0)) || tail --lines 20 "$folder"/node-*.log >&2 || true
     rm -rf "$folder"
-}
-
-# A memory field of /proc/PID/status, in bytes.
-memory_bytes() {
-    awk -v field="$2:" '$1 == field { printf "%.0f\n", $2 * 1024 }' "/proc/$1/status"
 }
 
 bench() {

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Cli, Cluster, binary, repository};
+use crate::harness::{Cli, Cluster, Output, binary, repository};
 
 const TINY: [(&str, &str); 6] = [
     ("BENCH_RUNS", "1"),
@@ -14,6 +14,13 @@ const TINY: [(&str, &str); 6] = [
     ("BENCH_PARTITIONS", "3"),
     ("BENCH_TOPICS", "3"),
     ("BENCH_CONNECTIONS", "3"),
+];
+const TINY_SOAK: [(&str, &str); 5] = [
+    ("BENCH_SOAK", "1s"),
+    ("BENCH_TOPICS", "4"),
+    ("BENCH_RETAINED", "2MB"),
+    ("BENCH_DISK", "512MiB"),
+    ("BENCH_RATE", "1MB"),
 ];
 const TRAFFIC: [&str; 7] = ["produce", "produce_share", "consume_share", "cpu", "p50", "p99", "loaded_memory"];
 
@@ -31,9 +38,27 @@ impl Bench {
         script.env("BENCH_PARTS", parts).env("BENCH_DIR", self.0.path()).env("BENCH_RESULTS", results)
     }
 
+    fn results(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.0.path().join("results.json")).unwrap()).unwrap()
+    }
+
+    /// Returns the report of a script that fails on a missed target, which at this size it may.
+    #[track_caller]
+    fn judged(&self, output: &Output) -> String {
+        let report = String::from_utf8_lossy(&output.stdout).into_owned();
+        if report.contains("| NO |") {
+            output.failure(1, &["a target was missed"]);
+        } else {
+            output.success();
+        }
+        assert_eq!(self.results()["failures"], json!([]));
+        assert_eq!(fs::read_dir(self.0.path()).unwrap().count(), 1, "more than the results was left behind");
+        report
+    }
+
     #[track_caller]
     fn assert_measured(&self, part: &str, measures: &[&str]) {
-        let results: Value = serde_json::from_slice(&fs::read(self.0.path().join("results.json")).unwrap()).unwrap();
+        let results = self.results();
         for measure in measures {
             assert!(results["samples"][part][measure][0].is_number(), "{part} lacks {measure}: {results:#}");
         }
@@ -97,5 +122,32 @@ async fn growth_is_measured_at_ten_times_the_size() {
     ] {
         bench.script("bench-growth", part).run().await.success();
         bench.assert_measured(larger, &[measure]);
+    }
+}
+
+#[tokio::test]
+async fn full_load_is_compared_with_another_binary() {
+    let bench = Bench::new();
+    let output = bench.script("bench-retention", "full-load").env("BENCH_PREVIOUS_BIN", binary()).run().await;
+    let report = bench.judged(&output);
+    assert!(report.contains("The disk baseline is"), "{report}");
+    for part in ["current", "previous"] {
+        bench.assert_measured(part, &["written_per_byte", "produce", "share", "p50", "p99"]);
+    }
+    bench.assert_measured("current", &["speedup"]);
+}
+
+#[tokio::test]
+async fn a_soak_is_sampled_on_either_kind_of_small_disk() {
+    // Left to itself, the script mounts images if this account may.
+    for (kind, described) in [("", "Each node has 512 MiB on"), ("preloaded", "512 MiB on the tests' preloaded disk")] {
+        let bench = Bench::new();
+        let script = bench.script("bench-retention", "soak").env("BENCH_DISK_KIND", kind);
+        let output = TINY_SOAK.into_iter().fold(script, |script, (name, value)| script.env(name, value)).run().await;
+        let report = bench.judged(&output);
+        assert!(report.contains(described) && report.contains("| Writes refused | 0 | 0 | yes |"), "{report}");
+        for node in ["node-1", "node-2", "node-3"] {
+            bench.assert_measured(node, &["files", "memory_mib", "free_mib", "soak_written_per_byte"]);
+        }
     }
 }

@@ -14,7 +14,7 @@ use futures::stream;
 
 use crate::{
     harness::{Cli, Cluster, Grpc, details, eventually, keyed, promptly, python, record, throughout},
-    retention::{fill, wait_for_free_space},
+    retention::{SEGMENT_MB, fill, wait_for_free_space},
 };
 
 const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
@@ -188,7 +188,7 @@ async fn the_space_of_superseded_records_comes_back() {
     cluster.any().alter("table", &[("min.compaction.lag.ms", "0")]).await;
 
     for id in cluster.ids() {
-        wait_for_free_space(&cluster, id).await;
+        wait_for_free_space(&cluster, id, SEGMENT_MB).await;
     }
     assert_eq!(cluster.any().read("table", 0).await.unwrap().len(), 1);
 }

@@ -8,6 +8,10 @@ use crate::harness::{Cluster, Load, eventually, keyed, record, throughout};
 
 const MB: u64 = 1_000_000;
 const FILLING_MB: u64 = 40;
+/// The largest segment that [`fill`] makes: 16 MiB, and the batch that takes it past that.
+pub const SEGMENT_MB: u64 = 18;
+/// The metadata, RocksDB's own files, and a batch that is kept.
+const OTHER_FILES_MB: u64 = 4;
 pub const SNAPSHOT_LOGGING: &str = "flotilla_replication::store=debug";
 
 /// Fills a topic with what cannot be compressed, and checks that each node has it on disk.
@@ -22,9 +26,10 @@ pub async fn fill(cluster: &Cluster, topic: &str) {
     }
 }
 
-pub async fn wait_for_free_space(cluster: &Cluster, id: u32) {
+/// Waits until a node has given back what [`fill`] took, but for `lag_mb`.
+pub async fn wait_for_free_space(cluster: &Cluster, id: u32, lag_mb: u64) {
     eventually(&format!("node {id} gives the space back"), async || match cluster.disk_bytes(id) / MB {
-        used_mb if used_mb < FILLING_MB / 4 => Ok(()),
+        used_mb if used_mb < lag_mb + OTHER_FILES_MB => Ok(()),
         used_mb => Err(format!("{used_mb} MB in use")),
     })
     .await;
@@ -56,7 +61,7 @@ async fn deleting_a_topic_frees_its_space_even_on_a_node_that_was_down() {
     cluster.restart(3).await;
 
     for id in cluster.ids() {
-        wait_for_free_space(&cluster, id).await;
+        wait_for_free_space(&cluster, id, 0).await;
     }
     assert_eq!(cluster.any().read_values("kept").await, ["untouched"]);
 }
@@ -71,7 +76,7 @@ async fn trimming_frees_the_space_of_what_was_trimmed() {
     cluster.any().trim("events", Before::Offset(last)).await.unwrap();
 
     for id in cluster.ids() {
-        wait_for_free_space(&cluster, id).await;
+        wait_for_free_space(&cluster, id, SEGMENT_MB).await;
     }
     assert_eq!(cluster.any().read_values("events").await, ["last"]);
 }
@@ -186,7 +191,7 @@ async fn a_follower_that_fell_behind_the_start_or_is_new_catches_up_under_load()
 }
 
 #[tokio::test]
-async fn space_comes_back_after_a_crash_and_from_files_that_another_partition_shares() {
+async fn space_comes_back_after_a_crash_though_another_partition_keeps_its_records() {
     let mut cluster = Cluster::plan(1).logging(SNAPSHOT_LOGGING).launch().await;
     cluster.create_topic("events", 2).await;
     let grpc = cluster.any();
@@ -200,10 +205,8 @@ async fn space_comes_back_after_a_crash_and_from_files_that_another_partition_sh
 
     grpc.trim("events", Before::Offset(FILLING_MB)).await.unwrap();
     wait_for_purge(&cluster, 1).await;
-    // The purge is on disk once a later write is.
-    grpc.append("events", "last").await.unwrap();
     cluster.restart_all().await;
 
-    wait_for_free_space(&cluster, 1).await;
+    wait_for_free_space(&cluster, 1, SEGMENT_MB).await;
     assert!(cluster.any().read("events", 1).await.unwrap().len() >= FILLING_MB as usize);
 }

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use crate::{Broker, groups::Usage, telemetry::Question};
+use crate::{Broker, MendingState, groups::Usage, telemetry::Question};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// How many of each kind one node reports for one tenant, so that no tenant's can hide another's.
@@ -46,6 +46,10 @@ pub enum Subject {
     Limit(String),
     /// Replicas of one log that hold different histories.
     Divergence,
+    /// The replicas of one topic's partitions that are damaged on one node.
+    Damage(TopicName, NodeId),
+    /// A node's migration from format 1.
+    Migration(NodeId),
 }
 
 /// The whole cluster's, as this node last heard them.
@@ -53,7 +57,8 @@ pub enum Subject {
 pub struct Concerns(Mutex<Arc<[Concern]>>);
 
 impl Subject {
-    pub const KINDS: [&str; 6] = ["certificate", "processor", "topic", "groups", "limit", "divergence"];
+    pub const KINDS: [&str; 8] =
+        ["certificate", "processor", "topic", "groups", "limit", "divergence", "damage", "migration"];
 
     pub fn kind(&self) -> &'static str {
         match self {
@@ -63,14 +68,16 @@ impl Subject {
             Self::Groups(_) => "groups",
             Self::Divergence => "divergence",
             Self::Limit(_) => "limit",
+            Self::Damage(..) => "damage",
+            Self::Migration(_) => "migration",
         }
     }
 
     fn tenant(&self) -> Option<&str> {
         match self {
-            Self::Certificate | Self::Limit(_) | Self::Divergence => None,
+            Self::Certificate | Self::Limit(_) | Self::Divergence | Self::Migration(_) => None,
             Self::Processor(name) => Some(name.tenant()),
-            Self::Topic(name) => Some(name.tenant()),
+            Self::Topic(name) | Self::Damage(name, _) => Some(name.tenant()),
             Self::Groups(tenant) => tenant.as_deref(),
         }
     }
@@ -106,6 +113,8 @@ impl Broker {
             self.crowded_coordinators(),
             self.crowded_limits(),
             self.diverged_replicas(),
+            self.damaged_replicas(),
+            self.migration_without_room(),
         ];
         let mut counts = BTreeMap::<(&'static str, Option<String>), usize>::new();
         let has_room = |concern: &Concern| {
@@ -187,6 +196,52 @@ impl Broker {
              docs/runbooks.md describes"
         );
         vec![Concern { subject: Subject::Divergence, message }]
+    }
+
+    /// The message speaks of a topic's first damaged partition, and counts the others.
+    fn damaged_replicas(&self) -> Vec<Concern> {
+        let (node, damaged) = (self.node.id(), self.damaged_logs());
+        if damaged.is_empty() {
+            return Vec::new();
+        }
+        let concern = |topic: &Arc<Topic>| {
+            let mut partitions = topic.partitions.iter().enumerate().filter(|(_, log)| damaged.contains(&log.id));
+            let (number, log) = partitions.next()?;
+            let others = match partitions.count() {
+                0 => String::new(),
+                more => format!(" (with {more} more of its partitions)"),
+            };
+            let outlook = match self.mending_of(log) {
+                MendingState::NoOtherReplica => {
+                    "cannot be mended, because it has no other replica: restore a backup, delete the topic, or trim past \
+                     the damaged records"
+                }
+                MendingState::AwaitsReplica => "cannot be mended while its other replicas are down: start their nodes",
+                MendingState::UnderWay | MendingState::Mended => {
+                    "is being mended from another replica: check the node's disk, and if this lasts, read its log"
+                }
+            };
+            Some(Concern {
+                subject: Subject::Damage(topic.name.clone(), node),
+                message: format!(
+                    "partition {number} of topic {} is damaged on node {node}{others}, and {outlook}",
+                    topic.name
+                ),
+            })
+        };
+        self.metadata().topics.values().filter_map(concern).collect()
+    }
+
+    fn migration_without_room(&self) -> Vec<Concern> {
+        if !self.storage.statistics().migration.is_some_and(|it| it.is_waiting_for_room) {
+            return Vec::new();
+        }
+        let node = self.node.id();
+        let message = format!(
+            "the migration of node {node} to the new storage format waits for room on its disk: trim or delete topics, or \
+             enlarge the disk, and it goes on by itself"
+        );
+        vec![Concern { subject: Subject::Migration(node), message }]
     }
 
     fn full_topics(&self) -> Vec<Concern> {

@@ -28,6 +28,7 @@ use crate::{
     partition::{Replica, Upkeep},
     processing::Workshop,
     schemas::Schemas,
+    scrub::LatestScrub,
     telemetry::Telemetry,
 };
 
@@ -88,6 +89,7 @@ pub struct Broker {
     pub(crate) upkeep: Upkeep,
     pub(crate) telemetry: Telemetry,
     pub(crate) concerns: Concerns,
+    pub(crate) latest_scrub: LatestScrub,
     pub(crate) tls: Option<NodeTls>,
     pub(crate) console: Console,
     pub(crate) schemas: Schemas,
@@ -142,6 +144,7 @@ impl Broker {
             upkeep,
             telemetry: Telemetry::default(),
             concerns: Concerns::default(),
+            latest_scrub: LatestScrub::default(),
             tls: config.tls,
             console: Console::default(),
             schemas: Schemas::default(),
@@ -174,6 +177,7 @@ impl Broker {
             Err(failure) = self.reconcile() => failure,
             never = self.keep_history() => match never {},
             never = self.gather_concerns() => match never {},
+            never = self.gather_storage_figures() => match never {},
             never = self.steward() => match never {},
             never = self.restore_controller() => match never {},
             never = self.drive_shrinks() => match never {},

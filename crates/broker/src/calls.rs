@@ -49,9 +49,13 @@ pub enum Call {
     Observe(Question),
     /// A link to the node's console, if it has one.
     LoginLink(Principal, Visitor),
-    /// Which of the topic's settings the node takes only when it starts again.
+    /// Which of the topic's settings the node takes only when it starts again. Only a topic in format 1 has any.
     AwaitingRestart {
         topic: TopicId,
+    },
+    /// How the node's latest scrub stands, after it has begun one if `start` is set. Release 0.1.0 does not know it.
+    Scrub {
+        start: bool,
     },
     Append {
         log: LogId,
@@ -171,6 +175,7 @@ fn answer(broker: Arc<Broker>, call: Call) -> BoxFuture<'static, Bytes> {
         Call::LoginLink(principal, visitor) => reply(future::ok(broker.console.link_for(&principal, visitor))),
         Call::SurveyController => reply(async move { broker.survey_controller().await }),
         Call::AwaitingRestart { topic } => reply(future::ok(broker.storage.awaiting_restart(topic))),
+        Call::Scrub { start } => reply(async move { broker.scrub_here(start).await }),
         Call::Append { log, batch } => {
             // Queued now, and not when the future is polled, which keeps a producer's batches in order.
             let queued = broker.replica(log).and_then(|replica| replica.append(batch, None));

@@ -26,6 +26,7 @@ mod partition;
 pub mod processing;
 mod salvage;
 mod schemas;
+mod scrub;
 mod session;
 mod shrinker;
 mod subscription;
@@ -42,6 +43,7 @@ pub use memory::{Account, Hold, Memory, Pool, STALL_LIMIT, Unsent, step_bytes};
 pub use open_files::{OpenFiles, TooFewFiles};
 pub use partition::{Appended, Extent, Fetched, Located, Partition, Position, RecordRules, StoredBatch};
 pub use salvage::{Salvage, SalvagedCopy, SalvagedPartition};
+pub use scrub::{DamagedFile, MendingState, ScrubReport};
 pub use session::{
     Caller, Catalog, ClusterStatus, Consent, ForcedRecovery, Leadership, Lookup, Loss, NewCertificate, NewModel,
     NodeStatus, Page, PendingAppend, ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Routing,
@@ -53,4 +55,6 @@ pub use session::{
     translation::{Decoded, Decoder},
 };
 pub use subscription::{Ack, Event, GroupPosition, GroupPositions, Subscription, Verdict};
-pub use telemetry::{LAG_INTERVAL, Meters, Refusal, Report, TRAFFIC_INTERVAL, Traffic};
+pub use telemetry::{
+    LAG_INTERVAL, Meters, MigrationProgress, Refusal, Report, StorageFigures, TRAFFIC_INTERVAL, Traffic,
+};

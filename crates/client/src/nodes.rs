@@ -1,11 +1,12 @@
-//! Removing and upgrading nodes. [`Client::describe_cluster`] shows how that is going.
+//! Removing, upgrading and scrubbing nodes. [`Client::describe_cluster`] shows how that is going.
 
 use std::sync::Arc;
 
 use flotilla_proto::v1::{
     CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, PreviewDeclareLostRequest,
-    Reason, Recovery, StrandedLog, UpgradeClusterRequest, UpgradeClusterResponse,
+    Reason, Recovery, ScrubNodeRequest, ScrubNodeResponse, StrandedLog, UpgradeClusterRequest, UpgradeClusterResponse,
 };
+use tonic::{Code, Status};
 
 use crate::{
     Client, Error, Result,
@@ -53,6 +54,24 @@ impl Client {
         self.call(UpgradeClusterRequest { validate_only: true }, upgrade).await
     }
 
+    /// Has a node read and check all that it has stored, or joins the scrub that it is running, and waits for the end.
+    ///
+    /// That may take hours. [`ClientOptions::timeout`](crate::ClientOptions::timeout) limits only how long the node may be
+    /// out of reach meanwhile. The scrub goes on if the future is dropped. Damage is in the answer, and is no error.
+    pub async fn scrub_node(&self, node: u32) -> Result<ScrubNodeResponse> {
+        // Where every node is of release 0.1, none could give this reason.
+        let nodes = self.describe_cluster().await?.nodes;
+        if nodes.iter().any(|it| it.id == node && it.newest_feature_level() < 2 && it.version.starts_with("0.1.")) {
+            let message = format!("node {node} runs release 0.1, which has no scrub: upgrade it first");
+            return Err(Error::refused(Reason::Conflict, message));
+        }
+        let mut answer = self.call(ScrubNodeRequest { node, follow: false }, scrub).await?;
+        while !answer.finished {
+            answer = self.call(ScrubNodeRequest { node, follow: true }, scrub).await?;
+        }
+        Ok(answer)
+    }
+
     pub async fn list_recoveries(&self) -> Result<Vec<Recovery>> {
         let list = |node: Arc<Node>, request| async move { node.nodes().list_recoveries(request).await };
         Ok(self.call(ListRecoveriesRequest {}, list).await?.recoveries)
@@ -61,4 +80,14 @@ impl Client {
 
 async fn upgrade(node: Arc<Node>, request: UpgradeClusterRequest) -> Answer<UpgradeClusterResponse> {
     node.nodes().upgrade_cluster(request).await
+}
+
+/// A node of release 0.1 cannot pass the call on, so it counts as unavailable, and another node is tried.
+async fn scrub(node: Arc<Node>, request: ScrubNodeRequest) -> Answer<ScrubNodeResponse> {
+    match node.nodes().scrub_node(request).await {
+        Err(status) if status.code() == Code::Unimplemented => {
+            Err(Status::unavailable("it runs release 0.1, which cannot pass on a scrub"))
+        }
+        answer => answer,
+    }
 }

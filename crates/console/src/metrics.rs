@@ -4,6 +4,7 @@ mod budgets;
 mod exposition;
 mod groups;
 mod shares;
+mod storage;
 
 use axum::{http::header, response::IntoResponse};
 use flotilla_broker::{
@@ -31,6 +32,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
         groups::coordinators(&mut out, session);
         cluster(&mut out, session, &health);
         storage(&mut out, session, &health);
+        storage::expose(&mut out, &instruments.storage);
     }
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], out.finish())
 }
@@ -45,6 +47,7 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
         lags,
         model_refusals,
         processors,
+        storage: _,
     } = instruments;
     let mut traffic = |name: &str, help: &str, pick: fn(Traffic) -> u64| {
         out.counter(name, help, pick(meters.total()));
@@ -63,7 +66,7 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
     out.histogram("produce_duration_seconds", "From a batch's arrival to its acknowledgement.", &meters.produce_time);
     out.histogram("fetch_duration_seconds", "Reads that found records.", &meters.fetch_time);
     out.histogram("fsync_duration_seconds", "Writing and syncing what was pending for all logs.", fsync_time);
-    out.counter("written_bytes_total", "Bytes handed to the write-ahead log.", *written_bytes);
+    out.counter("written_bytes_total", "Bytes handed to the write-ahead log, or straight to segments.", *written_bytes);
     out.counter("elections_total", "Elections that this node has started.", *elections);
     out.counter("reconciled_topics_total", "Topics that this node has looked at after changes.", *reconciled_topics);
     let lags = lags.iter().map(|(group, lag)| (group.full(), *lag));

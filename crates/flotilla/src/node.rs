@@ -3,11 +3,12 @@
 mod lost;
 mod recoveries;
 mod removal;
+mod scrub;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use self::{recoveries::Recoveries, removal::Remove};
+use self::{recoveries::Recoveries, removal::Remove, scrub::Scrub};
 use crate::{cluster::Nodes, connection::Connection, output::Output};
 
 #[derive(Args)]
@@ -26,6 +27,8 @@ enum Action {
     Remove(Remove),
     /// Show the partitions that have been restored by force, and where each was cut
     Recoveries(Output),
+    /// Read and check all that a node has stored, and fail if any of it is damaged
+    Scrub(Scrub),
 }
 
 impl Node {
@@ -34,6 +37,7 @@ impl Node {
         match self.action {
             Action::List(output) => output.print(&Nodes::from(client.describe_cluster().await?.nodes)),
             Action::Remove(remove) => remove.run(&client).await,
+            Action::Scrub(scrub) => scrub.run(&client).await,
             Action::Recoveries(output) => output.print(&Recoveries::since(0, &client).await?),
         }
     }

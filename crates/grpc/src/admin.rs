@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, now_ms};
+use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, StorageFigures, now_ms};
 use flotilla_model::{
     ErrorKind, Laggard, NodeId, Offset, Result, SHRINK_TIMEOUT, Topic, TopicChange, TopicSpec,
     settings::{Effective, Source},
@@ -89,6 +89,7 @@ fn describe_cluster(session: &Session) -> v1::DescribeClusterResponse {
             full: it.full,
         }),
         reserved_bytes: status.reserved_bytes.get(&node.id).copied().unwrap_or(0),
+        storage: status.storage.get(&node.id).map(describe_storage),
     });
     v1::DescribeClusterResponse {
         cluster_id: session.cluster_id().into(),
@@ -106,6 +107,20 @@ fn describe_cluster(session: &Session) -> v1::DescribeClusterResponse {
         stranded_logs: status.stranded as u32,
         feature_level: Some(session.feature_level().0),
         upgrade_waiting: session.is_upgrade_waiting(),
+    }
+}
+
+fn describe_storage(figures: &StorageFigures) -> v1::NodeStorage {
+    v1::NodeStorage {
+        segments: figures.segments,
+        segment_bytes: figures.segment_bytes,
+        damaged_segments: figures.damaged_segments,
+        last_scrub_ms: figures.last_scrub_ms,
+        migration: figures.migration.map(|it| v1::Migration {
+            logs_left: it.logs_left,
+            bytes_left: it.bytes_left,
+            waiting_for_room: it.is_waiting_for_room,
+        }),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flotilla_broker::{Extent, Fetched, Page, Partition, Position, Session};
 use flotilla_model::{
-    ErrorKind, Offset, Result,
+    Error, ErrorKind, Offset, Result,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
 use flotilla_proto::v1;
@@ -13,6 +13,9 @@ use tokio::time::Instant;
 
 /// Well under the 4 MiB that a stock gRPC client accepts.
 pub const DEFAULT_MAX_BYTES: usize = 1 << 20;
+/// How often a fetch starts over because the leader changed while its records waited for memory to expand in. Each new
+/// start waits out one election.
+const MAX_RESTARTS: u32 = 3;
 
 pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::FetchResponse> {
     let topic_id = request.topic_id.map(|id| id.parse()).transpose()?;
@@ -25,6 +28,7 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
         if request.max_bytes == 0 { DEFAULT_MAX_BYTES } else { MAX_FETCH_BYTES.min(request.max_bytes as usize) };
     let deadline = Instant::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(request.max_wait_ms.into()));
     let resume = || session.resume(&partition, offset, request.last_recovery.unwrap_or(u64::MAX));
+    let mut restarts = 0;
     loop {
         let (cut, last_recovery) = resume();
         if cut < offset {
@@ -47,18 +51,24 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
         let wait = deadline.saturating_duration_since(Instant::now());
         if !fetched.batches.is_empty() || wait.is_zero() {
             let response = match request.batches {
-                true => as_batches(session, &partition, offset, fetched),
+                true => Ok(as_batches(session, &partition, offset, fetched)),
                 false => {
-                    let page = session.unpack(&partition, fetched, offset..Offset(u64::MAX), max_bytes).await?;
-                    as_records(session, &partition, page)
+                    let page = session.unpack(&partition, fetched, offset..Offset(u64::MAX), max_bytes).await;
+                    page.map(|page| as_records(session, &partition, page))
                 }
             };
             // Unpacking may have fetched the records again.
             if resume().1 != last_recovery {
                 continue;
             }
+            if let Err(Error { kind: ErrorKind::NotLeader | ErrorKind::Unavailable, .. }) = response
+                && restarts < MAX_RESTARTS
+            {
+                restarts += 1;
+                continue;
+            }
             // A retired partition has another number in its new topic.
-            return Ok(v1::FetchResponse { partition: number, last_recovery, ..response });
+            return Ok(v1::FetchResponse { partition: number, last_recovery, ..response? });
         }
         // Whatever ends the wait, the next fetch finds out.
         let _ = session.await_records(&partition, offset, wait).await;

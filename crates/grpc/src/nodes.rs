@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_broker::{ForcedRecovery, StrandedLog};
-use flotilla_model::NodeId;
+use flotilla_broker::{DamagedFile, ForcedRecovery, MendingState, ScrubReport, Session, StrandedLog};
+use flotilla_model::{ErrorKind, NodeId, Result};
 use flotilla_proto::v1::{self, nodes_server::Nodes};
 use tonic::Request;
 
@@ -46,6 +46,11 @@ impl Nodes for Service {
         respond(levels.map(|(from, to)| v1::UpgradeClusterResponse { previous_level: from.0, feature_level: to.0 }))
     }
 
+    async fn scrub_node(&self, request: Request<v1::ScrubNodeRequest>) -> Answer<v1::ScrubNodeResponse> {
+        let session = self.session()?;
+        respond(scrub(&session, request.into_inner()).await.map(|report| describe_scrub(&session, report)))
+    }
+
     async fn list_recoveries(&self, _: Request<v1::ListRecoveriesRequest>) -> Answer<v1::ListRecoveriesResponse> {
         let session = self.session()?;
         let describe = |ForcedRecovery { topic, number, recovery, emptied }| v1::Recovery {
@@ -61,6 +66,31 @@ impl Nodes for Service {
         let found = session.recoveries();
         respond(found.map(|found| v1::ListRecoveriesResponse { recoveries: found.into_iter().map(describe).collect() }))
     }
+}
+
+async fn scrub(session: &Session, request: v1::ScrubNodeRequest) -> Result<ScrubReport> {
+    let node = NodeId(request.node);
+    if !request.follow {
+        return session.start_scrub(node).await;
+    }
+    session.follow_scrub(node).await?.ok_or_else(|| {
+        ErrorKind::NotFound.with(format!("node {node} has no scrub to follow, and a restart ends one: begin another"))
+    })
+}
+
+fn describe_scrub(session: &Session, report: ScrubReport) -> v1::ScrubNodeResponse {
+    let describe = |DamagedFile { topic, partition, cause, mending }| {
+        let state = match mending {
+            MendingState::Mended => v1::MendingState::Mended,
+            MendingState::UnderWay => v1::MendingState::UnderWay,
+            MendingState::AwaitsReplica => v1::MendingState::AwaitsReplica,
+            MendingState::NoOtherReplica => v1::MendingState::NoOtherReplica,
+        };
+        v1::DamagedFile { topic: session.name_of(&topic).to_owned(), partition, cause, state: state.into() }
+    };
+    let ScrubReport { started_ms, finished, segments, bytes, damaged_files, damaged } = report;
+    let damaged = damaged.into_iter().map(describe).collect();
+    v1::ScrubNodeResponse { started_ms, finished, segments, bytes, damaged_files, damaged }
 }
 
 fn ids(nodes: &[u32]) -> BTreeSet<NodeId> {

@@ -52,13 +52,14 @@ impl Wired for Founding {
     }
 }
 
-/// Asks the listed peers until they have a cluster, or this node may found one.
+/// Asks the listed peers until they have a cluster, or this node may found one. Also returns the feature level that the
+/// cluster has by now, which decides the format of this node's first logs.
 pub async fn find_cluster(
     me: ReplicaId,
     server: &Server,
     listed: &BTreeMap<NodeId, Address>,
     tls: Option<&NodeTls>,
-) -> Founding {
+) -> (Founding, FeatureLevel) {
     let (mut reported, callers_are_in) =
         (String::new(), time::Instant::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
     loop {
@@ -72,7 +73,10 @@ pub async fn find_cluster(
         .await;
         let fresh = ClusterId::from_random(rand::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
-            Ok(founding) if may_found || founding.cluster != fresh => return founding,
+            Ok(founding) if may_found || founding.cluster != fresh => {
+                let level = present_level(&founding, &answers);
+                return (founding, level);
+            }
             Err(obstacle) if obstacle != reported => {
                 tracing::info!("waiting to found or join a cluster: {obstacle}");
                 reported = obstacle;
@@ -81,6 +85,14 @@ pub async fn find_cluster(
         }
         time::sleep(POLL_INTERVAL).await;
     }
+}
+
+/// The level that every member that answered has reached. A higher one is not taken on the word of some of them, because
+/// this node cannot yet tell whether those still belong to the cluster.
+fn present_level(founding: &Founding, answers: &[(NodeId, Result<Greeting, Unreachable>)]) -> FeatureLevel {
+    let members = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()).filter(|it| it.founding.is_some());
+    let lowest = members.filter_map(|greeting| Some(FeatureLevel(greeting.hello.as_ref()?.level))).min();
+    lowest.map_or(founding.level, |level| level.min(FeatureLevel::NEWEST).max(founding.level))
 }
 
 /// Meets every node that can be reached, so that a node that no longer belongs learns it before it serves anything.

@@ -108,8 +108,10 @@ impl Node {
             None => {}
         }
         if lineage.founding().is_none() {
-            let founding = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await.to_wire();
+            let (founding, level) = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await;
+            let founding = founding.to_wire();
             lineage.amend(|identity| identity.founding = Some(founding)).await?;
+            lineage.level.raise(level).await?;
         }
         let founding = Founding::from_field(lineage.founding());
         lineage.level.raise(founding.level).await?;
@@ -124,6 +126,7 @@ impl Node {
         if let Some(restoration) = lineage.restoration() {
             founding::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
+        on_disk(&storage, Storage::begin_upkeep).await?;
         let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls, stop.clone());
         let (groups, calls, opened, elections) = Default::default();
         Ok(Arc::new(Self { founding, storage, groups, server, calls, peers, opened, elections, stop }))
@@ -135,7 +138,7 @@ impl Node {
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(elections::run(self.clone())));
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_tidy()));
             tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_marks()));
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().watch_space()));
+            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().watch_disk()));
         }
     }
 
@@ -342,7 +345,7 @@ impl Node {
         }
     }
 
-    async fn watch_space(self: Arc<Self>) {
+    async fn watch_disk(self: Arc<Self>) {
         loop {
             let space = self.storage.space();
             match (self.peers.disks.is_full(self.id()), space) {
@@ -355,6 +358,8 @@ impl Node {
                 _ => {}
             }
             self.peers.disks.set(self.id(), space);
+            let damaged = self.peers.damaged_logs.borrow().clone();
+            self.peers.set_damaged(self.id(), damaged);
             time::sleep(timing::SPACE_INTERVAL).await;
         }
     }

@@ -1,21 +1,22 @@
 //! The newest items of every log, kept in memory under one budget for the node.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Weak},
 };
 
 use bytes::Bytes;
+use flotilla_model::TopicId;
 use parking_lot::Mutex;
 
-use crate::Entry;
+use crate::{Entry, topic::Topic};
 
 /// What an item costs beyond its bytes: its place in a run, its ticket, and its allocations.
 pub const ITEM_OVERHEAD_BYTES: usize = 256;
 
-/// The end of one log. Whatever precedes its runs is in RocksDB.
+/// The end of one log. Whatever precedes its runs is on disk.
 #[derive(Default)]
-pub struct Tail {
+pub struct Cached {
     pub entries: Run<Entry>,
     pub rows: Run<Bytes>,
     /// Counts the log's writes. Unlike an index, it never repeats after a truncation.
@@ -67,37 +68,106 @@ impl<T> Run<T> {
     }
 }
 
-struct Ticket {
-    tail: Weak<Mutex<Tail>>,
-    write: u64,
+/// Stands for the items of one write. A log's entries and its rows reach the disk apart, so each has its own tickets.
+pub struct Ticket {
+    pub cached: Weak<Mutex<Cached>>,
+    pub topic: Arc<Topic>,
+    pub is_rows: bool,
+    pub write: u64,
+    pub bytes: usize,
+}
+
+impl Ticket {
+    fn evict(self) {
+        match self.cached.upgrade() {
+            Some(cached) if self.is_rows => cached.lock().rows.evict_through(self.write),
+            Some(cached) => cached.lock().entries.evict_through(self.write),
+            None => {}
+        }
+    }
+}
+
+/// Oldest first.
+#[derive(Default)]
+struct Tickets {
+    queue: VecDeque<Ticket>,
     bytes: usize,
 }
 
-/// Evicts the oldest writes first, whichever log they belong to.
+impl Tickets {
+    fn push(&mut self, ticket: Ticket) {
+        self.bytes += ticket.bytes;
+        self.queue.push_back(ticket);
+    }
+
+    fn pop_if_over(&mut self, max_bytes: usize) -> Option<Ticket> {
+        self.queue.pop_front_if(|_| self.bytes > max_bytes).inspect(|ticket| self.bytes -= ticket.bytes)
+    }
+}
+
+/// Evicts the oldest writes first, whichever log they belong to. A topic that asks to stay cached gets a second queue
+/// for what would have been evicted, and all such queues together may take half of the cache.
 pub struct Cache {
+    held: Mutex<Held>,
+}
+
+#[derive(Default)]
+struct Held {
     capacity_bytes: usize,
-    held: Mutex<(VecDeque<Ticket>, usize)>,
+    common: Tickets,
+    favored: BTreeMap<TopicId, Tickets>,
+    favored_bytes: usize,
 }
 
 impl Cache {
     pub fn new(capacity_bytes: usize) -> Self {
-        Self { capacity_bytes, held: Mutex::default() }
+        Self { held: Mutex::new(Held { capacity_bytes, ..Held::default() }) }
     }
 
-    /// Takes charge of a write's items. They must be in RocksDB by now, because they may be evicted at once.
-    pub fn admit(&self, tail: &Arc<Mutex<Tail>>, write: u64, bytes: usize) {
-        let (tickets, held_bytes) = &mut *self.held.lock();
-        tickets.push_back(Ticket { tail: Arc::downgrade(tail), write, bytes });
-        *held_bytes += bytes;
-        while *held_bytes > self.capacity_bytes
-            && let Some(oldest) = tickets.pop_front()
-        {
-            *held_bytes -= oldest.bytes;
-            if let Some(tail) = oldest.tail.upgrade() {
-                let mut tail = tail.lock();
-                tail.entries.evict_through(oldest.write);
-                tail.rows.evict_through(oldest.write);
+    #[cfg(test)]
+    pub fn resize(&self, capacity_bytes: usize) {
+        self.held.lock().capacity_bytes = capacity_bytes;
+    }
+
+    /// Takes charge of a write's items. They must be on disk by now, because they may be evicted at once.
+    pub fn admit(&self, ticket: Ticket) {
+        let held = &mut *self.held.lock();
+        held.common.push(ticket);
+        while let Some(oldest) = held.common.pop_if_over(held.capacity_bytes - held.favored_bytes) {
+            match oldest.topic.favored_bytes() {
+                0 => oldest.evict(),
+                wanted_bytes => held.favor(oldest, wanted_bytes),
             }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let held = self.held.lock();
+        held.common.bytes + held.favored_bytes
+    }
+}
+
+impl Held {
+    fn favor(&mut self, ticket: Ticket, wanted_bytes: usize) {
+        let topic = ticket.topic.id;
+        self.favored_bytes += ticket.bytes;
+        self.favored.entry(topic).or_default().push(ticket);
+        self.shrink(topic, wanted_bytes);
+        while self.favored_bytes > self.capacity_bytes / 2
+            && let Some((&largest, tickets)) = self.favored.iter().max_by_key(|(_, tickets)| tickets.bytes)
+        {
+            self.shrink(largest, tickets.bytes - 1);
+        }
+    }
+
+    fn shrink(&mut self, topic: TopicId, max_bytes: usize) {
+        let tickets = self.favored.entry(topic).or_default();
+        while let Some(oldest) = tickets.pop_if_over(max_bytes) {
+            self.favored_bytes -= oldest.bytes;
+            oldest.evict();
+        }
+        if tickets.queue.is_empty() {
+            self.favored.remove(&topic);
         }
     }
 }

@@ -1,4 +1,9 @@
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use nix::errno::Errno;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -29,6 +34,17 @@ pub enum Error {
          node on an empty folder with the same flags, to rebuild it from its peers"
     )]
     Unwritable(String),
+    /// Unlike [`Self::Corrupt`], it concerns one log, and does not stop the node.
+    #[error(
+        "stored records are damaged: {0}. The node mends them from another replica. If there is none, restore a \
+         backup, delete their topic or, if the partition still has a leader, trim past the damaged records"
+    )]
+    Damaged(String),
+    #[error("the disk is full")]
+    Full,
+    /// It may pass, as a lack of file descriptors does.
+    #[error("cannot use {0}")]
+    File(String),
     #[error("RocksDB failed: {0}")]
     Database(rocksdb::Error),
     #[error("the log's archive has been replaced or deleted")]
@@ -42,10 +58,18 @@ impl From<rocksdb::Error> for Error {
         let is_file_missing = error.as_ref().contains("No such file or directory");
         if error.kind() == rocksdb::ErrorKind::Corruption || is_file_missing {
             Self::Corrupt(error.into_string())
+        } else if is_lack_of_space(error.as_ref()) {
+            Self::Full
         } else {
             Self::Database(error)
         }
     }
+}
+
+/// A sync that fails is never retried, whatever the cause: the kernel may have dropped the pages that it could not write.
+fn is_lack_of_space(message: &str) -> bool {
+    [Errno::ENOSPC.desc(), "quota exceeded"].iter().any(|cause| message.contains(cause))
+        && !["While fsync", "While fdatasync"].iter().any(|call| message.contains(call))
 }
 
 impl Error {
@@ -53,6 +77,39 @@ impl Error {
         match error.into() {
             Self::Database(error) => Self::Unwritable(error.into_string()),
             damage => damage,
+        }
+    }
+
+    /// For a message from RocksDB's C interface.
+    pub(crate) fn of_failed_write(message: String) -> Self {
+        if is_lack_of_space(&message) { Self::Full } else { Self::Unwritable(message) }
+    }
+
+    pub(crate) fn of_file_read(path: &Path, cause: &io::Error) -> Self {
+        match cause.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::ENOENT) => Self::Corrupt(format!("{} is missing", path.display())),
+            Some(Errno::EIO | Errno::EBADMSG) => Self::Corrupt(format!("{}: {cause}", path.display())),
+            _ => Self::File(format!("{}: {cause}", path.display())),
+        }
+    }
+
+    pub(crate) fn of_file_write(path: &Path, cause: &io::Error) -> Self {
+        match cause.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::ENOSPC | Errno::EDQUOT) => Self::Full,
+            Some(Errno::EMFILE | Errno::ENFILE) => Self::File(format!("{}: {cause}", path.display())),
+            _ => Self::of_sync(path, cause),
+        }
+    }
+
+    pub(crate) fn of_sync(path: &Path, cause: &io::Error) -> Self {
+        Self::Unwritable(format!("{}: {cause}", path.display()))
+    }
+
+    /// What went wrong, without the advice.
+    pub(crate) fn cause(&self) -> String {
+        match self {
+            Self::Corrupt(cause) | Self::Damaged(cause) => cause.clone(),
+            other => other.to_string(),
         }
     }
 
@@ -65,7 +122,7 @@ impl Error {
     }
 }
 
-impl From<Error> for std::io::Error {
+impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         Self::other(error)
     }

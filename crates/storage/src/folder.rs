@@ -75,6 +75,10 @@ impl Folder {
         self.replace(OUTDATED, "")
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn database(&self) -> PathBuf {
         self.path.join(DATABASE)
     }
@@ -150,7 +154,8 @@ fn lock(folder: &Path) -> Result<File> {
     fs::create_dir_all(folder).and_then(|()| make_private(folder)).map_err(unusable)?;
     let mut file = File::options().create(true).append(true).open(&path).map_err(unusable)?;
     match file.try_lock() {
-        Ok(()) => file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())).map_err(unusable)?,
+        // The id serves only a message, so a full disk may lose it.
+        Ok(()) => _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())),
         Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
         Err(TryLockError::WouldBlock) => {
             let pid = fs::read_to_string(&path).ok().and_then(|text| text.parse::<u32>().ok());

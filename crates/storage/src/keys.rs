@@ -1,22 +1,31 @@
 //! Where each thing lies in RocksDB. Numbers are big-endian, so that keys sort by them.
 //!
-//! | Family | Key | Value |
+//! | Table | Key | Value |
 //! |---|---|---|
 //! | metadata | `i` | the node's identity |
-//! | metadata | `n` | how many batches have been written |
+//! | metadata | `n` | the number of the last write |
+//! | metadata | `c` | how far the scrub has come |
 //! | metadata | `l` log | the log's topic id, then its creation record |
 //! | metadata | `s` log slot | one of the log's [`Slot`]s |
-//! | the topic's | log `h` index | the payload's length in 4 bytes, then the entry's header |
-//! | the topic's | log `p` index | the entry's payload, unless it is empty |
-//! | the topic's | log `r` key | a row of the log's index |
-//! | the topic's | log `a` or `c` key | the row of an item in one of the two banks of the log's archive |
-//! | the topic's | log `b` or `d` key | that item's payload |
+//! | metadata | `g` segment | the segment's record in the catalog |
+//! | recent | log `h` index | the payload's length in 4 bytes, then the entry's header |
+//! | recent | log `p` index | the entry's payload, unless it is empty |
+//! | recent | log `r` key | a row of the log's index |
+//! | recent | log `a` or `c` key | the row of an item in one of the archive's two banks; empty if the item is deleted |
+//! | recent | log `b` or `d` key | that item's payload |
+//! | a segment | segment `h`, `p` or `r` number | as in the recent table; an archive's items use `r` and `p` |
+//!
+//! In format 1 a topic's own table has the keys of the recent one.
 
 use flotilla_model::LogId;
 
+use crate::engine::SegmentId;
+
 pub const IDENTITY: &[u8] = b"i";
-pub const BATCHES: &[u8] = b"n";
-pub const CATALOG: u8 = b'l';
+pub const WRITES: &[u8] = b"n";
+pub const SCRUB: &[u8] = b"c";
+pub const LOGS: u8 = b'l';
+pub const SEGMENTS: u8 = b'g';
 
 /// A small value that a log keeps beside its entries.
 #[derive(Debug, Clone, Copy)]
@@ -27,18 +36,25 @@ pub enum Slot {
     Checkpoint = b'c',
     Snapshot = b's',
     Archive = b'a',
+    /// Present, and empty, once the log has format 2.
+    Format = b'f',
 }
 
 impl Slot {
-    pub(crate) const ALL: [Self; 5] = [Self::Vote, Self::Purged, Self::Checkpoint, Self::Snapshot, Self::Archive];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Vote, Self::Purged, Self::Checkpoint, Self::Snapshot, Self::Archive, Self::Format];
 
     pub(crate) fn key(self, log: LogId) -> Vec<u8> {
         [b"s", &log.0.to_be_bytes()[..], &[self as u8]].concat()
     }
 }
 
-pub fn catalog(log: LogId) -> Vec<u8> {
-    [&[CATALOG], &log.0.to_be_bytes()[..]].concat()
+pub fn log_record(log: LogId) -> Vec<u8> {
+    [&[LOGS], &log.0.to_be_bytes()[..]].concat()
+}
+
+pub fn segment_record(segment: SegmentId) -> Vec<u8> {
+    [&[SEGMENTS], &segment.to_be_bytes()[..]].concat()
 }
 
 /// One of a log's runs of numbered values.
@@ -74,15 +90,30 @@ impl Series {
         }
     }
 
-    pub fn key(self, log: LogId, number: u64) -> [u8; 17] {
+    pub(crate) fn key(self, log: LogId, number: u64) -> [u8; 17] {
+        self.key_under(log.0, number)
+    }
+
+    /// `owner` is the id of a log or of a segment.
+    pub(crate) fn key_under(self, owner: u64, number: u64) -> [u8; 17] {
         let mut key = [self as u8; 17];
-        key[..8].copy_from_slice(&log.0.to_be_bytes());
+        key[..8].copy_from_slice(&owner.to_be_bytes());
         key[9..].copy_from_slice(&number.to_be_bytes());
         key
     }
 }
 
-/// The number that ends a catalog or series key.
+/// Keys below and above all those of one log or segment.
+pub fn bounds(owner: u64) -> [Vec<u8>; 2] {
+    [u8::MIN, u8::MAX].map(|last| [&owner.to_be_bytes()[..], &[last]].concat())
+}
+
+/// The id of the log or segment that a series key belongs to.
+pub fn owner(key: &[u8]) -> u64 {
+    key.first_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
+/// The number that ends a key.
 pub fn number(key: &[u8]) -> u64 {
     key.last_chunk().copied().map_or(0, u64::from_be_bytes)
 }

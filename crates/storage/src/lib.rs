@@ -1,47 +1,60 @@
-//! A node's logs and metadata, in one RocksDB. No other crate names RocksDB.
+//! A node's logs and metadata. No other crate names RocksDB.
 //!
-//! - **One order.** Every write passes through one writer and one WAL, so a crash keeps a prefix of what was submitted.
-//!   Whatever is submitted after an entry is never on disk without it. Only payloads may go ahead of their headers.
-//! - **One fsync** covers the pending writes of all logs.
+//! A log's newest entries share the **tail** with every other log's, behind one WAL. The rest lie in its **segments**:
+//! files that hold one log, are written once, and are dropped whole. `docs/storage.md` has the reasons.
+//!
+//! - **Each log has one order.** No change to a log is on disk without the earlier ones, in whichever file they went, so
+//!   a checkpoint is never there without its entries. Only new entries may go ahead, of rows and of trims.
+//! - **One fsync** covers the pending writes of all quiet logs. Busy logs sync their own segments, side by side.
 //! - **Reads see every write at once.** A log keeps its newest items in memory until they are written, and after that
 //!   for as long as the node's cache has room.
-//! - **A failed write is final.** Nothing is written after it, and [`Storage::failed`] tells the node to stop.
-//! - **So is damage.** A folder that has lost anything that was fsynced does not open, and a read that finds damage
-//!   counts as a failed write.
+//! - **A full disk makes writes wait.** Any other failed write is final: nothing is written after it, and
+//!   [`Storage::failed`] tells the node to stop.
+//! - **What was synced is never dropped in silence.** A damaged segment is reported by [`Log::damage`] until it is
+//!   mended. Any other damage keeps the folder from opening, or counts as a failed write.
 //! - **A copy of a folder says that it is one**, at every opening until it is adopted.
 
 mod archive;
-mod bulk;
 mod cache;
-mod checksum;
-mod database;
+mod damage;
+pub mod engine;
 mod error;
-mod family;
+mod flush;
 mod folder;
-mod framing;
-mod handle;
+mod format1;
 mod histogram;
 mod keys;
+mod lane;
 mod log;
+mod logs;
 mod origin;
 mod pacer;
-mod reclaim;
+mod segment;
+mod shared;
+mod shelf;
+mod site;
 mod space;
+mod statistics;
 mod store;
-mod tally;
+mod topic;
 mod tuning;
+mod upkeep;
 mod writer;
 
 pub use archive::{Archive, Edit, Head, Item, Replacement};
 pub use cache::ITEM_OVERHEAD_BYTES;
 pub use error::{Error, Result};
+pub use flush::Flush;
+pub use format1::migration::Migration;
 pub use histogram::Histogram;
 pub use keys::Slot;
-pub use log::{Entry, Log, Parts, Row};
+pub use log::{Damage, Entry, Log, Parts, Row};
+pub use logs::NewLog;
 pub use space::Space;
-pub use store::{NewLog, Storage};
+pub use statistics::Statistics;
+pub use store::Storage;
 pub use tuning::Tuning;
-pub use writer::Flush;
+pub use upkeep::scrub::Scrub;
 
 #[cfg(test)]
 mod tests;

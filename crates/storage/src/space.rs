@@ -19,19 +19,24 @@ pub struct Space {
 }
 
 impl Space {
-    /// `None` if the file system does not say.
-    pub(crate) fn of(folder: &Path, reserve_bytes: Option<u64>) -> Option<Self> {
+    /// `None` if the file system does not say. `claimed_bytes` are free, but work under way is going to take them.
+    pub(crate) fn of(folder: &Path, reserve_bytes: Option<u64>, claimed_bytes: u64) -> Option<Self> {
         let disk = statvfs(folder).ok().filter(|disk| disk.blocks() > 0)?;
         // These types are narrower on some platforms.
         #[allow(clippy::useless_conversion)]
         let [total_bytes, free_bytes] =
             [disk.blocks(), disk.blocks_available()].map(|blocks| u64::from(blocks) * u64::from(disk.fragment_size()));
-        let reserve_bytes = reserve_bytes.unwrap_or(DEFAULT_RESERVE_BYTES.min(total_bytes / 3));
-        Some(Self {
-            total_bytes,
-            free_bytes,
-            full: free_bytes < reserve_bytes,
-            exhausted: free_bytes < reserve_bytes / 2,
-        })
+        let space = Self { total_bytes, free_bytes, full: false, exhausted: false };
+        let (unclaimed, reserve) = (free_bytes.saturating_sub(claimed_bytes), space.reserve_bytes(reserve_bytes));
+        Some(Self { full: unclaimed < reserve, exhausted: unclaimed < reserve / 2, ..space })
+    }
+
+    pub(crate) fn reserve_bytes(self, chosen: Option<u64>) -> u64 {
+        chosen.unwrap_or(DEFAULT_RESERVE_BYTES.min(self.total_bytes / 3))
+    }
+
+    /// Whether this much may be copied. Work that frees space in the end may use all but a quarter of the reserve.
+    pub(crate) fn has_room(self, bytes: u64, reserve_bytes: Option<u64>) -> bool {
+        self.free_bytes >= bytes.saturating_add(self.reserve_bytes(reserve_bytes) / 4)
     }
 }

@@ -15,7 +15,19 @@ use super::*;
 
 mod bulk;
 mod damage;
+mod model;
 mod pins;
+mod segments;
+
+fn with_cache(folder: &Path, cache_bytes: usize) -> Storage {
+    let storage = Storage::open(folder).unwrap();
+    storage.shared.cache.resize(cache_bytes);
+    storage
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Runtime::new().unwrap().block_on(future)
+}
 
 fn only_log(storage: &Storage) -> Arc<Log> {
     let log = NewLog { id: LogId(7), topic: TopicId(1), creation: "made".into() };
@@ -56,92 +68,12 @@ async fn all_rows(log: &Log) -> Vec<u64> {
     }
 }
 
-#[derive(Debug, Clone)]
-enum Step {
-    Append(Vec<usize>),
-    Truncate(u64),
-    Purge(u64),
-    AddRow(u64),
-    TrimRows(u64),
-    Flush,
-    Reopen,
-}
-
-fn step() -> impl Strategy<Value = Step> {
-    prop_oneof![
-        6 => prop::collection::vec(prop_oneof![Just(0), 1..2000usize], 1..5).prop_map(Step::Append),
-        2 => (0..5u64).prop_map(Step::Truncate),
-        2 => (0..5u64).prop_map(Step::Purge),
-        4 => (1..9u64).prop_map(Step::AddRow),
-        1 => (0..20u64).prop_map(Step::TrimRows),
-        3 => Just(Step::Flush),
-        1 => Just(Step::Reopen),
-    ]
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-    })]
-
-    /// The cache is small, so that reads cross from disk to memory at every possible point.
-    #[test]
-    fn a_log_behaves_like_a_map(steps in prop::collection::vec(step(), 1..50), cache_bytes in 0..8000usize) {
-        let (folder, runtime) = (TempDir::new().unwrap(), tokio::runtime::Runtime::new().unwrap());
-        let mut storage = Storage::open_with_cache(folder.path(), cache_bytes).unwrap();
-        let mut log = only_log(&storage);
-        let (mut entries, mut rows) = (BTreeMap::new(), Vec::new());
-        let (mut start, mut end, mut next_row) = (0, 0, 0u64);
-        for (tag, step) in (0..).zip(steps) {
-            match step {
-                Step::Append(sizes) => {
-                    let new: Vec<_> = (end..).zip(sizes).map(|(i, size)| (LogIndex(i), entry(tag, size))).collect();
-                    end += new.len() as u64;
-                    entries.extend(new.clone());
-                    log.append(new, Result::unwrap);
-                }
-                Step::Truncate(count) => {
-                    end = start.max(end.saturating_sub(count));
-                    log.truncate(LogIndex(end));
-                }
-                Step::Purge(count) => {
-                    start += count;
-                    end = end.max(start);
-                    log.purge(LogIndex(start), Bytes::new());
-                }
-                Step::AddRow(gap) => {
-                    next_row += gap;
-                    rows.push(next_row);
-                    log.put_rows(vec![Row { key: next_row, value: "row".into() }]);
-                }
-                Step::TrimRows(keep) => {
-                    rows.retain(|key| *key >= next_row.saturating_sub(keep));
-                    log.trim_rows(next_row.saturating_sub(keep));
-                }
-                Step::Flush => runtime.block_on(log.flush()).unwrap(),
-                Step::Reopen => {
-                    drop((log, storage));
-                    storage = Storage::open_with_cache(folder.path(), cache_bytes).unwrap();
-                    log = storage.logs().remove(0);
-                }
-            }
-            entries.retain(|index, _| (start..end).contains(&index.0));
-            prop_assert_eq!(&runtime.block_on(read_all(&log)), &entries);
-            prop_assert_eq!(&runtime.block_on(all_rows(&log)), &rows);
-            let (indexes, payloads): (Vec<_>, Vec<_>) =
-                entries.iter().map(|(i, e)| (*i, e.payload.clone())).filter(|(_, p)| !p.is_empty()).unzip();
-            prop_assert_eq!(runtime.block_on(log.payloads(indexes)).unwrap(), payloads);
-        }
-    }
-}
-
 fn item(key: u64) -> Item {
     Item { key, row: key.to_string().into(), payload: vec![key as u8; 1000].into() }
 }
 
 fn archived(archive: &Archive) -> Vec<Item> {
-    let (head, runtime) = (archive.head(), tokio::runtime::Runtime::new().unwrap());
-    runtime.block_on(archive.read(&head, 0..u64::MAX, Parts::Whole, usize::MAX)).unwrap()
+    block_on(archive.read(&archive.head(), 0..u64::MAX, Parts::Whole, usize::MAX)).unwrap()
 }
 
 fn archive_items(archive: &Archive, keys: &[u64]) -> Head {
@@ -265,7 +197,7 @@ fn topics_that_are_made_together_keep_their_own_buffers_and_go_one_by_one() {
     storage.delete_logs(&[LogId(2)].into()).unwrap();
     drop(storage);
 
-    let families = database::Rocks::list_cf(&Default::default(), folder.path().join("rocksdb")).unwrap();
+    let families = rocksdb::DB::list_cf(&Default::default(), folder.path().join("rocksdb")).unwrap();
     assert_eq!(families.len(), 1 + 3);
     let storage = Storage::open(folder.path()).unwrap();
     assert_eq!(Vec::from_iter(storage.logs().iter().map(|log| log.indexes().start.0)), [0, 1, 3]);

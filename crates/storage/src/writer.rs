@@ -1,115 +1,97 @@
-//! The one thread that writes. It commits everything that is waiting as one batch, with one fsync.
+//! The one thread that writes to the tail. It commits everything that is waiting as one batch, with one fsync.
 
 use std::{
-    future::Future,
     ops::Range,
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    task::{Context, Poll},
-    thread::{self, JoinHandle},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use flotilla_model::LogId;
 use parking_lot::{Condvar, Mutex};
-use rocksdb::{WriteBatch, WriteOptions};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
 use crate::{
-    Error, Histogram, Result, bulk,
-    database::Database,
-    family::Family,
-    keys::{self, Series},
+    Error, Flush, Histogram, Result,
+    engine::{Change, Table},
+    flush::Done,
+    keys::Series,
+    shared::Shared,
+    upkeep::Chore,
 };
 
 /// A batch is closed at this size, so that a burst does not make one huge allocation or one long wait.
 const MAX_BATCH_BYTES: usize = 16 << 20;
-const KEY_AND_FRAMING_BYTES: usize = 40;
 /// How long a write that nobody waits for may wait for one that somebody does.
 const LAZY_DELAY: Duration = Duration::from_millis(250);
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
 
-pub enum Change {
-    Put(Vec<u8>, Bytes),
-    Delete(Vec<u8>),
-    PutIn(LogId, Series, u64, Bytes),
-    DeleteIn(LogId, Series, Range<u64>),
-}
-
-impl Change {
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Put(_, value) | Self::PutIn(.., value) => KEY_AND_FRAMING_BYTES + value.len(),
-            Self::Delete(_) | Self::DeleteIn(..) => KEY_AND_FRAMING_BYTES,
-        }
-    }
-}
-
-/// Changes that reach the disk together or not at all.
+/// Changes to the tail that reach the disk together or not at all.
 #[derive(Default)]
 pub struct Write {
-    changes: Vec<(Family, Change)>,
+    changes: Vec<(Table, Change)>,
     bytes: usize,
-    sync: bool,
+    /// What becomes due once it is on disk.
+    chores: Vec<Chore>,
+    is_awaited: bool,
     /// It is written at once, although nobody waits for it.
-    prompt: bool,
-    /// The only log whose earlier writes it has to follow, if it may pass the others'.
-    follows: Option<LogId>,
-    done: Option<Box<dyn FnOnce(Result<()>) + Send>>,
+    is_prompt: bool,
+    /// The log that it changes, if it is only one.
+    pub log: Option<LogId>,
+    /// It may pass the writes of other logs.
+    pub goes_first: bool,
+    done: Option<Done>,
 }
 
 impl Write {
-    /// A write that is fsynced at once. Others ride along with the next such write.
-    pub fn synced() -> Self {
-        Self { sync: true, ..Self::default() }
-    }
-
     /// A write that is fsynced at once, and does not count as one that somebody waited for.
     pub fn prompt() -> Self {
-        Self { prompt: true, ..Self::default() }
+        Self { is_prompt: true, ..Self::default() }
     }
 
-    pub fn push(&mut self, family: &Family, change: Change) {
+    pub fn push(&mut self, table: Table, change: Change) {
         // RocksDB takes a reversed range for corruption, and fails every later write.
         if !matches!(&change, Change::DeleteIn(.., numbers) if numbers.is_empty()) {
             self.bytes += change.bytes();
-            self.changes.push((family.clone(), change));
+            self.changes.push((table, change));
         }
     }
 
-    pub fn with(mut self, family: &Family, change: Change) -> Self {
-        self.push(family, change);
-        self
+    pub fn put_metadata(&mut self, key: Vec<u8>, value: Bytes) {
+        self.push(Table::Metadata, Change::Put(key, value));
     }
 
-    pub fn ahead_of_all_but(self, log: LogId) -> Self {
-        Self { follows: Some(log), ..self }
+    /// Deletes the oldest values of some series. Each trim must start at the previous one's cut, because overlapping
+    /// range deletions make reads far slower.
+    pub fn trim(&mut self, table: Table, log: LogId, series: &[Series], numbers: Range<u64>) {
+        for &series in series.iter().filter(|_| !numbers.is_empty()) {
+            self.push(table, Change::DeleteIn(log, series, numbers.clone()));
+            if let Table::Format1(topic) = table {
+                self.then_do(Chore::Reclaim { topic, log, series, cut: numbers.end });
+            }
+        }
     }
 
-    fn touches(&self, log: LogId) -> bool {
-        self.follows == Some(log)
-            || self
-                .changes
-                .iter()
-                .any(|(_, it)| matches!(it, Change::PutIn(id, ..) | Change::DeleteIn(id, ..) if *id == log))
+    pub fn then_do(&mut self, chore: Chore) {
+        self.chores.push(chore);
     }
 
-    /// `done` runs on the writer's thread, in the order of writing.
-    pub fn then(self, done: impl FnOnce(Result<()>) + Send + 'static) -> Self {
-        Self { done: Some(Box::new(done)), ..self }
+    /// `done` runs on the writer's thread, in the order of writing. The write still waits to ride along with another.
+    pub fn then(self, done: Done) -> Self {
+        Self { done: Some(done), ..self }
     }
 
-    /// Makes it a synced write that somebody waits for.
-    pub fn awaited(self) -> (Self, Flush) {
-        let (done, flush) = oneshot::channel();
-        (Self { sync: true, ..self }.then(|result| drop(done.send(result))), Flush(flush))
+    /// Makes it a write that somebody waits for, and so is fsynced at once.
+    pub fn awaited_by(self, done: Done) -> Self {
+        Self { is_awaited: true, ..self }.then(done)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.chores.is_empty()
     }
 
     pub fn emptied(self) -> Self {
-        Self { changes: Vec::new(), bytes: 0, ..self }
+        Self { changes: Vec::new(), bytes: 0, chores: Vec::new(), ..self }
     }
 
     fn finish(self, result: Result<()>) {
@@ -119,73 +101,71 @@ impl Write {
     }
 }
 
-/// Ready when a write, and every write that it follows, is on disk. Dropping it does not cancel the write.
-pub struct Flush(oneshot::Receiver<Result<()>>);
-
-impl Flush {
-    pub(crate) fn wait(self) -> Result<()> {
-        self.0.blocking_recv().unwrap_or(Err(Error::Closed))
-    }
-}
-
-impl Future for Flush {
-    type Output = Result<()>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        Pin::new(&mut self.0).poll(cx).map(|result| result.unwrap_or(Err(Error::Closed)))
-    }
-}
-
 #[derive(Default)]
 struct Queue {
     /// Bounded by those who submit: each holds its share of a byte budget until its write is done.
     writes: Vec<Write>,
-    urgent: bool,
-    closed: bool,
+    is_urgent: bool,
+    is_closed: bool,
 }
 
+/// It also numbers and counts the frames that logs write to their segments.
 #[derive(Default)]
 pub struct Writer {
     queue: Mutex<Queue>,
     wake: Condvar,
+    last_number: AtomicU64,
+    /// The highest number of a synced write that somebody waited for.
+    pub awaited: AtomicU64,
     pub fsyncs: AtomicU64,
     pub fsync_time: Histogram,
     pub bytes: AtomicU64,
-    /// The batches whose payloads skipped the WAL.
-    pub bulk_batches: AtomicU64,
+    /// The part of `bytes` that went to the tail.
+    pub tail_bytes: AtomicU64,
     pub failure: watch::Sender<Option<Error>>,
 }
 
 impl Writer {
-    pub fn spawn(self: &Arc<Self>, database: Arc<Database>) -> JoinHandle<()> {
-        let writer = self.clone();
-        thread::spawn(move || writer.run(&database))
+    /// Takes note of a write that a start has found on the disk.
+    pub fn note_found(&self, number: u64) {
+        self.last_number.fetch_max(number, Relaxed);
+        self.awaited.fetch_max(number, Relaxed);
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn note_synced(&self, bytes: u64, began: Instant) {
+        self.fsync_time.observe(began.elapsed());
+        self.fsyncs.fetch_add(1, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
     }
 
     pub fn submit(&self, write: Write) {
         let mut queue = self.queue.lock();
-        if queue.closed {
+        if queue.is_closed {
             drop(queue);
             return write.finish(Err(Error::Closed));
         }
-        if write.sync || write.prompt {
-            queue.urgent = true;
+        if write.is_awaited || write.is_prompt {
+            queue.is_urgent = true;
             self.wake.notify_one();
         }
-        let after_own = |log| queue.writes.iter().rposition(|earlier| earlier.touches(log)).map_or(0, |last| last + 1);
-        let place = write.follows.map_or(queue.writes.len(), after_own);
+        let after_own = || queue.writes.iter().rposition(|earlier| earlier.log == write.log).map_or(0, |last| last + 1);
+        let place = if write.goes_first { after_own() } else { queue.writes.len() };
         queue.writes.insert(place, write);
     }
 
     pub fn flush(&self, write: Write) -> Flush {
-        let (write, flush) = write.awaited();
-        self.submit(write);
+        let (flush, done) = Flush::new();
+        self.submit(write.awaited_by(Box::new(done)));
         flush
     }
 
     /// The thread ends once it has written what was submitted before.
     pub fn close(&self) {
-        self.queue.lock().closed = true;
+        self.queue.lock().is_closed = true;
         self.wake.notify_one();
     }
 
@@ -194,27 +174,27 @@ impl Writer {
         self.failure.send_modify(|failure| _ = failure.get_or_insert_with(|| cause.clone()));
     }
 
-    fn run(&self, database: &Database) {
+    pub fn check(&self) -> Result<()> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    pub fn run(&self, shared: &Shared) {
         while let Some(writes) = self.next_batch() {
-            let (failure, began) = (self.failure.borrow().clone(), Instant::now());
-            let result = failure.map_or_else(|| self.commit(database, &writes), Err);
-            self.fsync_time.observe(began.elapsed());
-            self.fsyncs.fetch_add(1, Ordering::Relaxed);
-            self.bytes.fetch_add(writes.iter().map(|write| write.bytes as u64).sum(), Ordering::Relaxed);
-            if let Err(error) = &result {
-                self.fail(error);
+            let result = self.commit_when_there_is_room(shared, &writes).inspect_err(|cause| self.fail(cause));
+            for mut write in writes {
+                write.chores.drain(..).filter(|_| result.is_ok()).for_each(|chore| shared.assign(chore));
+                write.finish(result.clone());
             }
-            writes.into_iter().for_each(|write| write.finish(result.clone()));
         }
     }
 
     fn next_batch(&self) -> Option<Vec<Write>> {
         let mut queue = self.queue.lock();
         loop {
-            if !queue.urgent && !queue.closed {
+            if !queue.is_urgent && !queue.is_closed {
                 self.wake.wait_for(&mut queue, LAZY_DELAY);
             }
-            match (queue.writes.is_empty(), queue.closed) {
+            match (queue.writes.is_empty(), queue.is_closed) {
                 (false, _) => break,
                 (true, true) => return None,
                 (true, false) => {}
@@ -226,43 +206,33 @@ impl Writer {
             bytes <= MAX_BATCH_BYTES
         };
         let count = queue.writes.iter().take_while(fits).count().max(1);
-        queue.urgent = count < queue.writes.len();
+        queue.is_urgent = count < queue.writes.len();
         Some(queue.writes.drain(..count).collect())
     }
 
-    fn commit(&self, database: &Database, writes: &[Write]) -> Result<()> {
-        let changes = writes.iter().flat_map(|write| &write.changes);
-        let stored = bulk::store(database, changes.clone());
-        self.bulk_batches.fetch_add(u64::from(!stored.is_empty()), Ordering::Relaxed);
-        let is_stored = |it: &Change| matches!(it, Change::PutIn(log, Series::Payloads, ..) if stored.contains(log));
-        let mut batch = encode(changes.filter(|(_, change)| !is_stored(change)));
-        let number = database.tally.next();
-        batch.put(keys::BATCHES, number.to_be_bytes());
-        let mut options = WriteOptions::default();
-        // Even if nobody waits for it. A power cut could otherwise take the end of one WAL file and leave the next file.
-        options.set_sync(true);
-        // Otherwise one write to a family that was just dropped fails every later write.
-        options.set_ignore_missing_column_families(true);
-        database.rocks.write_opt(batch, &options).map_err(Error::of_write)?;
-        database.tally.note_synced(number, writes.iter().any(|write| write.sync));
-        Ok(())
-    }
-}
-
-/// With room for one more small change.
-fn encode<'a>(changes: impl Iterator<Item = &'a (Family, Change)> + Clone) -> WriteBatch {
-    let bytes: usize = changes.clone().map(|(_, change)| change.bytes()).sum();
-    let mut batch = WriteBatch::with_capacity_bytes(bytes + KEY_AND_FRAMING_BYTES);
-    for (family, change) in changes {
-        let family = family.handle();
-        match change {
-            Change::Put(key, value) => batch.put_cf(family, key, value),
-            Change::Delete(key) => batch.delete_cf(family, key),
-            Change::PutIn(log, series, number, value) => batch.put_cf(family, series.key(*log, *number), value),
-            Change::DeleteIn(log, series, numbers) => {
-                batch.delete_range_cf(family, series.key(*log, numbers.start), series.key(*log, numbers.end));
+    fn commit_when_there_is_room(&self, shared: &Shared, writes: &[Write]) -> Result<()> {
+        let mut has_waited = false;
+        loop {
+            match self.check().and_then(|()| self.commit(shared, writes)) {
+                Err(Error::Full) if has_waited => shared.stopping.sleep(WAIT_FOR_ROOM)?,
+                Err(Error::Full) => {
+                    tracing::warn!("a write found the disk full, and is tried again until there is room");
+                    has_waited = true;
+                }
+                result => return result,
             }
         }
     }
-    batch
+
+    fn commit(&self, shared: &Shared, writes: &[Write]) -> Result<()> {
+        let (number, began) = (self.next_number(), Instant::now());
+        shared.engine.write(number, &Vec::from_iter(writes.iter().flat_map(|write| &write.changes)))?;
+        let bytes = writes.iter().map(|write| write.bytes as u64).sum();
+        self.note_synced(bytes, began);
+        self.tail_bytes.fetch_add(bytes, Relaxed);
+        if writes.iter().any(|write| write.is_awaited) {
+            self.awaited.fetch_max(number, Relaxed);
+        }
+        Ok(())
+    }
 }

@@ -9,6 +9,7 @@ mod processes;
 mod record;
 mod runner;
 mod stage;
+mod storage_faults;
 mod stored;
 mod upgrade;
 mod workloads;

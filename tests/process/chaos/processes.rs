@@ -9,12 +9,13 @@ use std::{
 };
 
 use rand::prelude::*;
-use tokio::time::sleep;
+use tokio::{net::TcpStream, time::sleep};
 
 use super::{
     history::Event,
     runner::{Target, assert_sound},
     stage::Stage,
+    storage_faults,
     stored::Stored,
 };
 use crate::harness::{Cli, Cluster, eventually};
@@ -45,7 +46,16 @@ pub enum Fault {
     PowerLoss,
     StalledDisk,
     FailedFsync,
+    /// A node is told that its disk is full, and no write fails.
     FullDisk,
+    /// Another program fills a node's disk, and writes fail with `ENOSPC`.
+    NoSpace,
+    /// Some nodes, or all, lose power, and what they had not synced is torn in any way.
+    TornPowerLoss,
+    /// A node with a low limit on descriptors gets more idle clients than that.
+    FewDescriptors,
+    /// A segment of one replica is damaged or deleted, and has to be mended from a peer.
+    DamagedSegment,
     /// A fault for each node, one on top of the other.
     Storm,
     /// Every node loses power, and every disk is searched for the acknowledged records.
@@ -56,18 +66,29 @@ pub enum Fault {
 
 use Fault::*;
 
+/// Only a node that has storage format 2 has to survive these.
+pub const FORMAT_2_FAULTS: [Fault; 4] = [NoSpace, TornPowerLoss, FewDescriptors, DamagedSegment];
+
 pub struct Processes {
     pub cluster: Cluster,
     paused: Vec<u32>,
+    /// Connections that say nothing, until the fault heals.
+    idle_clients: Vec<TcpStream>,
+    /// Whether the deck has the [`FORMAT_2_FAULTS`].
+    has_format_2: bool,
 }
 
 impl Processes {
     pub async fn start(nodes: u32) -> Self {
-        Self::launch(Cluster::plan(nodes)).await
+        // With small buffers the workloads' records reach segments within seconds, so faults find them on the way too.
+        let planned = Cluster::plan(nodes).with_flags("--write-buffer-size 64KiB");
+        Self { has_format_2: true, ..Self::launch(planned).await }
     }
 
+    /// For a cluster that may start at feature level 1.
     pub async fn launch(planned: Cluster) -> Self {
-        Self { cluster: planned.with_faulty_disks().proxied().await.launch().await, paused: Vec::new() }
+        let cluster = planned.with_faulty_disks().proxied().await.launch().await;
+        Self { cluster, paused: Vec::new(), idle_clients: Vec::new(), has_format_2: false }
     }
 
     /// The first of the `nodes` is the victim.
@@ -109,6 +130,16 @@ impl Processes {
                 cluster.drop_unsynced_writes(victim, |_| 0);
             }
             FullDisk => cluster.set_free_space(victim, *FREE_BYTES.choose(dice).unwrap()),
+            NoSpace => storage_faults::fill_disk(cluster, victim, dice),
+            TornPowerLoss => {
+                let victims = &nodes[..dice.random_range(1..=nodes.len())];
+                victims.iter().for_each(|&node| cluster.stall_fsyncs(node));
+                sleep(LAG).await;
+                cluster.kill_together(victims);
+                victims.iter().for_each(|&node| cluster.tear_unsynced_writes(node, dice.random()));
+            }
+            FewDescriptors => self.idle_clients = storage_faults::use_up_descriptors(cluster, victim).await,
+            DamagedSegment => storage_faults::damage_segment(cluster, nodes, dice, stage).await,
             Storm => self.storm(nodes, dice, stage).await,
             Blackout => {
                 self.cut_all_power(victim, stage).await;
@@ -167,6 +198,7 @@ impl Processes {
     pub async fn heal(&mut self) {
         let cluster = &mut self.cluster;
         cluster.heal();
+        self.idle_clients.clear();
         self.paused.drain(..).for_each(|node| cluster.resume(node));
         for node in cluster.ids() {
             cluster.mend_disk(node);
@@ -190,6 +222,9 @@ impl Target for Processes {
     fn faults(&self) -> Vec<Fault> {
         let mut faults = vec![Kill, KillMajority, Pause, RollingRestart, Isolate, CutLink, Mute, Deafen, Storm];
         faults.extend([Wipe, PowerLoss, StalledDisk, FailedFsync, FullDisk]);
+        if self.has_format_2 {
+            faults.extend(FORMAT_2_FAULTS);
+        }
         // Only in a cluster of three does every node hold every record.
         if self.cluster.ids().len() == 3 {
             faults.extend([Blackout, DestroyTwo]);
@@ -213,7 +248,7 @@ impl Target for Processes {
         let mut nodes = self.cluster.ids();
         nodes.shuffle(dice);
         let length = match fault {
-            RollingRestart | Blackout | DestroyTwo => Duration::ZERO,
+            RollingRestart | DamagedSegment | Blackout | DestroyTwo => Duration::ZERO,
             StalledDisk => roll(STALL_MS, dice),
             _ => roll(OUTAGE_MS, dice),
         };

@@ -132,15 +132,20 @@ pub struct Rounds<'a, T: Target> {
 }
 
 impl<T: Target> Rounds<'_, T> {
-    /// Strikes with the next fault, heals it, and waits for every workload to get further. The faults are dealt like a
-    /// deck of cards, shuffled anew when it runs out.
+    /// Strikes with the next fault. The faults are dealt like a deck of cards, shuffled anew when it runs out.
     pub async fn strike(&mut self) {
-        let Self { target, stage, faults, deck, dice, score } = self;
-        if deck.is_empty() {
-            deck.clone_from(faults);
-            deck.shuffle(dice);
+        if self.deck.is_empty() {
+            self.deck.clone_from(&self.faults);
+            self.deck.shuffle(&mut self.dice);
         }
-        let (fault, epochs) = (deck.pop().unwrap(), leader_epochs(stage).await);
+        let fault = self.deck.pop().unwrap();
+        self.strike_with(fault).await;
+    }
+
+    /// Strikes with a fault, heals it, and waits for every workload to get further.
+    pub async fn strike_with(&mut self, fault: T::Fault) {
+        let Self { target, stage, dice, score, .. } = self;
+        let epochs = leader_epochs(stage).await;
         stage.say(&format!("fault {}: {fault:?}", score.faults + 1));
         // With dice of its own, a fault that rolls more often on a slow machine does not change the later ones.
         target.strike(fault, &mut StdRng::seed_from_u64(dice.random()), stage).await;

@@ -12,6 +12,7 @@ pub mod monitoring;
 mod processors;
 mod records;
 mod refusals;
+mod scrub;
 mod shares;
 mod topics;
 mod upgrade;

@@ -20,7 +20,7 @@ fn value(metrics: &str, series: &str) -> Option<f64> {
         .find_map(|line| line.strip_prefix("flotilla_")?.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
-async fn reaches(cluster: &Cluster, node: u32, series: &str, expected: f64) {
+pub async fn reaches(cluster: &Cluster, node: u32, series: &str, expected: f64) {
     eventually(&format!("{series} is {expected}"), async || {
         let found = value(&scrape(cluster, node).await, series);
         if found == Some(expected) { Ok(()) } else { Err(found) }

@@ -1,4 +1,4 @@
-//! Flipped bits and missing files, and whether the advice that the node then gives works.
+//! Flipped bits and missing files in the tail and in format 1, and whether the advice that the node then gives works.
 
 use std::{
     fs,
@@ -10,7 +10,10 @@ use flotilla_proto::v1::trim_partition_request::Before;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
-use crate::harness::{Cli, Cluster, eventually, values};
+use crate::{
+    formats,
+    harness::{Cli, Cluster, eventually, values},
+};
 
 const ADVICE: [&str; 3] =
     ["stored data is corrupt", "move its data folder aside and start it on an empty one", "the only copy"];
@@ -53,22 +56,22 @@ async fn assert_stops(cluster: &mut Cluster, id: u32) {
 }
 
 #[tokio::test]
-async fn damage_to_any_kind_of_file_stops_the_node_before_it_serves_a_wrong_record() {
+async fn damage_to_any_file_of_the_tail_stops_the_node_before_it_serves_a_wrong_record() {
     let mut cluster = Cluster::start(1).await;
     let (folder, backup) = (cluster.data_dir(1), TempDir::new().unwrap());
-    let written = [long("blob"), "in a table".into(), long("filler"), "in the WAL".into(), "the last".into()];
+    let written = ["the first", "in a table", "filler", "in the WAL", "the last"];
     cluster.create_topic("events", 1).await;
     for (offset, value) in written.iter().enumerate() {
-        // A start moves what is in the WAL into table and blob files.
+        // A start moves what is in the WAL into table files.
         if offset == 3 {
             cluster.restart_all().await;
         }
-        cluster.any().append("events", value.clone()).await.unwrap();
+        cluster.any().append("events", *value).await.unwrap();
     }
     cluster.kill(1);
     copy(&folder, backup.path()).await;
 
-    let files = [(".log", "in the WAL"), (".sst", "in a table"), (".blob", "blobblob"), ("MANIFEST", "topic-")];
+    let files = [(".log", "in the WAL"), (".sst", "in a table"), ("MANIFEST", "recent")];
     for (name, text) in files.into_iter().chain([("CURRENT", "MANIFEST")]) {
         for (what, damage) in [("a flipped bit in", flip as fn(_)), ("the loss of", remove)] {
             eprintln!("trying {what} the {name} file");
@@ -90,23 +93,34 @@ async fn damage_to_any_kind_of_file_stops_the_node_before_it_serves_a_wrong_reco
         }
     }
 
-    // With the only copy, the advice is to restore a backup, or to trim past the damage.
+    // With the only copy, the advice is to restore a backup.
     cluster.restart_all().await;
     assert_eq!(cluster.any().read_values("events").await, written);
-    cluster.kill(1);
-    flip(find(&folder, ".blob", "blobblob"));
-    cluster.restart_all().await;
-    cluster.any().trim("events", Before::Offset(1)).await.unwrap();
-    assert_eq!(cluster.any().read_values("events").await, written[1..]);
 }
 
 #[tokio::test]
-async fn a_damaged_record_is_not_replicated_and_its_node_is_rebuilt_from_the_peers() {
-    let mut cluster = Cluster::start(3).await;
-    cluster.create_topic_on("events", &[1, 2, 3], &[]).await;
+async fn in_format_1_a_damaged_record_that_has_no_other_copy_can_be_trimmed_away() {
+    let mut cluster = formats::first_release(Cluster::plan(3)).await;
+    cluster.create_topic_on("ledger", &[1], &[]).await;
+    for value in [long("blob"), "sound".into()] {
+        cluster.any().append("ledger", value).await.unwrap();
+    }
+    cluster.restart_all().await;
+    cluster.kill(1);
+    flip(find(&cluster.data_dir(1), ".blob", "blobblob"));
+    cluster.restart_all().await;
+    cluster.wait_settled("ledger").await;
+    cluster.any().trim("ledger", Before::Offset(1)).await.unwrap();
+    assert_eq!(cluster.any().read_values("ledger").await, ["sound"]);
+}
+
+#[tokio::test]
+async fn in_format_1_a_damaged_record_is_not_replicated_and_its_node_is_rebuilt_from_the_peers() {
+    let mut cluster = formats::first_release(Cluster::plan(3)).await;
+    cluster.create_topic_on("ledger", &[1, 2, 3], &[]).await;
     cluster.kill(3);
-    cluster.wait_settled("events").await;
-    cluster.any().append("events", long("blob")).await.unwrap();
+    cluster.wait_settled("ledger").await;
+    cluster.any().append("ledger", long("blob")).await.unwrap();
     cluster.kill(2);
     cluster.kill(1);
     cluster.spawn(1);
@@ -120,14 +134,14 @@ async fn a_damaged_record_is_not_replicated_and_its_node_is_rebuilt_from_the_pee
     assert_stops(&mut cluster, 1).await;
 
     cluster.restart(2).await;
-    cluster.wait_settled("events").await;
-    assert_eq!(cluster.grpc(3).read_values("events").await, [long("blob")]);
+    cluster.wait_settled("ledger").await;
+    assert_eq!(cluster.grpc(3).read_values("ledger").await, [long("blob")]);
 
     fs::rename(cluster.data_dir(1), cluster.folder().join("aside")).unwrap();
     cluster.restart(1).await;
     cluster.wait_healthy().await;
-    cluster.wait_settled("events").await;
-    assert_eq!(values(&cluster.copy_on(1, "events").await), [long("blob")]);
-    cluster.force_election_of(3, "events").await;
-    assert_eq!(values(&cluster.copy_on(3, "events").await)[0], long("blob"));
+    cluster.wait_settled("ledger").await;
+    assert_eq!(values(&cluster.copy_on(1, "ledger").await), [long("blob")]);
+    cluster.force_election_of(3, "ledger").await;
+    assert_eq!(values(&cluster.copy_on(3, "ledger").await)[0], long("blob"));
 }

@@ -2,6 +2,7 @@
 
 use flotilla_proto::v1::DeleteTopicRequest;
 
+use super::usage;
 use crate::harness::{Cluster, values};
 
 const ADVICE: [&str; 3] = ["a write to the disk failed", "Input/output error", "Mend the disk, and start the node"];
@@ -53,13 +54,30 @@ async fn a_write_whose_fsync_failed_is_not_acknowledged_and_its_torn_remains_are
 }
 
 #[tokio::test]
-async fn a_failed_fsync_in_the_background_stops_even_an_idle_node() {
-    let mut cluster = Cluster::plan(1).with_faulty_disks().launch().await;
+async fn a_failed_fsync_of_a_move_to_a_segment_stops_even_an_idle_node() {
+    let mut cluster = usage::plan(1, "--write-buffer-size 64KiB").launch().await;
     cluster.create_topic("events", 1).await;
+    cluster.fail_fsyncs(1, "/open/*.sst");
+    // It goes to the tail, and fills the topic's buffer.
+    let value = "x".repeat(100_000);
+    cluster.any().append("events", value.clone()).await.unwrap();
+    assert_stops(&mut cluster, 1, ".sst").await;
+
+    cluster.drop_unsynced_writes(1, |_| 0);
+    cluster.mend_disk(1);
+    cluster.restart_all().await;
+    assert!(cluster.any().read_values("events").await == [value]);
+}
+
+#[tokio::test]
+async fn in_format_1_a_failed_fsync_in_the_background_stops_even_an_idle_node() {
+    let mut cluster = usage::first_release_on_faulty_disks("").await;
+    cluster.create_topic_on("ledger", &[1], &[]).await;
     let value = "x".repeat(1000);
     for (earlier, file) in [".sst", ".blob"].into_iter().enumerate() {
-        let doomed = cluster.create_topic(&format!("doomed-{earlier}"), 1).await.name;
-        cluster.any().append("events", value.clone()).await.unwrap();
+        let doomed = format!("doomed-{earlier}");
+        cluster.create_topic_on(&doomed, &[1], &[]).await;
+        cluster.any().append("ledger", value.clone()).await.unwrap();
 
         // A few seconds after a topic is deleted, the node flushes every buffer to let go of its WAL.
         cluster.fail_fsyncs(1, file);
@@ -70,6 +88,6 @@ async fn a_failed_fsync_in_the_background_stops_even_an_idle_node() {
         cluster.drop_unsynced_writes(1, |_| 0);
         cluster.mend_disk(1);
         cluster.restart_all().await;
-        assert_eq!(cluster.any().read_values("events").await, vec![value.clone(); earlier + 1]);
+        assert_eq!(cluster.any().read_values("ledger").await, vec![value.clone(); earlier + 1]);
     }
 }

@@ -13,7 +13,7 @@ mod shown;
 use flotilla_model::FeatureLevel;
 
 use self::{nodes::Nodes, set::Set, shown::Shown};
-use crate::harness::Cluster;
+use crate::{disks::usage::wait_until_migrated, harness::Cluster};
 
 /// Starts three planned nodes on the folders of release 0.1.0. That gives a cluster at feature level 1.
 pub async fn first_release(cluster: Cluster) -> Cluster {
@@ -29,6 +29,10 @@ async fn the_data_of_every_released_format_opens_and_takes_more_writes() {
         let (mut nodes, written) = check(&set).await;
 
         nodes.admin("cluster upgrade --yes").await;
+        for id in nodes.cluster.ids() {
+            wait_until_migrated(&nodes.cluster, id).await;
+        }
+        written.assert_still_shown(&nodes, "after the data migrated").await;
         nodes.restart().await;
         written.assert_still_shown(&nodes, "after the feature level was raised").await;
         assert_eq!(nodes.formats(), [FeatureLevel::NEWEST.0; 3]);

@@ -1,27 +1,40 @@
-//! Disks that lose power, fail, stall and fill up, by way of `tests/preload/disk.c`.
-//!
-//! A node only appends to its files, apart from one that it never syncs. So a power cut is a matter of lengths: each
-//! file goes back to what it had at its last fsync. New names, renames and deletions count as durable at once.
+//! Disks that fail, stall and fill up, by way of `tests/preload/disk.c`. The module `power` cuts their power.
 
 use std::{
     collections::HashMap,
-    fs::{self, File, Metadata},
-    os::unix::fs::MetadataExt,
+    fs::{self, Metadata},
+    os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
     process::Command,
-    time::UNIX_EPOCH,
 };
 
 use super::{Cli, Cluster, repository};
 
-const JOURNAL: &str = "DISK_JOURNAL";
+/// The unit in which a file takes room, and in which a power cut tears it.
+pub(super) const PAGE_BYTES: u64 = 4096;
+
+// The library's variables, which the top of `disk.c` describes.
+pub(super) const JOURNAL: &str = "DISK_JOURNAL";
+pub(super) const ATTIC: &str = "DISK_ATTIC";
+const COUNTERS: &str = "DISK_COUNTERS";
+const SIZE: &str = "DISK_SIZE";
+const TAKEN: &str = "DISK_TAKEN";
+const FREE: &str = "DISK_FREE";
 const FAILING: &str = "DISK_FAILING";
 const STALLED: &str = "DISK_STALLED";
-const FREE: &str = "DISK_FREE";
+const STUCK: &str = "DISK_STUCK";
 const INDIRECT: &str = "DISK_INDIRECT";
+const DESCRIPTORS: &str = "DISK_DESCRIPTORS";
+/// The orders that [`Cluster::mend_disk`] ends.
+const FAULTS: [&str; 6] = [TAKEN, FREE, FAILING, STALLED, STUCK, DESCRIPTORS];
 
-/// An inode and its time of birth, which follow a file through a rename and are not both reused.
-type FileId = (u64, u64);
+/// The contents of `DISK_COUNTERS`.
+#[derive(Default)]
+struct Counters {
+    used_bytes: u64,
+    written_bytes: u64,
+    refused_calls: u64,
+}
 
 pub(super) fn compile_library(folder: &Path) -> PathBuf {
     let (source, library) = (repository().join("tests/preload/disk.c"), folder.join("disk.so"));
@@ -31,87 +44,139 @@ pub(super) fn compile_library(folder: &Path) -> PathBuf {
     library
 }
 
-/// These need a cluster that was planned [`with_faulty_disks`](Cluster::with_faulty_disks).
+/// Space. These need a cluster that was planned [`with_faulty_disks`](Cluster::with_faulty_disks).
 impl Cluster {
-    /// Drops what a killed node had not fsynced, and returns how many bytes that was. Of each file's unsynced bytes,
-    /// `spared` says how many had reached the disk anyway.
-    pub fn drop_unsynced_writes(&self, id: u32, mut spared: impl FnMut(u64) -> u64) -> u64 {
-        assert!(!self.up().contains(&id), "node {id} is still running");
-        let journal =
-            fs::read_to_string(self.control_file(id, JOURNAL)).expect("the node has not run on a faulty disk");
-        let synced: HashMap<FileId, u64> = journal.lines().map(parse).collect();
-        let (mut dropped, mut durable) = (0, String::new());
-        for (path, file) in files_under(&self.data_dir(id)) {
-            let (inode, born_ns) = identify(&file);
-            let safe = synced.get(&(inode, born_ns)).map_or(0, |&length| length.min(file.len()));
-            let kept = safe + spared(file.len() - safe);
-            File::options().write(true).open(path).unwrap().set_len(kept).unwrap();
-            dropped += file.len() - kept;
-            durable += &format!("{inode:020} {born_ns:020} {kept:021}\n");
-        }
-        fs::write(self.control_file(id, JOURNAL), durable).unwrap();
-        dropped
+    /// Gives a node's disk this size. `statvfs` reports it, and a write that does not fit fails with `ENOSPC`.
+    pub fn limit_disk(&self, id: u32, bytes: u64) {
+        self.order(id, SIZE, bytes);
     }
 
-    /// From now on, a node's fsyncs of files whose names end like this fail with `EIO`.
+    /// The room that is left on a limited disk, in whole pages.
+    pub fn disk_free(&self, id: u32) -> u64 {
+        let taken = self.ordered(id, TAKEN).unwrap_or(0);
+        self.disk_size(id).saturating_sub(self.disk_used(id) + taken) / PAGE_BYTES * PAGE_BYTES
+    }
+
+    /// Another program takes all that is free on a limited disk. The node can use whatever it frees afterwards.
+    pub fn fill_disk(&self, id: u32) {
+        self.order(id, TAKEN, self.disk_size(id).saturating_sub(self.disk_used(id)));
+    }
+
+    /// The same, but the other program also takes whatever the node frees.
+    pub fn keep_disk_full(&self, id: u32) {
+        self.order(id, TAKEN, self.disk_size(id));
+    }
+
+    /// The other program gives back what it took.
+    pub fn unfill_disk(&self, id: u32) {
+        self.order(id, TAKEN, 0);
+    }
+
+    /// From now on, a node is told that its disk has this much room, whatever it writes or deletes. No write fails.
+    pub fn set_free_space(&self, id: u32, bytes: u64) {
+        self.order(id, FREE, bytes);
+    }
+
+    /// What a node has written to the files in its data folder, over all its runs.
+    pub fn bytes_written(&self, id: u32) -> u64 {
+        self.counters(id).written_bytes
+    }
+
+    /// How many of a node's calls have failed with `ENOSPC`, over all its runs.
+    pub fn writes_refused(&self, id: u32) -> u64 {
+        self.counters(id).refused_calls
+    }
+
+    fn disk_size(&self, id: u32) -> u64 {
+        self.ordered(id, SIZE).expect("this needs `limit_disk` first")
+    }
+
+    /// For a stopped node, this counts as the library will at the node's next start.
+    fn disk_used(&self, id: u32) -> u64 {
+        if self.up().contains(&id) {
+            return self.counters(id).used_bytes;
+        }
+        let room = |file: &Metadata| file.len().max(file.blocks() * 512).next_multiple_of(PAGE_BYTES);
+        let files = files_under(&self.data_dir(id));
+        let by_inode: HashMap<_, _> = files.iter().map(|(_, file)| (file.ino(), room(file))).collect();
+        by_inode.values().sum()
+    }
+
+    fn counters(&self, id: u32) -> Counters {
+        assert!(self.disk_library().is_some(), "this needs a cluster `with_faulty_disks`");
+        let bytes = fs::read(self.control_file(id, COUNTERS)).unwrap_or_default();
+        let &[used, written, refused] = bytes.as_chunks().0 else { return Counters::default() };
+        let [used_bytes, written_bytes, refused_calls] = [used, written, refused].map(u64::from_ne_bytes);
+        Counters { used_bytes, written_bytes, refused_calls }
+    }
+}
+
+/// Other faults, which need the same.
+impl Cluster {
+    /// From now on, a node's fsyncs of files whose paths end like this fail with `EIO`. A `*` matches anything.
     pub fn fail_fsyncs(&self, id: u32, ending: &str) {
-        self.order(id, FAILING, ending);
+        self.order(id, FAILING, format!("*{ending}"));
     }
 
     /// From now on, a node's fsyncs do not return.
     pub fn stall_fsyncs(&self, id: u32) {
-        self.order(id, STALLED, "");
+        self.stall_fsyncs_of_at_least(id, 0);
     }
 
-    /// From now on, a node is told that its disk has this much room, whatever it writes or deletes.
-    pub fn set_free_space(&self, id: u32, bytes: u64) {
-        self.order(id, FREE, &bytes.to_string());
+    /// The same, only for an fsync that has this many bytes to sync.
+    pub fn stall_fsyncs_of_at_least(&self, id: u32, bytes: u64) {
+        self.order(id, STALLED, bytes);
     }
 
-    /// Ends all three of those.
+    /// A node that starts from now on has this soft and hard limit on descriptors, until it stops.
+    pub fn cap_descriptors(&self, id: u32, limit: u64) {
+        self.order(id, DESCRIPTORS, limit);
+    }
+
+    /// Ends every fault of a node's disk. The disk keeps its size and its file system.
     pub fn mend_disk(&self, id: u32) {
-        for order in [FAILING, STALLED, FREE] {
+        for order in FAULTS {
             fs::remove_file(self.control_file(id, order)).ok();
         }
     }
 
     /// From now on, a node's file system is one that cannot bypass the page cache.
     pub fn refuse_direct_io(&self, id: u32) {
-        self.order(id, INDIRECT, "");
+        self.order(id, INDIRECT, "yes");
     }
 
     /// Every command that writes to a node's folder must go through this, or a power cut would drop what it synced.
     pub fn on_disk_of(&self, id: u32, command: Cli) -> Cli {
         let Some(library) = self.disk_library() else { return command };
+        let command = command.env("LD_PRELOAD", library).env("DISK_FOLDER", self.data_dir(id));
         let named = |command: Cli, variable| command.env(variable, self.control_file(id, variable));
-        [JOURNAL, FAILING, STALLED, FREE, INDIRECT].into_iter().fold(command.env("LD_PRELOAD", library), named)
+        [JOURNAL, ATTIC, COUNTERS, SIZE, INDIRECT].into_iter().chain(FAULTS).fold(command, named)
     }
 
-    /// The node never sees half of it.
-    fn order(&self, id: u32, variable: &str, text: &str) {
+    /// An order is a symbolic link, which a rename replaces in one step.
+    fn order(&self, id: u32, variable: &str, value: impl ToString) {
         assert!(self.disk_library().is_some(), "this needs a cluster `with_faulty_disks`");
-        let draft = self.control_file(id, "draft");
-        fs::write(&draft, text).and_then(|()| fs::rename(draft, self.control_file(id, variable))).unwrap();
+        let (draft, order) = (self.control_file(id, "draft"), self.control_file(id, variable));
+        symlink(value.to_string(), &draft).and_then(|()| fs::rename(draft, order)).unwrap();
     }
 
-    fn control_file(&self, id: u32, variable: &str) -> PathBuf {
+    fn ordered(&self, id: u32, variable: &str) -> Option<u64> {
+        fs::read_link(self.control_file(id, variable)).ok()?.to_str()?.parse().ok()
+    }
+
+    pub(super) fn control_file(&self, id: u32, variable: &str) -> PathBuf {
         self.data_dir(id).with_extension(variable.to_lowercase())
     }
 }
 
-fn parse(line: &str) -> (FileId, u64) {
-    let numbers: Vec<u64> = line.split(' ').map(|number| number.parse().unwrap()).collect();
-    ((numbers[0], numbers[1]), numbers[2])
+/// The files and the directories in and below a directory, in the order of their paths. Any that vanish are left out.
+pub(super) fn tree(path: &Path) -> Vec<(PathBuf, Metadata)> {
+    let mut children = Vec::from_iter(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+    children.sort();
+    let itself = fs::metadata(path).map(|found| (path.to_owned(), found));
+    itself.into_iter().chain(children.iter().flat_map(|child| tree(child))).collect()
 }
 
-fn identify(file: &Metadata) -> FileId {
-    let born = file.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok());
-    (file.ino(), born.map_or(0, |born| born.as_nanos() as u64))
-}
-
-fn files_under(path: &Path) -> Vec<(PathBuf, Metadata)> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
-        Err(_) => Vec::from_iter(fs::metadata(path).map(|file| (path.to_owned(), file))),
-    }
+pub(super) fn files_under(path: &Path) -> Vec<(PathBuf, Metadata)> {
+    tree(path).into_iter().filter(|(_, found)| found.is_file()).collect()
 }

@@ -15,6 +15,7 @@ mod load;
 mod network;
 mod node;
 mod observe;
+mod power;
 mod replicas;
 mod running;
 mod wait;

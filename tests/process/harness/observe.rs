@@ -1,10 +1,14 @@
 //! Making topics, and finding out what state a cluster is in.
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use flotilla_proto::v1::{CreateTopicRequest, Partition, Replicas, Topic};
 
-use super::{Cluster, Grpc, eventually};
+use super::{Cluster, Grpc, disks::files_under, eventually};
 
 impl Cluster {
     /// Clients for some node that is up.
@@ -83,9 +87,14 @@ impl Cluster {
         self.peer_traffic_bytes() - before
     }
 
-    /// The size of the files in a node's data folder.
+    /// The size of the files in a node's data folder. The ballast is left out, since it depends on the machine's disk.
     pub fn disk_bytes(&self, id: u32) -> u64 {
         size_of_tree(&self.data_dir(id))
+    }
+
+    /// Every file in a node's data folder, in the order of their paths.
+    pub fn data_files(&self, id: u32) -> Vec<PathBuf> {
+        files_under(&self.data_dir(id)).into_iter().map(|(path, _)| path).collect()
     }
 }
 
@@ -93,6 +102,7 @@ impl Cluster {
 fn size_of_tree(path: &Path) -> u64 {
     match fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| size_of_tree(&entry.path())).sum(),
+        Err(_) if path.ends_with("BALLAST") => 0,
         Err(_) => fs::metadata(path).map_or(0, |file| file.len()),
     }
 }

@@ -1,4 +1,4 @@
-//! Takes one cluster through every command that prints JSON, in states that fill every list and optional field. The same
+//! Takes a cluster through every command that prints JSON, in states that fill every list and optional field. The same
 //! cluster shows the metrics and the JSON log.
 
 use std::fs;
@@ -13,6 +13,7 @@ use super::{
 use crate::{
     access::secured::{ADMIN, Secured},
     console::{console, http::get, http_flag},
+    formats,
     harness::{Cluster, Running, eventually},
 };
 
@@ -28,9 +29,14 @@ const UNFILLED: &[(&str, &str)] = &[
     ("topic", "write.buffer.size.awaiting_restart[]"),
     ("topic", "max.write.buffer.number.awaiting_restart[]"),
     ("", "$.kept[].risks[]"),
+    ("", ".storage.migration"),
+    ("node scrub", "$.damaged[]"),
 ];
 
 const PRICES: &str = "acme/shop/web/db.prices.json";
+
+/// In format 1, these two settings wait for a restart.
+const BUFFERS: &str = "--config min.write.buffer.number.to.merge=2 --config max.write.buffer.size.to.maintain=1MiB";
 
 const RECORDS: &str = r#"{"key": "text", "value": "{\"n\": 1}", "headers": [{"name": "h", "value": "text"}]}
 {"key": {"base64": "/w=="}, "value": "{\"n\": 2}", "headers": [{"name": "h", "value": {"base64": "/w=="}}]}
@@ -65,6 +71,7 @@ async fn json_output_metrics_and_logs_keep_what_was_released() {
     let metrics = tour.scrape().await;
     tour.loss_of_a_node().await;
     tour.secured.cluster.kill_all();
+    tour.settings_that_await_a_restart().await;
 
     assert!(!commands.is_empty(), "no command's help offers --output or --format");
     // The `--format` of `produce` is that of its input, which the tour gives it.
@@ -97,11 +104,7 @@ impl Tour {
         self.run("topic create large").await;
         self.see_until("topic describe", PRICES, "/partitions/0/size_bytes").await;
 
-        // These two settings wait for a restart.
-        let buffers = "--config min.write.buffer.number.to.merge=2 --config max.write.buffer.size.to.maintain=1MiB";
-        self.run(&format!("topic alter {PRICES} {buffers}")).await;
-        self.see_until("topic describe", PRICES, "/storage/min.write.buffer.number.to.merge/awaiting_restart/0").await;
-        self.see_until("topic alter", &format!("{PRICES} {buffers}"), "/partitions/0/leader").await;
+        self.see_until("topic alter", &format!("{PRICES} {BUFFERS}"), "/partitions/0/leader").await;
         self.see("topic list", "").await;
         self.see("tenant list", "").await;
         self.see_until("tenant list", "acme", "/0/used_bytes").await;
@@ -173,6 +176,9 @@ impl Tour {
     }
 
     async fn loss_of_a_node(&mut self) {
+        self.see("node scrub", "1").await;
+        self.see_until("cluster status", "", "/nodes/0/storage/last_scrub_ms").await;
+        self.see_until("node list", "", "/0/storage/last_scrub_ms").await;
         self.see_until("cluster status", "", "/nodes/0/disk").await;
         self.see_until("node list", "", "/0/disk").await;
 
@@ -187,6 +193,22 @@ impl Tour {
 
         self.run("node remove 3 --lost --yes --no-wait").await;
         self.see_until("node recoveries", "", "/0/topic").await;
+    }
+
+    /// Only a topic in format 1 has any, so this stop takes a cluster of its own, at feature level 1.
+    async fn settings_that_await_a_restart(&mut self) {
+        let cluster = formats::first_release(Cluster::plan(3)).await;
+        cluster.create_topic("buffered", 1).await;
+        for (command, flags) in [("topic alter", BUFFERS), ("topic describe", "")] {
+            let condition = format!("`flotilla {command}` names a node that must restart");
+            let output = eventually(&condition, async || {
+                let text = cluster.cli(&format!("{command} buffered {flags} --output json")).run().await.success();
+                let output: Value = serde_json::from_str(&text).expect(&text);
+                let waiting = &output["storage"]["min.write.buffer.number.to.merge"]["awaiting_restart"];
+                if waiting[0].is_u64() { Ok(output) } else { Err(output) }
+            });
+            self.shapes.add(command, &output.await);
+        }
     }
 }
 

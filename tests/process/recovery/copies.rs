@@ -51,12 +51,19 @@ async fn an_older_copy_makes_no_majority_with_a_node_that_missed_the_same_writes
 
 /// As `rsync --archive --inplace --delete` does, it keeps the inode of every file that is in both.
 async fn restore_in_place(backup: &Path, folder: &Path) {
-    for file in fs::read_dir(folder.join("rocksdb")).unwrap().map(Result::unwrap) {
-        if !backup.join("rocksdb").join(file.file_name()).exists() {
+    delete_what_is_not_in(&backup.join("rocksdb"), &folder.join("rocksdb"));
+    copy(backup, folder).await;
+}
+
+fn delete_what_is_not_in(backup: &Path, folder: &Path) {
+    for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let saved = backup.join(file.file_name());
+        if file.path().is_dir() {
+            delete_what_is_not_in(&saved, &file.path());
+        } else if !saved.exists() {
             fs::remove_file(file.path()).unwrap();
         }
     }
-    copy(backup, folder).await;
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use flotilla_model::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Appended, Concern, Extent, Fetched, Located, LoginLink, Refusal, Report,
+    Appended, Concern, Extent, Fetched, Located, LoginLink, Refusal, Report, ScrubReport, StorageFigures,
     calls::Call,
     groups::{
         self, GroupDescription, GroupSummary, Leased, Ledger, MemberId, Members,
@@ -67,6 +67,7 @@ roots! {
     "answer.survey-controller" => (Survivor, u32),
     "answer.login-link" => Option<LoginLink>,
     "answer.awaiting-restart" => Vec<String>,
+    "answer.scrub" => Option<ScrubReport>,
     "answer.append" => Appended,
     "answer.fetch" => Fetched,
     "answer.await-records" => Extent,
@@ -83,6 +84,7 @@ roots! {
     "answer.observe.report" => Report,
     "answer.observe.concerns" => Vec<Concern>,
     "answer.observe.refusals" => Vec<Refusal>,
+    "answer.observe.storage" => StorageFigures,
 
     "answer.group.mint-member-id" => MemberId,
     "answer.group.join" => Joined,

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Hold, Memory, STALL_LIMIT, step_bytes};
+use super::{Hold, Memory, step_bytes};
 
 /// An answer up to this size takes no room in the pool, and so is no reason to evict its client.
 const UNPOOLED_BYTES: usize = 16 << 10;
@@ -66,7 +66,7 @@ impl Account {
             self.hang_up.cancel();
         }
         let hold = (size > UNPOOLED_BYTES).then(|| Arc::new(self.memory.answers.force(size)));
-        hold.iter().for_each(|hold| hold.expect_progress(STALL_LIMIT, &self.hang_up));
+        hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.hang_up));
         let rest = Bytes::from_owner(Charged { data, account: self.clone(), _hold: hold.clone() });
         Unsent { rest, step: step_bytes(size), hold, account: self.clone() }
     }
@@ -95,7 +95,7 @@ impl Iterator for Unsent {
         if self.rest.is_empty() {
             return None;
         }
-        self.hold.iter().for_each(|hold| hold.expect_progress(STALL_LIMIT, &self.account.hang_up));
+        self.hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.account.hang_up));
         Some(self.rest.split_to(self.step.min(self.rest.len())))
     }
 }

@@ -22,6 +22,10 @@ use super::Account;
 
 /// How long a client may take over each [step](step_bytes) of a message, while others wait for its room.
 pub const STALL_LIMIT: Duration = Duration::from_secs(5);
+/// The same for an answer that is not large. A consumer stops reading while it works through what it already has.
+const BACKPRESSURE_LIMIT: Duration = Duration::from_secs(30);
+/// The records in one answer while the pool is full.
+const FULL_POOL_ANSWER_BYTES: usize = 1 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How much of a message of this size a client must send or read to count as making progress.
@@ -129,7 +133,23 @@ impl Pool {
         let state = &mut *self.state.lock();
         let is_awaited = state.queue.values().any(|waiter| !self.awaits_large_holds(state, waiter.bytes));
         let spare = if is_awaited { 0 } else { self.free_bytes(state) / 2 };
-        self.charge(state, bytes.min(spare).min(self.capacity / 4))
+        self.charge(state, bytes.min(spare).min(self.capacity / 4).min(self.limit_for_large_waiters(state)))
+    }
+
+    /// The most that an answer should gather from all of its reads just now, unless its first batch is larger.
+    ///
+    /// Each read gets a little even from a full pool, and the answer is then [forced](Self::force) in. Without this
+    /// limit, answers of many partitions would overdraw the pool without bound.
+    pub fn answer_limit(&self) -> usize {
+        let state = self.state.lock();
+        let is_full = state.ordinary_bytes + state.large_bytes >= self.capacity;
+        self.limit_for_large_waiters(&state).min(if is_full { FULL_POOL_ANSWER_BYTES } else { usize::MAX })
+    }
+
+    /// While a large hold is waited for, no answer may become large and be forced in ahead of it. Records get half of
+    /// the largest ordinary hold, which leaves the rest for the answer's framing.
+    fn limit_for_large_waiters(&self, state: &State) -> usize {
+        if state.queue.values().any(|waiter| self.is_large(waiter.bytes)) { self.capacity / 8 } else { usize::MAX }
     }
 
     /// Counts memory that is in use already, whether or not there is room for it.
@@ -234,6 +254,11 @@ impl Hold {
         self.pool.grant(state);
     }
 
+    /// How long a client may take over each [step](step_bytes) of an answer of this size.
+    pub(super) fn reading_limit(&self) -> Duration {
+        if self.pool.is_large(self.bytes) { STALL_LIMIT } else { BACKPRESSURE_LIMIT }
+    }
+
     /// Gives the client `limit` for its next step. After that, `evict` is cancelled if others wait for the room.
     pub fn expect_progress(&self, limit: Duration, evict: &CancellationToken) {
         let watched = Watched { bytes: self.bytes, deadline: Instant::now() + limit, evict: evict.clone() };
@@ -292,6 +317,49 @@ mod tests {
 
         ordinary.pop();
         assert_eq!(large.await.bytes(), 500);
+    }
+
+    #[test]
+    fn a_full_pool_keeps_answers_small_even_if_only_large_ones_fill_it() {
+        let pool = Pool::new(24 << 20);
+        let _first = pool.force(16 << 20);
+        assert_eq!(pool.answer_limit(), usize::MAX);
+        let second = pool.force(8 << 20);
+        assert_eq!(pool.answer_limit(), 1 << 20);
+        drop(second);
+        assert_eq!(pool.answer_limit(), usize::MAX);
+    }
+
+    #[tokio::test]
+    async fn answers_that_overlap_cannot_keep_a_large_hold_waiting() {
+        let pool = Pool::new(100);
+        let framed_answer = || pool.force(pool.answer_limit().min(60) + 5);
+        let earlier = framed_answer();
+        let mut large = pin!(pool.take(500, None));
+        assert!(poll!(&mut large).is_pending());
+        assert_eq!(pool.take_up_to(25).bytes(), 12);
+
+        let _later = framed_answer();
+        drop(earlier);
+        assert!(poll!(&mut large).is_ready());
+    }
+
+    #[test]
+    fn a_client_may_pause_longer_over_an_ordinary_answer_than_over_a_large_one() {
+        let memory = crate::Memory::new(8 << 20, usize::MAX);
+        let (account, pool) = (Account::new(memory.clone()), memory.answers);
+        for (size, limit) in [(pool.capacity / 4, BACKPRESSURE_LIMIT), (pool.capacity / 4 + 1, STALL_LIMIT)] {
+            let assert_limit_since = |began: Instant| {
+                let deadline = pool.state.lock().watched.values().next().unwrap().deadline;
+                assert!((began..=Instant::now()).contains(&(deadline - limit)));
+            };
+            let began = Instant::now();
+            let mut answer = account.charge(vec![0; size].into());
+            assert_limit_since(began);
+            let began = Instant::now();
+            answer.next();
+            assert_limit_since(began);
+        }
     }
 
     #[tokio::test]

@@ -10,7 +10,7 @@ use flotilla_model::{Result, limits::FRAMING_ALLOWANCE_BYTES};
 use futures::FutureExt;
 use tokio::time;
 
-use super::{Account, Hold, Pool, STALL_LIMIT};
+use super::{Account, Hold, Pool};
 use crate::Fetched;
 
 /// This much can be read from a full pool, so a consumer at the end of a quiet topic never waits.
@@ -67,7 +67,7 @@ impl Reader<'_> {
         // A caller with no connection, such as the console, may keep records while it reads more. It has its own bound.
         let Some(account) = self.account.filter(|_| hold.bytes() > FREE_BYTES) else { return };
         // The records may be queued behind an earlier answer, which has a limit of its own.
-        hold.expect_progress(2 * STALL_LIMIT, &account.hang_up);
+        hold.expect_progress(2 * hold.reading_limit(), &account.hang_up);
         let hold = Arc::new(hold);
         contents.into_iter().for_each(|bytes| *bytes = Hold::keeping(&hold, std::mem::take(bytes)));
     }

@@ -8,7 +8,7 @@ use flotilla_model::{
 };
 
 use super::Session;
-use crate::{Concern, Partition, Space, Subject};
+use crate::{Concern, Partition, Space, StorageFigures, Subject};
 
 #[derive(Debug, Clone)]
 pub struct NodeStatus {
@@ -38,9 +38,10 @@ pub struct ClusterStatus {
     pub moving: usize,
     /// Logs that have had no leader since a replica of theirs was wiped or lost.
     pub stranded: usize,
-    /// Only a cluster admin is told these two.
+    /// Only a cluster admin is told these three.
     pub disks: BTreeMap<NodeId, Space>,
     pub reserved_bytes: BTreeMap<NodeId, u64>,
+    pub storage: BTreeMap<NodeId, StorageFigures>,
     /// Every node is up and has room, and every replica is in sync and where it belongs.
     pub settled: bool,
     /// What else needs a person, of the things that the caller may see.
@@ -112,6 +113,7 @@ impl Session {
         status.stranded = metadata.all_logs().filter(|log| log.doubt.is_some()).count();
         if self.may(Right::Admin, Resource::Cluster) {
             (status.disks, status.reserved_bytes) = (self.broker.node.disks(), metadata.reserved_bytes_by_node());
+            status.storage = self.broker.storage_by_node();
         }
         let is_whole = |log: &Log, replicas| self.leadership_of(log).is_some_and(|it| it.in_sync.len() >= replicas);
         let controller = self.broker.node.leader(LogId::CONTROLLER).filter(|it| it.ready && it.settled);
@@ -139,12 +141,16 @@ impl Session {
 
     fn is_told_of(&self, subject: &Subject) -> bool {
         match subject {
-            Subject::Certificate | Subject::Limit(_) | Subject::Divergence | Subject::Groups(None) => true,
+            Subject::Certificate
+            | Subject::Limit(_)
+            | Subject::Divergence
+            | Subject::Migration(_)
+            | Subject::Groups(None) => true,
             Subject::Groups(Some(tenant)) => self.sees(Resource::Tenant(tenant)),
             Subject::Processor(name) => {
                 self.broker.metadata().processors.get(name).is_some_and(|it| self.sees_processor(it))
             }
-            Subject::Topic(topic) => self.sees(Resource::Topic(topic)),
+            Subject::Topic(topic) | Subject::Damage(topic, _) => self.sees(Resource::Topic(topic)),
         }
     }
 

@@ -13,6 +13,7 @@ mod processors;
 mod reading;
 mod records;
 mod rights;
+mod scrub;
 mod settings;
 mod shrinking;
 mod stored_values;
@@ -123,6 +124,11 @@ impl Session {
     /// Ready when the node has been asked to stop.
     pub(crate) async fn node_stopping(&self) {
         self.broker.stopping.cancelled().await;
+    }
+
+    /// Ready when a reader waits for room in the node's memory for answers.
+    pub(crate) async fn answers_contended(&self) {
+        self.broker.memory.answers.contended().await;
     }
 
     /// Runs work that expands a compressed batch, off the async threads and within the node's memory for that.

@@ -214,9 +214,14 @@ impl Session {
     pub(super) fn leader_of(&self, partition: &Partition) -> Result<NodeId> {
         match self.broker.node.leader(partition.log().id) {
             Some(leader) if leader.ready => Ok(leader.node),
-            _ => self.latest(partition.topic()).and(Err(ErrorKind::Unavailable.with(format!(
-                "{partition} has no leader: it needs a majority of its replicas to be up and connected"
-            )))),
+            _ => {
+                self.latest(partition.topic())?;
+                let why = match self.broker.storage.damaged_logs().borrow().contains(&partition.log().id) {
+                    true => format!("its replica on node {} is damaged, and has not been mended", self.node_id()),
+                    false => "it needs a majority of its replicas to be up and connected".to_owned(),
+                };
+                Err(ErrorKind::Unavailable.with(format!("{partition} has no leader: {why}")))
+            }
         }
     }
 

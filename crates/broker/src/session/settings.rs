@@ -22,6 +22,7 @@ impl Session {
     }
 
     /// By the name of a setting, the nodes that take its value only when they start again. One that is down cannot say.
+    /// Only a node that still holds the topic in format 1 has to wait.
     pub async fn awaiting_restart(&self, topic: &Topic) -> BTreeMap<String, Vec<NodeId>> {
         let replicas = topic.partitions.iter().flat_map(|log| log.holders());
         let ask = async |node| {
@@ -44,7 +45,7 @@ impl Session {
         let tuning = self.broker.storage.tuning();
         let buffers = topic.settings.write_buffers(&tuning.defaults);
         if buffers != before.write_buffers(&tuning.defaults) {
-            buffers.check_fits(tuning.memtable_bytes() as u64)?;
+            buffers.check_fits(tuning.write_buffer_bytes() as u64)?;
         }
         Ok(topic)
     }

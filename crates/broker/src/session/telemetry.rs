@@ -17,7 +17,7 @@ use flotilla_storage::Histogram;
 use super::{ProcessorGauges, Session};
 use crate::{
     now_ms,
-    telemetry::{Meters, Question, Refusal, Report},
+    telemetry::{Meters, Question, Refusal, Report, StorageFigures},
 };
 
 /// Since this node started.
@@ -25,6 +25,7 @@ pub struct Instruments<'a> {
     pub meters: &'a Meters,
     pub fsync_time: &'a Histogram,
     pub written_bytes: u64,
+    pub storage: StorageFigures,
     pub elections: u64,
     pub reconciled_topics: u64,
     /// Of the groups that it coordinates.
@@ -45,6 +46,7 @@ impl Session {
             meters: &broker.telemetry.meters,
             fsync_time: broker.storage.fsync_time(),
             written_bytes: broker.storage.written_bytes(),
+            storage: broker.own_storage(),
             reconciled_topics: broker.reconciled_topics.load(Relaxed),
             elections: broker.node.elections(),
         })

@@ -43,6 +43,14 @@ pub trait Delivery: Send + Sync + 'static {
     /// When [`Self::expire`] has something to do.
     fn deadline(&self) -> Option<Instant>;
 
+    /// From when the records that it has read ahead must give way to readers that wait for memory, if it has any.
+    fn backlog_yields_at(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Drops the records that it has read ahead. It reads them again when the consumer has room for them.
+    fn drop_backlog(&mut self) {}
+
     /// The consumer is leaving of its own accord.
     fn close(&mut self, member: &mut Member) -> impl Future<Output = Result<()>> + Send;
 }
@@ -90,6 +98,7 @@ impl<D: Delivery> Driver<D> {
     async fn serve(&mut self, acks: impl Stream<Item = Result<Ack>> + Unpin) -> Result<()> {
         self.member.join().await?;
         self.heartbeat().await?;
+        let session = self.member.session.clone();
         let mut acks = acks.ready_chunks(MAX_ACKS_AT_ONCE);
         let (mut next_heartbeat, mut is_drained) = (self.member.next_heartbeat(0), false);
         while !self.member.goal.as_ref().is_some_and(Goal::is_reached) {
@@ -98,6 +107,12 @@ impl<D: Delivery> Driver<D> {
                 is_drained = false;
             }
             let (unsent, deadline) = (self.member.outbox.len(), self.delivery.deadline());
+            let yields_at = self.delivery.backlog_yields_at();
+            let backlog_in_the_way = async {
+                time::sleep_until(yields_at?).await;
+                session.answers_contended().await;
+                Some(())
+            };
             // Whatever else happens may give it something to deliver again.
             let may_deliver = !std::mem::take(&mut is_drained) && unsent == 0;
             tokio::select! {
@@ -119,6 +134,8 @@ impl<D: Delivery> Driver<D> {
                 () = time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
                 () = self.member.extents.changed() => {}
                 () = future::ready(()), if may_deliver => is_drained = !self.delivery.deliver(&mut self.member).await?,
+                // After delivery, so that a backlog which the consumer has room for is sent and not dropped.
+                Some(()) = backlog_in_the_way => self.delivery.drop_backlog(),
             }
             tokio::task::coop::consume_budget().await;
         }

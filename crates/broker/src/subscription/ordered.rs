@@ -23,6 +23,9 @@ use crate::{
 
 /// Records in the backlog keep their room in the node's memory. After this long they are dropped, and read again later.
 const BACKLOG_LIFETIME: Duration = Duration::from_secs(2);
+/// While other readers wait for memory, a backlog lasts only this long. Were it dropped at once, a consumer with a small
+/// window would have a page read for each acknowledgement.
+const CONTENDED_BACKLOG_LIFETIME: Duration = Duration::from_millis(100);
 
 struct Reading {
     partition: Partition,
@@ -226,6 +229,14 @@ impl Delivery for Ordered {
 
     fn deadline(&self) -> Option<Instant> {
         self.readings.values().filter_map(|reading| reading.release_by).min()
+    }
+
+    fn backlog_yields_at(&self) -> Option<Instant> {
+        self.backlog.as_ref().map(|backlog| backlog.read_at + CONTENDED_BACKLOG_LIFETIME)
+    }
+
+    fn drop_backlog(&mut self) {
+        self.backlog = None;
     }
 
     async fn close(&mut self, _: &mut Member) -> Result<()> {

@@ -7,6 +7,7 @@ mod history;
 mod lag;
 mod meters;
 mod refusals;
+mod storage;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -27,6 +28,7 @@ pub use self::{
     history::{LAG_INTERVAL, TRAFFIC_INTERVAL},
     meters::{Meters, Traffic},
     refusals::Refusal,
+    storage::{MigrationProgress, StorageFigures},
 };
 use crate::{
     Broker, Extent,
@@ -40,6 +42,8 @@ pub struct Telemetry {
     pub meters: Arc<Meters>,
     pub refusals: Mutex<Refusals>,
     history: Mutex<History>,
+    /// Every node's, as this node last heard them.
+    storage: Mutex<BTreeMap<NodeId, StorageFigures>>,
     pub expired_groups: AtomicU64,
 }
 
@@ -56,6 +60,8 @@ pub enum Question {
     Concerns,
     /// Its latest [`Refusal`]s of a topic's batches. A node of release 0.1.0 answers with an error, and so is left out.
     Refusals(TopicId),
+    /// Its [`StorageFigures`]. A node of release 0.1.0 is left out in the same way.
+    Storage,
 }
 
 /// What a node says of itself.
@@ -129,6 +135,7 @@ impl Broker {
         match question {
             Question::Extents(logs) => answer(self.led_extents(logs)),
             Question::Concerns => answer(self.own_concerns()),
+            Question::Storage => answer(self.own_storage()),
             Question::Lags => answer(self.lags().await),
             Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
             Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),

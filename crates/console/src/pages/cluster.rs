@@ -7,7 +7,11 @@ use std::collections::BTreeMap;
 use flotilla_broker::{
     ClusterStatus, Condition, Health, Margins, NodeStatus, ReplicaState, Report, TRAFFIC_INTERVAL, Traffic,
 };
-use flotilla_model::{NodeId, units::format_size};
+use flotilla_model::{
+    NodeId,
+    access::{Resource, Right},
+    units::format_size,
+};
 use maud::{Markup, html};
 
 use super::topics;
@@ -61,6 +65,11 @@ pub async fn show(viewer: Viewer, params: Params) -> Page {
                     (badge(Tone::Warn, "Upgrade waiting"))
                     " Every node supports a higher feature level. " code { "flotilla cluster upgrade" }
                     " raises it, and then no node can go back to the earlier release."
+                }
+            }
+            @for (id, storage) in &status.storage {
+                @if let Some(progress) = storage.migration {
+                    p.migration { "Node " (id) ": " (super::node::migration(progress)) }
                 }
             }
             (table(&["Node", "State", "Address", "#Leaders", "#Replicas", "Disk", "Version"], html! {
@@ -137,6 +146,9 @@ fn node_row(
     let state = match () {
         () if !node.up => badge(Tone::Bad, "Down"),
         () if disk.is_some_and(|disk| disk.full) => badge(Tone::Bad, "Disk full"),
+        () if status.storage.get(&node.id).is_some_and(|it| it.damaged_segments > 0) => {
+            badge(Tone::Bad, "Damaged data")
+        }
         () if node.draining => badge(Tone::Warn, "Leaving"),
         () if health.logs().any(|log| log.on(node.id) == Some(ReplicaState::Behind)) => {
             badge(Tone::Warn, "Catching up")
@@ -147,7 +159,11 @@ fn node_row(
     html! {
         tr id={ "node-" (node.id) } {
             th scope="row" {
-                "Node " (node.id)
+                @if viewer.may(Right::Admin, Resource::Cluster) {
+                    a href=(super::node::url(node.id)) { "Node " (node.id) }
+                } @else {
+                    "Node " (node.id)
+                }
                 @if viewer.controller() == Some(node.id) { span.tag { "controller" } }
                 @if let Some(rack) = &node.rack { span.tag { "rack " (rack) } }
             }

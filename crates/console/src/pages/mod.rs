@@ -3,6 +3,7 @@
 mod catalog;
 mod cluster;
 mod groups;
+mod node;
 mod processors;
 mod records;
 mod shares;
@@ -25,6 +26,7 @@ pub fn routes(console: &Arc<Console>) -> Router<Arc<Console>> {
         .route("/", get(cluster::show))
         // A page with nothing live of its own polls this one, for the banners of the frame.
         .route("/pulse", get(async || Page::new("Pulse", html! {})))
+        .merge(node::routes())
         .merge(topics::routes())
         .merge(records::routes())
         .merge(groups::routes())

@@ -6,7 +6,7 @@ use flotilla_model::units::format_size;
 use flotilla_proto::v1;
 use serde::Serialize;
 
-use crate::output::{Table, known, or_dash};
+use crate::output::{Table, count, known, or_dash};
 
 #[derive(Serialize)]
 pub struct Nodes(Vec<Node>);
@@ -25,6 +25,23 @@ struct Node {
     draining: bool,
     disk: Option<Disk>,
     reserved_bytes: u64,
+    storage: Option<Storage>,
+}
+
+#[derive(Serialize)]
+struct Storage {
+    segments: u64,
+    segment_bytes: u64,
+    damaged_segments: u64,
+    last_scrub_ms: Option<i64>,
+    migration: Option<Migration>,
+}
+
+#[derive(Serialize)]
+struct Migration {
+    logs_left: u64,
+    bytes_left: u64,
+    waiting_for_room: bool,
 }
 
 #[derive(Serialize)]
@@ -48,6 +65,16 @@ impl Nodes {
         let is_overbooked =
             |node: &&Node| node.disk.as_ref().is_some_and(|disk| node.reserved_bytes > disk.total_bytes);
         self.0.iter().filter(is_overbooked).map(|node| node.id).collect()
+    }
+
+    /// A line for each node that still has data to move to the new storage format.
+    pub fn migrations(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|node| {
+            let migration = node.storage.as_ref()?.migration.as_ref()?;
+            let (size, logs) = (format_size(migration.bytes_left), count(migration.logs_left, "log"));
+            let pause = if migration.waiting_for_room { ", and waits for room" } else { "" };
+            Some(format!("node {} has {size} in {logs} left to move to the new format{pause}", node.id))
+        })
     }
 
     /// All reservations against all disks, if the caller may know them.
@@ -112,7 +139,20 @@ impl From<Vec<v1::Node>> for Nodes {
             draining: node.draining,
             disk: node.disk.map(|v1::Disk { total_bytes, free_bytes, full }| Disk { total_bytes, free_bytes, full }),
             reserved_bytes: node.reserved_bytes,
+            storage: node.storage.map(Storage::from),
         };
         Self(nodes.into_iter().map(describe).collect())
+    }
+}
+
+impl From<v1::NodeStorage> for Storage {
+    fn from(storage: v1::NodeStorage) -> Self {
+        let v1::NodeStorage { segments, segment_bytes, damaged_segments, last_scrub_ms, migration } = storage;
+        let migration = migration.map(|it| Migration {
+            logs_left: it.logs_left,
+            bytes_left: it.bytes_left,
+            waiting_for_room: it.waiting_for_room,
+        });
+        Self { segments, segment_bytes, damaged_segments, last_scrub_ms, migration }
     }
 }

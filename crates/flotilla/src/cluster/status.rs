@@ -72,6 +72,9 @@ impl fmt::Display for Status {
             summary
                 .row([&"Upgrade", &"waiting: every node supports a higher level, so run `flotilla cluster upgrade`"]);
         }
+        for migration in self.nodes.migrations() {
+            summary.row([&"Migration", &migration]);
+        }
         summary.row([&"Topics", &self.topics]);
         summary.row([&"Partitions", &self.partitions]);
         if let Some(storage) = self.nodes.storage() {

@@ -7,6 +7,9 @@ use flotilla_proto::v1::DescribeClusterResponse;
 
 use crate::output::{self, ask, can_ask};
 
+/// The first feature level whose nodes keep their logs in segments.
+const SEGMENTS_LEVEL: u32 = 2;
+
 #[derive(Args)]
 pub struct Upgrade {
     /// Do not ask. After an upgrade, no node can go back to the earlier release
@@ -29,7 +32,14 @@ impl Upgrade {
                 bail!("nothing was changed");
             }
         }
-        output::print(format_args!("Raised the feature level to {}", client.upgrade_cluster().await?.feature_level))
+        output::print(format_args!("Raised the feature level to {}", client.upgrade_cluster().await?.feature_level))?;
+        if from < SEGMENTS_LEVEL {
+            output::note(
+                "Each node now moves its records to the new storage format, in the background and while it serves. \
+                 `flotilla cluster status` shows what is left.",
+            );
+        }
+        Ok(())
     }
 }
 

@@ -77,6 +77,10 @@ pub fn raise_open_files_limit() -> Result<u64> {
 ///
 /// Once glibc has seen a buffer of 30 MiB freed, it serves such buffers from each thread's arena and keeps up to twice
 /// that in every arena. Buffers for ordinary batches stay below the threshold, and are reused without page faults.
+///
+/// Only `mallopt` sets this in a running process, which is why `unsafe` is needed. In a debug build on two cores, the
+/// leader in `writers_and_readers_of_large_records_take_turns_over_grpc` peaks at 262 to 273 MiB of resident memory with
+/// these calls, and at 362 to 391 MiB without them (two runs each).
 #[allow(unsafe_code)]
 pub fn return_large_buffers() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

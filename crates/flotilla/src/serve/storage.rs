@@ -27,7 +27,7 @@ pub struct StorageFlags {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     disk_reserve: Option<u64>,
 
-    /// How many write buffers are flushed at once [default: 1]
+    /// How many of RocksDB's flushes run at once. Three more threads than this write segments [default: 1]
     #[arg(long, value_name = "N", value_parser = count(1..=MAX_THREADS))]
     flush_threads: Option<u32>,
 
@@ -43,11 +43,11 @@ pub struct StorageFlags {
     #[arg(long, value_name = "N", value_parser = value_of(&WRITE_BUFFER_NUMBER))]
     max_write_buffer_number: Option<String>,
 
-    /// How many of them are flushed together [default: 1]
+    /// How many of them move to segments together [default: 1]
     #[arg(long, value_name = "N", value_parser = value_of(&WRITE_BUFFERS_TO_MERGE))]
     min_write_buffer_number_to_merge: Option<String>,
 
-    /// How much of them stays in memory after a flush [default: 0]
+    /// How much of such a topic stays cached in preference to other topics [default: 0]
     #[arg(long, value_name = "SIZE", value_parser = value_of(&WRITE_BUFFERS_KEPT))]
     max_write_buffer_size_to_maintain: Option<String>,
 }
@@ -78,7 +78,7 @@ impl StorageFlags {
 
 fn check(tuning: &Tuning) -> flotilla_model::Result<()> {
     tuning.defaults.check_write_buffers()?;
-    Settings::default().write_buffers(&tuning.defaults).check_fits(tuning.memtable_bytes() as u64)
+    Settings::default().write_buffers(&tuning.defaults).check_fits(tuning.write_buffer_bytes() as u64)
 }
 
 fn value_of(setting: &'static Setting) -> impl Fn(&str) -> flotilla_model::Result<String> + Clone {

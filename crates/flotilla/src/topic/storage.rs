@@ -19,7 +19,7 @@ pub struct StorageSettings(BTreeMap<String, Stated>);
 struct Stated {
     value: u64,
     source: &'static str,
-    /// The nodes that take the value only when they start again.
+    /// The nodes that take the value only when they start again, because they hold the topic in format 1.
     awaiting_restart: Vec<u32>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flotilla_broker::{Extent, Partition, Session};
+use flotilla_broker::{Extent, Partition, Pool, Session};
 use flotilla_model::{
     Offset,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
@@ -38,9 +38,10 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
         .map(|(key, targets)| (key, targets.into_iter().map(Cursor::new).collect()))
         .collect();
     let mut cursors: Vec<_> = topics.iter_mut().flat_map(|(_, cursors)| cursors).collect();
+    let memory = call.client.account.memory();
     loop {
         for cursor in &mut cursors {
-            cursor.advance(session, &mut room).await;
+            cursor.advance(session, &memory.answers, &mut room).await;
         }
         let has_failed = cursors.iter().any(|cursor| cursor.partition.is_err());
         let available_bytes: usize = cursors.iter().map(|cursor| cursor.available_bytes()).sum();
@@ -48,7 +49,6 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
             break;
         }
         // Waiting for more is no reason to keep memory that others need.
-        let memory = call.client.account.memory();
         tokio::select! {
             () = await_news(session, &cursors, deadline) => {}
             () = memory.answers.contended(), if room.used_bytes > 0 => break,
@@ -114,21 +114,29 @@ impl Cursor {
         }
     }
 
-    async fn advance(&mut self, session: &Session, shared: &mut Room) {
+    async fn advance(&mut self, session: &Session, pool: &Pool, shared: &mut Room) {
         if let Ok(partition) = self.partition.clone()
             && !self.is_full
-            && let Err(refusal) = self.read(session, &partition, shared).await
+            && let Err(refusal) = self.read(session, &partition, pool, shared).await
         {
             self.partition = Err(refusal.error);
         }
     }
 
-    async fn read(&mut self, session: &Session, partition: &Partition, shared: &mut Room) -> Result<(), Refusal> {
+    async fn read(
+        &mut self,
+        session: &Session,
+        partition: &Partition,
+        pool: &Pool,
+        shared: &mut Room,
+    ) -> Result<(), Refusal> {
         check_epoch(session, partition, self.believed_epoch)?;
         self.extent = session.extent(partition)?;
         if self.next == self.extent.end {
             return Ok(());
         }
+        // Asked before each read, because other answers fill the pool while this one is gathered.
+        shared.max_bytes = shared.max_bytes.min(pool.answer_limit());
         let is_in_range = (self.extent.start..self.extent.end).contains(&self.next);
         if !is_in_range || shared.used_bytes == 0 || self.left(shared) > 0 {
             // An answer that holds records already must not wait for memory, or two could wait for each other's.

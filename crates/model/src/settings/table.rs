@@ -68,25 +68,25 @@ pub const WRITE_BUFFER_SIZE: Setting = honoured(
     "write.buffer.size",
     Kind::Bytes { min: 64 << 10, max: MAX_WRITE_BUFFER_BYTES },
     "16777216",
-    "How much of the topic a node collects in one buffer in memory, before it starts the next.",
+    "How much of the topic gathers in a node's shared tail, as one write buffer, before it moves to segments.",
 );
 pub const WRITE_BUFFER_NUMBER: Setting = honoured(
     "max.write.buffer.number",
     Kind::Count { min: 2 },
     "4",
-    "How many write buffers the topic may have, up to 64. The node's writes wait while all of them are full.",
+    "How many write buffers of the topic may wait in the tail, up to 64. Further writes go straight to segments.",
 );
 pub const WRITE_BUFFERS_TO_MERGE: Setting = honoured(
     "min.write.buffer.number.to.merge",
     Kind::Count { min: 1 },
     "1",
-    "How many full write buffers are flushed together. A node takes a change when it restarts.",
+    "How many full write buffers gather before they move to segments together.",
 );
 pub const WRITE_BUFFERS_KEPT: Setting = honoured(
     "max.write.buffer.size.to.maintain",
     Kind::Bytes { min: 0, max: MAX_WRITE_BUFFER_BYTES },
     "0",
-    "How much of the write buffers stays in memory after a flush. A node takes a change when it restarts.",
+    "How much of the topic's newest records a node keeps cached in preference to those of other topics.",
 );
 pub const CLEANUP_POLICY: Setting = honoured(
     "cleanup.policy",

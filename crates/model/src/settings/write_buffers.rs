@@ -26,9 +26,9 @@ impl WriteBuffers {
     }
 
     /// Buffers that outgrew a node's memory for them would be flushed early, whatever their settings say.
-    pub fn check_fits(self, memtable_bytes: u64) -> Result<()> {
+    pub fn check_fits(self, write_buffer_bytes: u64) -> Result<()> {
         let needed = self.size_bytes.saturating_mul(self.to_merge).saturating_add(self.kept_bytes);
-        if needed <= memtable_bytes {
+        if needed <= write_buffer_bytes {
             return Ok(());
         }
         Err(ErrorKind::InvalidSetting.with(format!(
@@ -38,7 +38,7 @@ impl WriteBuffers {
             WRITE_BUFFERS_TO_MERGE.name,
             WRITE_BUFFERS_KEPT.name,
             format_size(needed),
-            format_size(memtable_bytes)
+            format_size(write_buffer_bytes)
         )))
     }
 }

@@ -34,6 +34,8 @@ pub enum Phase {
     Starting,
     Running(Raft),
     Failed(String),
+    /// It has failed with a damaged segment, and starts once that has been mended.
+    Damaged,
     Stopped,
 }
 
@@ -161,7 +163,13 @@ impl Core {
         if self.replica.snapshot_is_due()
             && let Some(raft) = self.raft()
         {
-            tokio::spawn(async move { raft.trigger().snapshot().await });
+            let replica = self.replica.clone();
+            tokio::spawn(async move {
+                // A snapshot is built from the entries' headers, and Raft would stop if one could not be read.
+                if replica.log.damage().is_empty() || replica.build_snapshot().await.is_ok() {
+                    let _ = raft.trigger().snapshot().await;
+                }
+            });
         }
     }
 }

@@ -31,8 +31,16 @@ impl Core {
 
     fn dispatch(&self, request: RaftRequest) -> BoxFuture<'static, Answer> {
         let refuse = |why: &str| future::err(why.into()).boxed();
+        let (vote, replica) = (Vote::from_field(request.vote), self.replica.clone());
+        // A replica whose Raft cannot start may still have what another lacks.
+        match request.body {
+            Some(Body::Copy(it)) => return self.answer_copy(it).map(|copy| Ok(response::Body::Copy(copy?))).boxed(),
+            Some(Body::SnapshotCopy(it)) => {
+                return async move { Ok(response::Body::SnapshotCopy(replica.snapshot_copy(it.start).await?)) }.boxed();
+            }
+            _ => {}
+        }
         let Some(raft) = self.raft() else { return refuse("its replica is restarting") };
-        let vote = Vote::from_field(request.vote);
         match request.body {
             Some(Body::Append(entries)) => {
                 *self.heard.lock() = Some(Instant::now());
@@ -59,10 +67,9 @@ impl Core {
             Some(Body::History(_)) => {
                 // A leader has called, so this replica must not campaign before that leader's first entries arrive.
                 *self.heard.lock() = Some(Instant::now());
-                let replica = self.replica.clone();
                 async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
             }
-            None => refuse("it does not know this request"),
+            Some(Body::Copy(_) | Body::SnapshotCopy(_)) | None => refuse("it does not know this request"),
         }
     }
 

@@ -266,8 +266,10 @@ impl Leadership<'_> {
         let latest = self.core.placement.borrow();
         let placement = if latest.version > self.roster.placement.version { &*latest } else { &self.roster.placement };
         let reachable = self.reachable.borrow();
-        let alive = self.membership.nodes().map(|(member, ())| *member).filter(|member| reachable.is_alive(member));
-        let in_sync = self.in_sync.wanted(self.core.replica.id, alive, now);
+        let (me, is_damaged) = (self.core.replica.id, |replica: &_| reachable.is_damaged(replica, self.core.id()));
+        // A damaged leader hands over if it can. If it cannot, followers that are no worse may as well take new records.
+        let is_fit = |member: &_| reachable.is_alive(member) && (!is_damaged(member) || is_damaged(&me));
+        let in_sync = self.in_sync.wanted(me, self.membership.nodes().map(|(member, ())| *member).filter(is_fit), now);
         Roster { placement: placement.clone(), in_sync, leader_run: self.core.peers.lineage.run() }
     }
 
@@ -276,15 +278,16 @@ impl Leadership<'_> {
         self.pipeline.push(Item::Roster(roster));
     }
 
-    /// A leader steps down at once if its node is stopping or its disk has stalled, and after a while for the
-    /// preferred leader, or if it no longer belongs among the voters.
+    /// A leader steps down at once if its node is stopping, its disk has stalled or its log is damaged, and after a while
+    /// for the preferred leader, or if it no longer belongs among the voters.
     fn choose_successor(&mut self, now: Instant) -> Option<ReplicaId> {
         let (me, reachable, voters) = (self.core.replica.id, self.reachable.borrow(), &self.roster.placement.voters);
+        let is_ailing = |it: &ReplicaId| self.in_sync.is_stalled(it, now) || reachable.is_damaged(it, self.core.id());
         let heir = voters.iter().copied().find(|voter| {
-            let is_sound = self.roster.in_sync.contains(voter) && !self.in_sync.is_stalled(voter, now);
+            let is_sound = self.roster.in_sync.contains(voter) && !is_ailing(voter);
             *voter != me && is_sound && reachable.may_lead(voter) && self.membership.voter_ids().any(|it| it == *voter)
         });
-        if !reachable.may_lead(&me) || self.in_sync.is_stalled(&me, now) {
+        if !reachable.may_lead(&me) || is_ailing(&me) {
             return heir;
         }
         // The controller's work is too light to be worth moving.

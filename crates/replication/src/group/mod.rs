@@ -6,9 +6,11 @@ mod in_sync;
 mod inbound;
 mod leadership;
 mod membership;
+mod mending;
 mod outbound;
 mod piggyback;
 mod pipeline;
+mod retries;
 mod supervisor;
 
 use std::{any::Any, io, marker::PhantomData, sync::Arc};

@@ -1,8 +1,8 @@
 //! openraft's network: its requests go out over the lanes that all groups share.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{iter, pin::pin, sync::Arc, time::Duration};
 
-use flotilla_model::{LogId, ReplicaId};
+use flotilla_model::{LogId, ReplicaId, limits::COORDINATORS};
 use futures::{
     FutureExt, Stream, StreamExt, TryStreamExt,
     future::BoxFuture,
@@ -20,7 +20,11 @@ use openraft::{
 use prost::Message;
 use tokio::time;
 
-use super::{divergence::Comparisons, piggyback};
+use super::{
+    divergence::Comparisons,
+    piggyback,
+    retries::{self, Retries},
+};
 use crate::{
     peers::{Lane, Peers, ReadTurn, Session, Unreachable},
     raft::{self, Snapshot, Types, Vote},
@@ -51,13 +55,18 @@ impl RaftNetworkFactory<Types> for Outbound {
     async fn new_client(&mut self, replica: ReplicaId, _: &()) -> Target {
         let backlog_end = self.source.log.indexes().end.0;
         let (source, peers, comparisons) = (self.source.clone(), self.peers.clone(), self.comparisons.clone());
-        Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log }
+        let retries = Some(Retries::default());
+        Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log, retries }
+    }
+
+    async fn new_snapshot_client(&mut self, replica: ReplicaId, _: &()) -> Target {
+        Target { retries: None, ..self.new_client(replica, &()).await }
     }
 
     /// A heartbeat renews the lease only if it is back in time, so it must not queue behind other groups' entries. It
     /// names an entry that the follower is known to have, and so may overtake its own group's.
     async fn new_heartbeat_client(&mut self, replica: ReplicaId, _: &()) -> Target {
-        Target { lane: |it| &it.control, ..self.new_client(replica, &()).await }
+        Target { lane: |it| &it.control, retries: None, ..self.new_client(replica, &()).await }
     }
 }
 
@@ -71,9 +80,18 @@ pub struct Target {
     backlog_end: u64,
     /// The one that its appends take.
     lane: fn(&Session) -> &Lane,
+    /// `None` for heartbeats, which never back off, and for snapshots, whose backoff is left to openraft.
+    retries: Option<Retries>,
 }
 
 impl Target {
+    /// The controller's log and the coordinators' are few and every client depends on them, so their reads never queue
+    /// behind those of partitions.
+    fn read_turn(&self, session: &Session) -> ReadTurn {
+        let is_partition = self.source.log.id().0 > COORDINATORS as u64;
+        if is_partition { (self.lane)(session).read_turn() } else { ReadTurn::unshared() }
+    }
+
     /// A voter is never held back, since the group may need it.
     async fn throttle(&self, bytes: usize) {
         if bytes > 0 && self.is_learner() {
@@ -292,7 +310,7 @@ impl RaftNetworkV2<Types> for Target {
         let input = if is_urgent { input.boxed() } else { piggyback::commits(input).boxed() };
         let opening = async move {
             let session = target.wait_for_session().await?;
-            let turn = (target.lane)(&session).read_turn();
+            let turn = target.read_turn(&session);
             let appends = AppendStream {
                 target,
                 session,
@@ -307,7 +325,12 @@ impl RaftNetworkV2<Types> for Target {
                 Ok::<_, Unreachable>(appends.next().await?.map(|result| (result, appends)))
             }))
         };
-        futures::future::ok(stream::once(opening).try_flatten().err_into().boxed()).boxed()
+        let answers = stream::once(opening).try_flatten().err_into().boxed();
+        let answers = match &target.retries {
+            Some(retries) => retries.pace(answers).boxed(),
+            None => answers,
+        };
+        futures::future::ok(answers).boxed()
     }
 
     async fn vote(
@@ -356,9 +379,10 @@ impl RaftNetworkV2<Types> for Target {
         Ok(Ok(()))
     }
 
-    /// Short, because the usual cause is a follower that is still making its replica of a new group.
     fn backoff(&self) -> Option<Backoff> {
-        let delays_ms = [10, 20, 50, 100, 200].into_iter().chain(std::iter::repeat(300));
-        Some(Backoff::new(delays_ms.map(Duration::from_millis)))
+        Some(match self.retries {
+            Some(_) => Backoff::new(iter::repeat(Duration::ZERO)),
+            None => Backoff::new(retries::delays()),
+        })
     }
 }

@@ -11,6 +11,7 @@ use tokio::{
 use super::{
     core::{Core, Phase},
     leadership::{self, End},
+    mending,
     outbound::Outbound,
     pipeline::Inbox,
 };
@@ -22,15 +23,27 @@ use crate::{
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 pub async fn run(core: Arc<Core>, mut inbox: Inbox) {
-    let turns = Arc::new(Mutex::new(()));
+    let (turns, mut last_failure) = (Arc::new(Mutex::new(())), None);
     core.replica.found();
     while !core.stopping.is_cancelled() {
         let turn = turns.clone().lock_owned().await;
-        if let Err(cause) = run_once(&core, &mut inbox, turn).await {
-            tracing::error!(log = %core.id(), %cause, "a replica failed, and will be restarted");
-            core.phase.send_replace(Phase::Failed(cause));
-            core.stopping.run_until_cancelled(time::sleep(RESTART_DELAY)).await;
+        let outcome = run_once(&core, &mut inbox, turn).await;
+        if let Err(cause) = &outcome {
+            if last_failure.as_ref() != Some(cause) {
+                tracing::error!(log = %core.id(), %cause, "a replica failed, and will be restarted");
+            }
+            let is_sound = core.replica.log.damage().is_empty();
+            core.phase.send_replace(if is_sound { Phase::Failed(cause.clone()) } else { Phase::Damaged });
         }
+        last_failure = outcome.err();
+        let pause = async {
+            drop(turns.lock().await);
+            mending::while_stopped(&core).await;
+            if last_failure.is_some() {
+                time::sleep(RESTART_DELAY).await;
+            }
+        };
+        core.stopping.run_until_cancelled(pause).await;
     }
     drop(turns.lock().await);
     core.phase.send_replace(Phase::Stopped);
@@ -38,6 +51,7 @@ pub async fn run(core: Arc<Core>, mut inbox: Inbox) {
 
 async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> Result<(), String> {
     let (replica, mut seizure) = (&core.replica, core.seizure.subscribe());
+    mending::check_unapplied(core).await.map_err(|error| error.to_string())?;
     let term = *seizure.borrow();
     if let Some(term) = term {
         replica.seize(term).await.map_err(|error| error.to_string())?;
@@ -50,14 +64,17 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
     core.phase.send_replace(Phase::Running(raft.clone()));
 
     // A crash may have come between a snapshot and its purge.
-    let snapshot = replica.snapshot().ok().flatten().and_then(|snapshot| snapshot.applied);
-    if let Some(last) = snapshot {
+    if let Ok(Some(snapshot)) = replica.snapshot()
+        && let Some(last) = snapshot.applied
+    {
+        replica.trim_rows_to(&snapshot);
         let _ = raft.trigger().purge_log(last.index).await;
     }
     tokio::select! {
         () = core.stopping.cancelled() => {}
         () = follow_and_lead(core, &raft, inbox) => {}
         () = purge_promptly(core) => {}
+        () = mending::while_running(core) => {}
         _ = seizure.wait_for(Option::is_some) => {}
     }
 

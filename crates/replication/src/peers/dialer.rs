@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
-use flotilla_model::{Address, FeatureLevel, Incarnation, NodeId};
+use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, NodeId};
 use tokio::{sync::watch, time};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -69,7 +69,8 @@ async fn keep_pinging(
     // Claims first: a peer that counted as alive without them would make its groups look leaderless.
     let first = ping(&session.control).await?;
     let (incarnation, newest_level) = (Incarnation(hello.incarnation), FeatureLevel(hello.newest_level));
-    let presence = Presence { incarnation, newest_level, leaving: first.leaving, session: Some(session.clone()) };
+    let (leaving, damaged) = (first.leaving, Arc::new(first.damaged.iter().copied().map(LogId).collect()));
+    let presence = Presence { incarnation, newest_level, leaving, damaged, session: Some(session.clone()) };
     peers.disks.hear(node, first.space);
     peers.claims.merge(node, first);
     peers.reachable.send_modify(|reachable| drop(reachable.0.insert(node, presence)));
@@ -77,6 +78,7 @@ async fn keep_pinging(
     loop {
         let pong = ping(&session.control).await?;
         peers.set_leaving(node, pong.leaving);
+        peers.set_damaged(node, pong.damaged.iter().copied().map(LogId).collect());
         peers.disks.hear(node, pong.space);
         peers.claims.merge(node, pong);
     }

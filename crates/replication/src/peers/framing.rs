@@ -6,7 +6,7 @@
 
 use std::convert::Infallible;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, Bytes};
 use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
@@ -17,7 +17,10 @@ use hyper::body::Frame;
 use prost::Message;
 use tonic::{Code, Status, body::Body};
 
-use super::{handshake::MAX_MESSAGE_BYTES, pieces::Pieces};
+use super::{
+    handshake::MAX_MESSAGE_BYTES,
+    pieces::{Gather, Pieces},
+};
 
 pub const LINK_PATH: &str = "/flotilla.peer.v1.Peer/Link";
 pub const CONTENT_TYPE: &str = "application/grpc";
@@ -28,12 +31,12 @@ const MESSAGES_AT_ONCE: usize = 256;
 
 pub type Messages<T> = BoxStream<'static, Result<T, Status>>;
 
-pub fn request_body<T: Message + 'static>(messages: impl Stream<Item = T> + Send + 'static) -> Body {
+pub fn request_body<T: Gather + 'static>(messages: impl Stream<Item = T> + Send + 'static) -> Body {
     Body::new(StreamBody::new(frames(messages.map(Ok)).map(Ok::<_, Infallible>)))
 }
 
 /// It ends at the first error, which the trailers then carry.
-pub fn response_body<T: Message + 'static>(messages: Messages<T>) -> Body {
+pub fn response_body<T: Gather + 'static>(messages: Messages<T>) -> Body {
     let frames = frames(messages.chain(stream::iter([Err(Status::ok(""))]))).boxed();
     let until_trailers = stream::unfold(Some(frames), |frames| async {
         let mut frames = frames?;
@@ -44,16 +47,12 @@ pub fn response_body<T: Message + 'static>(messages: Messages<T>) -> Body {
     Body::new(StreamBody::new(until_trailers))
 }
 
-fn frames<T: Message>(messages: impl Stream<Item = Result<T, Status>>) -> impl Stream<Item = Frame<Bytes>> {
+fn frames<T: Gather>(messages: impl Stream<Item = Result<T, Status>>) -> impl Stream<Item = Frame<Bytes>> {
     messages.ready_chunks(MESSAGES_AT_ONCE).flat_map(|ready| {
         let (mut out, mut end) = (Pieces::default(), None);
         for message in ready {
             match message {
-                Ok(message) => {
-                    out.put_u8(0);
-                    out.put_u32(message.encoded_len() as u32);
-                    message.encode_raw(&mut out);
-                }
+                Ok(message) => out.push(message),
                 Err(status) => {
                     let mut trailers = HeaderMap::new();
                     let _ = status.add_header(&mut trailers);

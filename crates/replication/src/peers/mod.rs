@@ -15,10 +15,13 @@ mod read_turn;
 mod server;
 mod throttle;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use claims::{Claims, Leader};
-use flotilla_model::{Address, FeatureLevel, Incarnation, NodeId, ReplicaId};
+use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 pub use handshake::{connect, hello};
 pub use lane::{Lane, Unreachable};
@@ -46,6 +49,8 @@ pub struct Presence {
     pub newest_level: FeatureLevel,
     /// The node is stopping, and should be given nothing to lead.
     pub leaving: bool,
+    /// The logs that have a damaged segment on the node.
+    pub damaged: Arc<BTreeSet<LogId>>,
     /// `None` for this node itself.
     pub session: Option<Arc<Session>>,
 }
@@ -67,6 +72,10 @@ impl Reachable {
         self.host(replica).is_some_and(|presence| !presence.leaving)
     }
 
+    pub fn is_damaged(&self, replica: &ReplicaId, log: LogId) -> bool {
+        self.host(replica).is_some_and(|presence| presence.damaged.contains(&log))
+    }
+
     pub fn session(&self, replica: &ReplicaId) -> Option<Arc<Session>> {
         self.host(replica)?.session.clone()
     }
@@ -76,6 +85,8 @@ pub struct Peers {
     pub me: NodeId,
     pub lineage: Arc<Lineage>,
     pub disks: Disks,
+    /// Of this node.
+    pub damaged_logs: watch::Receiver<BTreeSet<LogId>>,
     pub throttle: Throttle,
     pub reachable: watch::Sender<Reachable>,
     pub claims: Claims,
@@ -96,7 +107,9 @@ impl Peers {
         stop: CancellationToken,
     ) -> Arc<Self> {
         let me = lineage.node();
+        let damaged_logs = lineage.storage.damaged_logs();
         let myself = Presence {
+            damaged: Arc::new(damaged_logs.borrow().clone()),
             incarnation: lineage.incarnation(),
             newest_level: FeatureLevel::NEWEST,
             leaving: false,
@@ -108,6 +121,7 @@ impl Peers {
             me,
             lineage,
             disks,
+            damaged_logs,
             throttle,
             reachable,
             claims,
@@ -151,6 +165,13 @@ impl Peers {
     pub fn set_leaving(&self, node: NodeId, leaving: bool) {
         self.reachable.send_if_modified(|reachable| {
             reachable.0.get_mut(&node).is_some_and(|it| std::mem::replace(&mut it.leaving, leaving) != leaving)
+        });
+    }
+
+    pub fn set_damaged(&self, node: NodeId, logs: BTreeSet<LogId>) {
+        self.reachable.send_if_modified(|reachable| {
+            let changed = reachable.0.get_mut(&node).filter(|presence| *presence.damaged != logs);
+            changed.map(|presence| presence.damaged = Arc::new(logs)).is_some()
         });
     }
 

@@ -30,6 +30,11 @@ impl ReadTurn {
         Self { turns, held: Arc::default() }
     }
 
+    /// A turn that no other group competes for.
+    pub fn unshared() -> Self {
+        Self::new(Arc::new(Semaphore::new(1)))
+    }
+
     /// The same stream, whose reads of the log wait for this turn.
     pub fn govern<S: Stream + Unpin>(self, mut appends: S) -> impl Stream<Item = S::Item> + use<S> {
         stream::poll_fn(move |context| CURRENT.sync_scope(self.clone(), || appends.poll_next_unpin(context)))

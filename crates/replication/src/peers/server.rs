@@ -128,11 +128,9 @@ impl Peer for Server {
         Ok(self.greeting().into())
     }
 
-    async fn link(
-        &self,
-        link: tonic::Request<Streaming<Request>>,
-    ) -> Result<tonic::Response<Self::LinkStream>, Status> {
-        self.answer_link(link.into_inner().boxed()).await.map(Into::into)
+    /// The generated trait requires this, but [`Port`] takes every link before tonic sees it.
+    async fn link(&self, _: tonic::Request<Streaming<Request>>) -> Result<tonic::Response<Self::LinkStream>, Status> {
+        Err(Status::unimplemented("links are not served through tonic"))
     }
 }
 
@@ -200,7 +198,13 @@ impl Link {
         let feed = self.feed.get_or_insert_with(|| peers.claims.feed()).clone();
         async move {
             let _ = time::timeout(timing::PING_INTERVAL, feed.news.notified()).await;
-            Pong { leaving: peers.is_leaving(), space: peers.disks.report(peers.me), ..peers.claims.drain(&feed) }
+            let damaged = peers.damaged_logs.borrow().iter().map(|log| log.0).collect();
+            Pong {
+                damaged,
+                leaving: peers.is_leaving(),
+                space: peers.disks.report(peers.me),
+                ..peers.claims.drain(&feed)
+            }
         }
     }
 }

@@ -83,7 +83,7 @@ impl Replica {
     }
 
     /// `None` for an entry that is long purged. A follower that is so far behind gets a snapshot in place of all it has.
-    async fn term_at(&self, terms: &Terms, index: u64) -> io::Result<Option<u64>> {
+    pub(super) async fn term_at(&self, terms: &Terms, index: u64) -> io::Result<Option<u64>> {
         match terms.term_at(index) {
             None => Ok(self.read(index, index + 1, Parts::Headers).await?.first().map(|it| raft::term_of(&it.log_id))),
             known => Ok(known),
@@ -91,7 +91,7 @@ impl Replica {
     }
 
     /// The terms of the whole log, applied or not, and where it ends. It fails if the log is rewritten meanwhile.
-    async fn terms(&self) -> io::Result<(Terms, u64)> {
+    pub(super) async fn terms(&self) -> io::Result<(Terms, u64)> {
         let truncations = self.truncations.load(SeqCst);
         let (mut terms, mut last) = {
             let state = self.state.read();

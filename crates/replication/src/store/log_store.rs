@@ -4,7 +4,7 @@ use std::{
     fmt::Debug,
     io,
     ops::{Bound, Range, RangeBounds},
-    sync::{Arc, atomic::Ordering::SeqCst},
+    sync::Arc,
 };
 
 use flotilla_model::LogIndex;
@@ -103,8 +103,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn truncate_after(&mut self, last: Option<EntryId>) -> io::Result<()> {
-        self.0.log.truncate(LogIndex(last.map_or(0, |last| last.index + 1)));
-        self.0.truncations.fetch_add(1, SeqCst);
+        self.0.truncate(last.map_or(0, |last| last.index + 1));
         Ok(())
     }
 

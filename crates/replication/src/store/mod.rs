@@ -6,6 +6,7 @@
 //! also has an **archive** of what survives of its purged entries, which is sent in chunks ahead of the snapshot.
 
 mod applier;
+mod copy;
 mod force;
 mod history;
 mod log_store;
@@ -21,6 +22,7 @@ pub use applier::Applier;
 pub use force::Inspection;
 pub use log_store::LogStore;
 pub use replica::Replica;
+pub use replica::covers;
 pub use transfer::Sending;
 
 #[cfg(test)]

@@ -4,7 +4,10 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     time::Duration,
 };
@@ -98,13 +101,20 @@ impl Replica {
         }
     }
 
+    /// A crash may have come between a snapshot and the trimming of its rows, which would then keep their segments.
+    pub fn trim_rows_to(&self, snapshot: &Checkpoint) {
+        if let Ok(state) = State::load(snapshot, self.load_machine) {
+            self.log.trim_rows(state.machine.next_row());
+        }
+    }
+
     /// The first few of the entries from `start` up to `end`.
     pub async fn read(&self, start: u64, end: u64, parts: Parts) -> io::Result<Vec<Entry>> {
         let entries = self.log.read(LogIndex(start)..LogIndex(end), parts, READ_BYTES).await?;
         entries.into_iter().map(|(index, entry)| Ok(wire::unpack(index.0, entry)?)).collect()
     }
 
-    /// Saves the state if it has changed. The write follows the entries that it covers through the WAL: were it on disk
+    /// Saves the state if it has changed. The write follows the entries that it covers: were it on disk
     /// without them, openraft would purge the whole log at the next start.
     pub fn checkpoint(&self) -> Option<Flush> {
         let (mut saved, state) = (self.saved.lock(), self.state.read());
@@ -173,6 +183,24 @@ impl Replica {
         Ok(())
     }
 
+    /// Takes another replica's snapshot and archive in place of all before them. Raft must not be running.
+    pub async fn adopt_snapshot(&self, snapshot: &Checkpoint, archive: (Replacement, Head)) -> io::Result<()> {
+        let state = State::load(snapshot, self.load_machine)?;
+        self.save_snapshot(snapshot, state.machine.next_row(), Some(archive)).await?;
+        self.log.purge(LogIndex(covers(snapshot)), state.applied.as_ref().map(Wired::encode).unwrap_or_default());
+        if covers(snapshot) > *self.applied.borrow() {
+            *self.state.write() = state;
+            self.applied.send_replace(covers(snapshot));
+        }
+        Ok(self.log.flush().await?)
+    }
+
+    /// Removes the entries from this index on.
+    pub fn truncate(&self, start: u64) {
+        self.log.truncate(LogIndex(start));
+        self.truncations.fetch_add(1, SeqCst);
+    }
+
     /// After a restart the archive may be ahead of the state, and a snapshot must not be.
     fn first_needed(&self, state: &State) -> Option<u64> {
         let archived = self.log.archive().head().released.0.min(state.next_index());
@@ -215,7 +243,7 @@ impl Replica {
     ) -> io::Result<()> {
         let flush = {
             let mut saved = self.saved.lock();
-            if covers(snapshot) > saved.snapshot {
+            if covers(snapshot) > saved.snapshot || (covers(snapshot) == saved.snapshot && archive.is_some()) {
                 let encoded = snapshot.encode_to_vec().into();
                 let flush = match archive {
                     Some((replacement, head)) => replacement.install(head, encoded)?,
@@ -240,7 +268,7 @@ fn describe(state: &State) -> (Checkpoint, u64) {
     (state.checkpoint(), state.machine.next_row())
 }
 
-pub(super) fn covers(checkpoint: &Checkpoint) -> u64 {
+pub fn covers(checkpoint: &Checkpoint) -> u64 {
     checkpoint.applied.map_or(0, |applied| applied.index + 1)
 }
 

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The most in one message, unless a single item is larger.
-const CHUNK_BYTES: usize = 1 << 20;
+pub(super) const CHUNK_BYTES: usize = 1 << 20;
 
 /// While there is one, its replica postpones snapshots: the receiver will need the entries after this one's.
 pub struct Sending {

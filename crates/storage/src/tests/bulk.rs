@@ -1,6 +1,7 @@
 //! Batches whose payloads skip the WAL.
 
 use super::*;
+use crate::engine::rocksdb::tally;
 
 const MIB: usize = 1 << 20;
 

@@ -1,6 +1,7 @@
 //! Damage to the WAL and the MANIFEST, at the places where RocksDB alone would not notice it.
 
 use super::*;
+use crate::engine::rocksdb::tally;
 
 const HEADER_BYTES: usize = 7;
 

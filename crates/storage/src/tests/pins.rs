@@ -12,7 +12,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 use rocksdb::{DB, IteratorMode, Options};
 
 use super::*;
-use crate::keys::Series;
+use crate::{
+    engine::{Engine, Frame, Reach, Series},
+    segment::{Content, Segment, State},
+    writer::Write,
+};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/pins");
 const UNRELEASED: &str = "unreleased.txt";
@@ -45,9 +49,16 @@ fn head(generation: u64, bytes: u64) -> Head {
     Head { generation, end: KEY + 1, released: LogIndex(INDEX), bytes, note: "note".into() }
 }
 
-fn write_one_of_everything() -> TempDir {
+/// Everything is written in each format.
+fn written_lines() -> BTreeSet<String> {
+    let folders = [FeatureLevel::V1, FeatureLevel::V2].map(write_one_of_everything);
+    folders.iter().flat_map(|folder| lines_of(folder.path())).collect()
+}
+
+fn write_one_of_everything(level: FeatureLevel) -> TempDir {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
+    storage.raise_level(level).unwrap();
     storage.save_identity("identity".into()).wait().unwrap();
     let mut settings = Settings::default();
     settings.set("write.buffer.size", "1MiB").unwrap();
@@ -66,16 +77,32 @@ fn write_one_of_everything() -> TempDir {
     replacement.put(vec![item()]).unwrap().wait().unwrap();
     replacement.install(head(0, 0), "snapshot".into()).unwrap().wait().unwrap();
 
+    if level >= FeatureLevel::V2 {
+        write_a_segment(&storage);
+    }
+
     storage.mark_outdated().unwrap();
     storage.fence("reason");
     folder
+}
+
+/// Its id and its frame's number depend on timing, so it is written past the log.
+fn write_a_segment(storage: &Storage) {
+    let (id, mut write) = (u64::from_be_bytes(*b"-SEGMENT"), Write::default());
+    let values = |value: &'static str| vec![(INDEX, Bytes::from(value))];
+    let frame = Frame { headers: values("header"), payloads: values("payload"), rows: values("row") };
+    let bytes = storage.engine.append(id, Reach { bytes: 0, end: 2, rows_end: 4, write: 5 }, &frame).unwrap();
+    storage.engine.seal(&[(id, bytes)]).remove(0).unwrap();
+    let segment = storage.logs()[0].site.new_segment(Content::OddBank, State::Closed, 1..2, 3..4);
+    Segment { id, bytes, stale_bytes: 6, damage: Some("damage".into()), ..segment }.record(&mut write);
+    storage.shared.writer.flush(write).wait().unwrap();
 }
 
 fn line(place: &str, key: &[u8], value: &[u8]) -> String {
     format!("{place} {} {}", percent_encode(key, ESCAPED), percent_encode(value, ESCAPED)).trim_end().to_owned()
 }
 
-/// The count of batches is left out, since it depends on timing. So are the lock, and the number of the format.
+/// The count of batches is left out, since it depends on timing. So are the lock, the ballast and the format.
 fn lines_of(folder: &Path) -> BTreeSet<String> {
     let (options, path) = (Options::default(), folder.join("rocksdb"));
     let families = DB::list_cf(&options, &path).unwrap();
@@ -83,11 +110,16 @@ fn lines_of(folder: &Path) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for family in families {
         let rows = rocks.iterator_cf(&rocks.cf_handle(&family).unwrap(), IteratorMode::Start).map(Result::unwrap);
-        lines.extend(rows.filter(|(key, _)| **key != *keys::BATCHES).map(|(key, value)| line(&family, &key, &value)));
+        lines.extend(rows.filter(|(key, _)| **key != *keys::WRITES).map(|(key, value)| line(&family, &key, &value)));
     }
     for file in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-        if !["rocksdb", "LOCK", "FORMAT"].iter().any(|name| file.file_name() == *name) {
+        if !["rocksdb", "LOCK", "FORMAT", "BALLAST"].iter().any(|name| file.file_name() == *name) {
             lines.insert(line("file", file.file_name().as_encoded_bytes(), &fs::read(file.path()).unwrap()));
+        }
+    }
+    for file in fs::read_dir(path.join("segments")).into_iter().flatten().map(|file| file.unwrap().path()) {
+        if file.extension().is_some_and(|extension| extension == "sst") {
+            lines.insert(line("file", b"segment", &fs::read(file).unwrap()));
         }
     }
     lines
@@ -118,7 +150,7 @@ fn released_folder() -> TempDir {
 
 #[test]
 fn a_folder_is_written_as_it_is_pinned() {
-    let (written, released) = (lines_of(write_one_of_everything().path()), pinned(|name| name != UNRELEASED));
+    let (written, released) = (written_lines(), pinned(|name| name != UNRELEASED));
     let (lost, added) = (&released - &written, &written - &released);
     assert!(
         lost.is_empty(),
@@ -135,7 +167,7 @@ fn a_folder_is_written_as_it_is_pinned() {
 
 #[test]
 fn every_slot_and_series_is_written() {
-    let written = lines_of(write_one_of_everything().path());
+    let written = written_lines();
     let is_written = |key: &[u8]| written.iter().any(|line| line.contains(&percent_encode(key, ESCAPED).to_string()));
     for slot in Slot::ALL {
         assert!(is_written(&slot.key(LOGS[0])), "add the slot {slot:?} to write_one_of_everything");

@@ -99,6 +99,8 @@ const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Nodes/CancelDrain", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/PreviewDeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/DeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
+    ("Nodes/ScrubNode", ClusterAdmin, Works, r#"{"node": 1}"#),
+    ("Nodes/ScrubNode", ClusterAdmin, Works, r#"{"node": 1, "follow": true}"#),
     ("Nodes/ListRecoveries", ClusterAdmin, Works, "{}"),
 ];
 

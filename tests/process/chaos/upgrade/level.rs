@@ -59,6 +59,22 @@ pub async fn assert_old_nodes_prevent_raising(cluster: &Cluster, releases: &Rele
     if releases.differ_in_level() {
         assert_refused_because_of(&releases.old.nodes(cluster), cluster).await;
     }
+    if releases.old.version.starts_with("0.1.") {
+        assert_only_new_nodes_are_scrubbed(cluster, releases).await;
+    }
+}
+
+/// Release 0.1 has no scrub, and cannot pass one on to another node either.
+async fn assert_only_new_nodes_are_scrubbed(cluster: &Cluster, releases: &Releases) {
+    for called in cluster.up() {
+        for node in cluster.up() {
+            let output = calling(cluster, called, &format!("node scrub {node}")).run().await;
+            match releases.old.nodes(cluster).contains(&node) {
+                true => output.failure(1, &[&format!("node {node} runs release 0.1"), "upgrade it"]),
+                false => assert!(output.success().contains("no damage")),
+            }
+        }
+    }
 }
 
 /// The node might come back as the old release, so it does not help that it last ran the new one.

@@ -10,7 +10,7 @@ use rand::prelude::*;
 use self::releases::{Release, Releases};
 use super::{
     option,
-    processes::Processes,
+    processes::{FORMAT_2_FAULTS, Processes},
     runner::{self, Plan, Rerun},
     seed,
 };
@@ -139,6 +139,9 @@ async fn raise_the_level(rounds: &mut Rounds<'_>, releases: &Releases, node: u32
     recover(rounds).await;
     level::assert_the_old_release_cannot_join(&mut rounds.target.cluster, releases, NEWCOMER).await;
     snapshots::wipe_and_refill(rounds, node).await;
+    for fault in FORMAT_2_FAULTS {
+        rounds.strike_with(fault).await;
+    }
     work_at_level_of(&releases.new, rounds, releases, FAULTS_WHILE_ALL_ARE_NEW).await;
 }
 

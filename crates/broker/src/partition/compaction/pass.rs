@@ -40,12 +40,9 @@ impl<'a> Pass<'a> {
     pub async fn drop_trimmed(&mut self) -> Result<()> {
         while self.head.bytes > 0 {
             let trimmed = self.read_archive(Offset(0), self.start, Parts::Headers).await?;
-            if trimmed.is_empty() {
-                break;
-            }
-            let delete = trimmed.iter().map(|batch| batch.row.key()).collect();
+            let Some(last) = trimmed.last() else { break };
             let freed_bytes = trimmed.iter().map(|batch| u64::from(batch.row.bytes)).sum();
-            self.save(Edit { put: Vec::new(), delete, freed_bytes }).await?;
+            self.save(Edit { below: last.row.key() + 1, freed_bytes, ..Edit::default() }).await?;
         }
         Ok(())
     }

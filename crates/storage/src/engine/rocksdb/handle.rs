@@ -14,16 +14,14 @@ use std::{
 use librocksdb_sys as ffi;
 use rocksdb::{AsColumnFamilyRef, AsRawPtr, BoundColumnFamily, Options};
 
-use crate::{
-    Error, Result,
-    database::{Database, Rocks},
-};
+use super::tail::Rocks;
+use crate::{Error, Result};
 
 type Borrowed<'a> = Arc<BoundColumnFamily<'a>>;
 
 self_cell::self_cell! {
     struct Bound {
-        owner: Arc<Database>,
+        owner: Arc<Rocks>,
         #[covariant]
         dependent: Borrowed,
     }
@@ -35,7 +33,7 @@ pub struct Handle(Origin);
 enum Origin {
     /// The binding opened it with the database, and knows it by this name.
     Opened(Bound, String),
-    Made(Raw, Arc<Database>),
+    Made(Raw, Arc<Rocks>),
 }
 
 /// Dropped before the database that it belongs to.
@@ -54,20 +52,20 @@ impl Drop for Raw {
 
 impl Handle {
     /// Of a family that was there when the database was opened.
-    pub fn opened(database: &Arc<Database>, name: String) -> Result<Self> {
+    pub fn opened(database: &Arc<Rocks>, name: String) -> Result<Self> {
         let missing = || Error::Corrupt(format!("the column family {name} is missing"));
-        let bound = Bound::try_new(database.clone(), |it| it.rocks.cf_handle(&name).ok_or_else(missing))?;
+        let bound = Bound::try_new(database.clone(), |it| it.cf_handle(&name).ok_or_else(missing))?;
         Ok(Self(Origin::Opened(bound, name)))
     }
 
     /// Makes families, and returns their handles in the order of the names.
-    pub fn make(database: &Arc<Database>, names: Vec<String>, options: &Options) -> Result<Vec<Self>> {
+    pub fn make(database: &Arc<Rocks>, names: Vec<String>, options: &Options) -> Result<Vec<Self>> {
         let names: Vec<_> = names.into_iter().map(|name| CString::new(name).expect("ids have no NUL")).collect();
         let (names, mut made): (Vec<_>, _) = (names.iter().map(|name| name.as_ptr()).collect(), 0);
         let mut handles = Vec::new();
         // SAFETY: every pointer outlives the call, which returns a list of `made` handles even if it fails.
         checked(|error| unsafe {
-            let (rocks, options, count) = (database.rocks.as_raw_ptr(), options.as_raw_ptr(), names.len() as i32);
+            let (rocks, options, count) = (database.as_raw_ptr(), options.as_raw_ptr(), names.len() as i32);
             let list = ffi::rocksdb_create_column_families(rocks, options, count, names.as_ptr(), &mut made, error);
             handles.extend((0..made).map(|it| Self(Origin::Made(Raw(*list.add(it)), database.clone()))));
             ffi::rocksdb_create_column_families_destroy(list);
@@ -86,10 +84,19 @@ impl Handle {
         }
     }
 
+    pub fn property(&self, name: &str) -> Result<u64> {
+        Ok(self.rocks().property_int_value_cf(self, name)?.unwrap_or(0))
+    }
+
+    /// Writes what is in memory to a file, so that the WAL need not keep it.
+    pub fn flush(&self) -> Result<()> {
+        self.rocks().flush_cf(self).map_err(Error::of_write)
+    }
+
     pub fn rocks(&self) -> &Rocks {
         match &self.0 {
-            Origin::Opened(bound, _) => &bound.borrow_owner().rocks,
-            Origin::Made(_, database) => &database.rocks,
+            Origin::Opened(bound, _) => bound.borrow_owner(),
+            Origin::Made(_, database) => database,
         }
     }
 }
@@ -114,6 +121,6 @@ fn checked(call: impl FnOnce(&mut *mut c_char)) -> Result<()> {
     unsafe {
         let cause = CStr::from_ptr(message).to_string_lossy().into_owned();
         ffi::rocksdb_free(message.cast());
-        Err(Error::Unwritable(cause))
+        Err(Error::of_failed_write(cause))
     }
 }

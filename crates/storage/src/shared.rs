@@ -1,0 +1,143 @@
+//! What all logs of a node have in common.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use flotilla_model::LogId;
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::{Semaphore, watch};
+
+use crate::{
+    Error, Result, Tuning,
+    cache::Cache,
+    engine::Engine,
+    format1::{Format1, migration::Migration},
+    lane::Pool,
+    pacer::Pacer,
+    upkeep::{Chore, Chores},
+    writer::Writer,
+};
+
+/// Reads that miss the cache run on this many blocking threads at most.
+const DISK_READERS: usize = 8;
+
+pub struct Shared {
+    pub engine: Arc<dyn Engine>,
+    /// `None` with an engine that never had format 1.
+    pub format1: Option<Format1>,
+    pub tuning: Tuning,
+    pub writer: Writer,
+    pub pool: Pool,
+    pub cache: Cache,
+    pub pacer: Pacer,
+    pub chores: Chores,
+    pub counters: Counters,
+    /// The logs that have a damaged segment.
+    pub damaged: watch::Sender<BTreeSet<LogId>>,
+    pub migration: Mutex<Option<Migration>>,
+    pub stopping: Stopping,
+    disk_readers: Arc<Semaphore>,
+}
+
+/// Each counts from the opening of the storage.
+#[derive(Default)]
+pub struct Counters {
+    /// Bytes that have been moved out of the tail, or deleted there.
+    pub left_tail_bytes: AtomicU64,
+    pub moves: AtomicU64,
+    pub disk_reads: AtomicU64,
+    pub scrubbed_bytes: AtomicU64,
+}
+
+impl Shared {
+    pub fn new(engine: Arc<dyn Engine>, format1: Option<Format1>, tuning: Tuning) -> Self {
+        Self {
+            engine,
+            format1,
+            writer: Writer::default(),
+            pool: Pool::default(),
+            cache: Cache::new(tuning.cache_bytes()),
+            pacer: Pacer::default(),
+            chores: Chores::default(),
+            counters: Counters::default(),
+            damaged: watch::Sender::default(),
+            migration: Mutex::default(),
+            stopping: Stopping::default(),
+            disk_readers: Arc::new(Semaphore::new(DISK_READERS)),
+            tuning,
+        }
+    }
+
+    pub fn assign(&self, chore: Chore) {
+        match (chore, &self.format1) {
+            (Chore::Reclaim { topic, log, series, cut }, Some(format1)) => format1.trims.note(topic, log, series, cut),
+            (other, _) => self.chores.add(other),
+        }
+    }
+
+    /// Stops the node if it can no longer tell what is on its disk, so that a sound replica takes over.
+    pub fn note_failure(&self, cause: &Error) {
+        if cause.is_damage() || matches!(cause, Error::Unwritable(_)) {
+            self.writer.fail(cause);
+        }
+    }
+
+    /// Deals with the outcome of background work, which nobody waits for and which will be tried again.
+    pub fn report(&self, outcome: Result<()>) {
+        match outcome {
+            Ok(()) | Err(Error::Closed | Error::Full | Error::Damaged(_) | Error::Replaced) => {}
+            Err(cause) => {
+                tracing::warn!(%cause, "the upkeep of the storage failed");
+                self.note_failure(&cause);
+            }
+        }
+    }
+
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        let has_room = self.engine.space().is_none_or(|space| space.has_room(bytes, self.tuning.disk_reserve_bytes));
+        if has_room { Ok(()) } else { Err(Error::Full) }
+    }
+
+    pub async fn read_disk<T: Send + 'static>(&self, read: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        self.counters.disk_reads.fetch_add(1, Relaxed);
+        let turn = self.disk_readers.clone().acquire_owned().await;
+        let reading = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            read()
+        });
+        reading.await.unwrap_or(Err(Error::Closed))
+    }
+}
+
+/// Tells background work to end, which it does with [`Error::Closed`].
+#[derive(Default)]
+pub struct Stopping {
+    is_raised: Mutex<bool>,
+    raised: Condvar,
+}
+
+impl Stopping {
+    pub fn raise(&self) {
+        *self.is_raised.lock() = true;
+        self.raised.notify_all();
+    }
+
+    pub fn is_raised(&self) -> bool {
+        *self.is_raised.lock()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.is_raised() { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    pub fn sleep(&self, time: Duration) -> Result<()> {
+        self.raised.wait_while_for(&mut self.is_raised.lock(), |is_raised| !*is_raised, time);
+        self.check()
+    }
+}

@@ -1,6 +1,6 @@
 //! Starts elections. Groups have no timers of their own: one task watches for those that no reachable node claims.
 //!
-//! A vote counts only if it is back within the lease. When a node with thousands of groups dies, starting every election
+//! A campaign counts as lost unless it is won promptly. When a node with thousands of groups dies, starting every election
 //! at once would make them all too slow for that, again and again. So only a window of them runs at a time, which grows
 //! as they are won promptly, and shrinks as they are won late or not at all.
 

@@ -103,9 +103,10 @@ pub static CONFIG: LazyLock<Arc<openraft::Config>> = LazyLock::new(|| {
         election_timeout_min: lease_ms - 1,
         heartbeat_interval: lease_ms - 2,
         enable_pre_vote: Some(true),
-        // Otherwise a leader that crashed before its flush resumes its term, and reuses the ids of entries that its
-        // followers hold.
+        // Otherwise every former leader would campaign at the start, all at once.
         enable_leader_restore: Some(false),
+        // A leader hands over before it leaves the membership.
+        removed_leader_step_down: openraft::StepDownPolicy::Never,
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: 0,
         install_snapshot_timeout: timing::APPEND_TIMEOUT.as_millis() as u64,

@@ -101,7 +101,8 @@ impl Tickets {
     }
 
     fn pop_if_over(&mut self, max_bytes: usize) -> Option<Ticket> {
-        self.queue.pop_front_if(|_| self.bytes > max_bytes).inspect(|ticket| self.bytes -= ticket.bytes)
+        let oldest = if self.bytes > max_bytes { self.queue.pop_front() } else { None };
+        oldest.inspect(|ticket| self.bytes -= ticket.bytes)
     }
 }
 

@@ -92,7 +92,9 @@ impl Site {
             }
         }
         let mut lane = self.lane.lock();
-        while let Some(job) = lane.jobs.pop_front_if(|job| !job.blocks()) {
+        while lane.jobs.front().is_some_and(|job| !job.blocks())
+            && let Some(job) = lane.jobs.pop_front()
+        {
             job.run(self);
         }
         lane.is_in_pool = !lane.jobs.is_empty();

@@ -7,7 +7,10 @@ use futures::{
     FutureExt,
     future::{self, BoxFuture},
 };
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest, VoteResponse};
+use openraft::{
+    async_runtime::WatchReceiver,
+    raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest, VoteResponse},
+};
 use tokio::time::Instant;
 
 use super::Core;
@@ -49,8 +52,10 @@ impl Core {
             }
             // Otherwise a candidate that is cut off from the leader alone could depose it, again and again.
             Some(Body::PreVote(_)) if self.has_other_leader(&vote) => refuse("the group has a leader"),
-            Some(Body::PreVote(it)) => async move { Ok(ballot(raft.pre_vote(candidacy(vote, it)).await?)) }.boxed(),
-            Some(Body::Campaign(it)) => async move { Ok(ballot(raft.vote(candidacy(vote, it)).await?)) }.boxed(),
+            Some(Body::PreVote(it)) => {
+                async move { Ok(ballot(raft.pre_vote(candidacy(&raft, vote, it)).await?)) }.boxed()
+            }
+            Some(Body::Campaign(it)) => async move { Ok(ballot(raft.vote(candidacy(&raft, vote, it)).await?)) }.boxed(),
             Some(Body::Transfer(it)) => {
                 *self.heard.lock() = Some(Instant::now());
                 transfer(raft, vote, it).boxed()
@@ -92,16 +97,17 @@ async fn append(raft: Raft, vote: Vote, append: wire::Append) -> Answer {
         leader_commit: append.committed.map(Wired::from_wire),
     };
     let (conflict, higher_vote) = match raft.append_entries(request).await? {
-        AppendEntriesResponse::Success => (false, None),
-        AppendEntriesResponse::Conflict => (true, None),
-        AppendEntriesResponse::HigherVote(vote) => (false, Some(vote.to_wire())),
-        AppendEntriesResponse::PartialSuccess(_) => return Err("it took only some of the entries".into()),
+        Ok(_) => (false, None),
+        Err(AppendError::Conflict { .. }) => (true, None),
+        Err(AppendError::HigherVote(vote)) => (false, Some(vote.to_wire())),
     };
     Ok(response::Body::Append(wire::AppendResponse { conflict, higher_vote }))
 }
 
-fn candidacy(vote: Vote, campaign: wire::Campaign) -> VoteRequest<Types> {
-    VoteRequest { vote, last_log_id: campaign.last.map(Wired::from_wire), leadership_transfer: campaign.transfer }
+/// A campaign says only that some leader has handed over to it. That is taken to be the leader that this replica follows.
+fn candidacy(raft: &Raft, vote: Vote, campaign: wire::Campaign) -> VoteRequest<Types> {
+    let leadership_transfer_from = campaign.transfer.then(|| raft.server_metrics().borrow_watched().vote);
+    VoteRequest { vote, last_log_id: campaign.last.map(Wired::from_wire), leadership_transfer_from }
 }
 
 fn ballot(response: VoteResponse<Types>) -> response::Body {

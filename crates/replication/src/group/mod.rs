@@ -10,7 +10,6 @@ mod mending;
 mod outbound;
 mod piggyback;
 mod pipeline;
-mod retries;
 mod supervisor;
 
 use std::{any::Any, io, marker::PhantomData, sync::Arc};

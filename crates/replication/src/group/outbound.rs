@@ -13,18 +13,14 @@ use openraft::{
     errors::{RPCError, ReplicationClosed, StreamingError},
     network::{Backoff, RPCOption},
     raft::{
-        AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+        AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
         TransferLeaderResponse, VoteRequest, VoteResponse,
     },
 };
 use prost::Message;
 use tokio::time;
 
-use super::{
-    divergence::Comparisons,
-    piggyback,
-    retries::{self, Retries},
-};
+use super::{divergence::Comparisons, piggyback};
 use crate::{
     peers::{Lane, Peers, ReadTurn, Session, Unreachable},
     raft::{self, Snapshot, Types, Vote},
@@ -55,18 +51,13 @@ impl RaftNetworkFactory<Types> for Outbound {
     async fn new_client(&mut self, replica: ReplicaId, _: &()) -> Target {
         let backlog_end = self.source.log.indexes().end.0;
         let (source, peers, comparisons) = (self.source.clone(), self.peers.clone(), self.comparisons.clone());
-        let retries = Some(Retries::default());
-        Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log, retries }
-    }
-
-    async fn new_snapshot_client(&mut self, replica: ReplicaId, _: &()) -> Target {
-        Target { retries: None, ..self.new_client(replica, &()).await }
+        Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log }
     }
 
     /// A heartbeat renews the lease only if it is back in time, so it must not queue behind other groups' entries. It
     /// names an entry that the follower is known to have, and so may overtake its own group's.
     async fn new_heartbeat_client(&mut self, replica: ReplicaId, _: &()) -> Target {
-        Target { lane: |it| &it.control, retries: None, ..self.new_client(replica, &()).await }
+        Target { lane: |it| &it.control, ..self.new_client(replica, &()).await }
     }
 }
 
@@ -80,8 +71,6 @@ pub struct Target {
     backlog_end: u64,
     /// The one that its appends take.
     lane: fn(&Session) -> &Lane,
-    /// `None` for heartbeats, which never back off, and for snapshots, whose backoff is left to openraft.
-    retries: Option<Retries>,
 }
 
 impl Target {
@@ -149,7 +138,10 @@ impl Target {
         kind: fn(wire::Campaign) -> Body,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let last = request.last_log_id.as_ref().map(Wired::to_wire);
-        match self.control(&request.vote, kind(wire::Campaign { last, transfer: request.leadership_transfer })).await? {
+        match self
+            .control(&request.vote, kind(wire::Campaign { last, transfer: request.leadership_transfer_from.is_some() }))
+            .await?
+        {
             response::Body::Vote(wire::VoteResponse { vote, granted, last }) => {
                 Ok(VoteResponse::new(Vote::from_field(vote), last.map(Wired::from_wire), granted))
             }
@@ -192,7 +184,7 @@ impl Target {
         &self,
         session: &Session,
         append: AppendEntriesRequest<Types>,
-    ) -> (usize, BoxFuture<'static, Result<StreamAppendResult<Types>, Unreachable>>) {
+    ) -> (usize, BoxFuture<'static, Result<AppendResult<Types>, Unreachable>>) {
         let previous = append.prev_log_id;
         let last = append.entries.last().map(|entry| entry.log_id).or(previous);
         let packed = append.entries.into_iter().map(wire::pack);
@@ -207,18 +199,18 @@ impl Target {
         let answer = lane.send(self.request(&append.vote, Body::Append(body)), room);
         let result = answer.map(move |answer| {
             let response::Body::Append(answer) = answer? else { return Err(Unreachable::misunderstood()) };
-            let response = match answer.higher_vote {
-                Some(vote) => AppendEntriesResponse::HigherVote(Vote::from_wire(vote)),
-                None if answer.conflict => AppendEntriesResponse::Conflict,
-                None => AppendEntriesResponse::Success,
-            };
-            Ok(response.into_stream_result(previous, last))
+            match (answer.higher_vote, previous) {
+                (Some(vote), _) => Ok(Err(AppendError::HigherVote(Vote::from_wire(vote)))),
+                (None, _) if !answer.conflict => Ok(Ok(last)),
+                (None, Some(log_id)) => Ok(Err(AppendError::Conflict { log_id, hint: None })),
+                (None, None) => Err(Unreachable::misunderstood()),
+            }
         });
         (bytes, result.boxed())
     }
 }
 
-type InFlight = BoxFuture<'static, (usize, Result<StreamAppendResult<Types>, Unreachable>)>;
+type InFlight = BoxFuture<'static, (usize, Result<AppendResult<Types>, Unreachable>)>;
 
 /// Appends on their way to one follower. They all use one session, which is what keeps them in order.
 struct AppendStream<'a, S> {
@@ -234,7 +226,7 @@ struct AppendStream<'a, S> {
 }
 
 impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> {
-    async fn next(&mut self) -> Result<Option<StreamAppendResult<Types>>, Unreachable> {
+    async fn next(&mut self) -> Result<Option<AppendResult<Types>>, Unreachable> {
         let mut deadline = time::Instant::now() + timing::APPEND_TIMEOUT;
         while !(self.input.is_done() && self.in_flight.is_empty()) {
             let is_idle = self.in_flight.is_empty();
@@ -289,21 +281,20 @@ impl RaftNetworkV2<Types> for Target {
         &mut self,
         append: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let session = self.wait_for_session().await?;
         self.compare_histories(&session, &append.vote).await?;
-        Ok(self.send_append(&session, append).await.1.await?.into())
+        Ok(self.send_append(&session, append).await.1.await?)
     }
 
     fn stream_append<'s, S>(
         &'s mut self,
         input: S,
         _: RPCOption,
-    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        // All waiting is inside the stream, because that is the only part that openraft cancels.
         let target = &*self;
         // Every node acts on what the controller commits.
         let is_urgent = target.source.log.id() == LogId::CONTROLLER;
@@ -325,12 +316,7 @@ impl RaftNetworkV2<Types> for Target {
                 Ok::<_, Unreachable>(appends.next().await?.map(|result| (result, appends)))
             }))
         };
-        let answers = stream::once(opening).try_flatten().err_into().boxed();
-        let answers = match &target.retries {
-            Some(retries) => retries.pace(answers).boxed(),
-            None => answers,
-        };
-        futures::future::ok(answers).boxed()
+        futures::future::ok(stream::once(opening).try_flatten().err_into().boxed()).boxed()
     }
 
     async fn vote(
@@ -379,10 +365,9 @@ impl RaftNetworkV2<Types> for Target {
         Ok(Ok(()))
     }
 
+    /// Short, because the usual cause is a follower that is still making its replica of a new group.
     fn backoff(&self) -> Option<Backoff> {
-        Some(match self.retries {
-            Some(_) => Backoff::new(iter::repeat(Duration::ZERO)),
-            None => Backoff::new(retries::delays()),
-        })
+        let delays_ms = [10, 20, 50, 100, 200].into_iter().chain(iter::repeat(300));
+        Some(Backoff::new(delays_ms.map(Duration::from_millis)))
     }
 }

@@ -10,6 +10,7 @@ use futures::{
 use openraft::{
     ReadPolicy,
     errors::{ClientWriteError, Fatal, ForwardReason},
+    raft::WriteOption,
     raft::WriteResult,
 };
 use tokio::sync::{mpsc, oneshot};
@@ -95,7 +96,8 @@ impl Pipeline {
         let entries: Vec<_> = self.queued.iter().map(Item::data).collect();
         // Held here, so that if this is cut short the proposers hear "unknown", and not "refused".
         let offered = std::mem::take(&mut self.queued);
-        let mut results = raft.client_write_many(entries).await.map_err(|_| Deposed)?.peekable();
+        let mut results =
+            raft.client_write_many(entries, WriteOption::default()).await.map_err(|_| Deposed)?.peekable();
         // Raft takes messages in order, so once it has answered this one, any rejection has been sent.
         raft.with_raft_state(|_| ()).await.map_err(|_| Deposed)?;
         let first = tokio::task::unconstrained(Pin::new(&mut results).peek()).now_or_never().flatten();

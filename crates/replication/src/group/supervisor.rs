@@ -61,6 +61,11 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
         Outbound { source: replica.clone(), peers: core.peers.clone(), comparisons: core.comparisons.clone() };
     let (store, applier) = (LogStore(replica.clone()), Applier::new(replica.clone(), turn));
     let raft = Raft::new(replica.id, raft::CONFIG.clone(), network, store, applier).await.map_err(|e| e.to_string())?;
+    let vote = raft.server_metrics().borrow_watched().vote;
+    if vote.committed && vote.leader_id.voted_for != replica.id {
+        // openraft starts with a lease for the leader that it followed, and would ignore a campaign until that is over.
+        *core.heard.lock() = Some(time::Instant::now());
+    }
     core.phase.send_replace(Phase::Running(raft.clone()));
 
     // A crash may have come between a snapshot and its purge.
@@ -96,7 +101,9 @@ async fn purge_promptly(core: &Core) {
 /// Returns when openraft has died or must be restarted.
 async fn follow_and_lead(core: &Core, raft: &Raft, inbox: &mut Inbox) {
     while let Some(term) = wait_to_lead(core, raft, inbox).await {
-        if leadership::run(core, raft, inbox, term).await == End::Stuck {
+        let end = leadership::run(core, raft, inbox, term).await;
+        core.replica.deposed.notify_waiters();
+        if end == End::Stuck {
             return;
         }
     }

@@ -30,7 +30,6 @@ impl LogStore {
         Ok(self.0.log.load(slot)?.map(T::decode).transpose()?)
     }
 
-    /// Reads a little at a time, so that a long range is never in memory at once.
     fn headers(&self, indexes: Range<u64>) -> impl Stream<Item = io::Result<Entry>> + Send {
         let chunks = stream::try_unfold(indexes, move |indexes| async move {
             let entries = self.0.read(indexes.start, indexes.end, Parts::Headers).await?;
@@ -60,7 +59,13 @@ impl RaftLogReader<Types> for LogStore {
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
         let size = |read: &io::Result<Vec<Entry>>| read.iter().flatten().map(raft::payload_bytes).sum();
-        let mut entries = ReadTurn::read(self.0.read(start, end, Parts::Whole), size).await?;
+        let reading = ReadTurn::read(self.0.read(start, end, Parts::Whole), size);
+        let mut entries = tokio::select! {
+            biased;
+            entries = reading => entries?,
+            // A purge, and every vote and append behind it, waits for a former leader's reads. A turn may be long in coming.
+            () = self.0.deposed.notified() => Vec::new(),
+        };
         // Entries after a purged one would be sent as if they followed the one before it.
         entries.truncate(if entries.first().is_some_and(|first| first.log_id.index == start) { usize::MAX } else { 0 });
         Ok(entries)

@@ -55,6 +55,8 @@ pub struct Replica {
     pub receiving: Receiving,
     /// Fires when the machine has let go of more of the log.
     pub trimmed: Notify,
+    /// Fires when this replica stops leading.
+    pub deposed: Notify,
     /// Each transfer to another replica holds a clone.
     pub(super) senders: Arc<()>,
     /// How much has been appended while a snapshot has been postponed.
@@ -83,6 +85,7 @@ impl Replica {
             saved: Mutex::new(Saved { checkpoint: covers(latest), snapshot: snapshot_covers, ..Saved::default() }),
             receiving: Receiving::default(),
             trimmed: Notify::new(),
+            deposed: Notify::new(),
             senders: Arc::default(),
             overdue_bytes: AtomicU64::new(0),
             truncations: AtomicU64::new(0),

@@ -40,8 +40,11 @@ pub struct OpenSegments {
     /// Kept open, so that a sync never lacks a descriptor.
     directory: File,
     hints: Hints<5>,
-    indexes: Mutex<HashMap<SegmentId, (Instant, Arc<Mutex<Index>>)>>,
+    /// Each with the time of its last use.
+    indexes: Mutex<HashMap<SegmentId, (Instant, SharedIndex)>>,
 }
+
+type SharedIndex = Arc<Mutex<Index>>;
 
 /// The blocks of each of [`SERIES`] in the first `bytes` of a file.
 #[derive(Default)]
@@ -180,7 +183,7 @@ impl OpenSegments {
         self.indexes.lock().retain(|_, (used, _)| used.elapsed() < IDLE);
     }
 
-    fn index(&self, id: SegmentId) -> Arc<Mutex<Index>> {
+    fn index(&self, id: SegmentId) -> SharedIndex {
         let mut indexes = self.indexes.lock();
         let (used, index) = indexes.entry(id).or_insert_with(|| (Instant::now(), Arc::default()));
         *used = Instant::now();

@@ -91,7 +91,10 @@ async fn payloads_whose_headers_a_crash_took_are_deleted() {
 async fn payloads_that_a_shortened_manifest_has_lost_are_damage() {
     let (folder, [_, (manifest, earlier)]) = tokio::task::spawn_blocking(after_a_bulk_batch).await.unwrap();
     fs::write(manifest, earlier).unwrap();
+    assert!(matches!(Storage::open(folder.path()), Err(Error::Corrupt(cause)) if cause.contains("MANIFEST-")));
 
+    // A folder of release 0.1.0 has no note of the file's length.
+    fs::remove_file(newest(folder.path(), "EXTENT")).unwrap();
     let storage = Storage::open(folder.path()).unwrap();
     assert!(matches!(storage.logs()[0].payloads(vec![LogIndex(0)]).await, Err(Error::Corrupt(_))));
     assert!(matches!(storage.failed().await, Error::Corrupt(_)));

@@ -17,12 +17,12 @@ class Writes(NamedTuple):
 
 
 def preload(nodes: Cluster, *sources: Path) -> None:
-    """Builds a library, which the nodes load behind any that they were given before."""
+    """Builds a library, which the nodes load in front of any that they were given before."""
     library = nodes.folder / f"{sources[0].stem}.so"
     machine.run(["gcc", "-shared", "-fPIC", "-O2", "-o", library, *sources, "-ldl"])
     for node in NODES:
         variables = nodes.variables.setdefault(node, {})
-        variables["LD_PRELOAD"] = f"{variables.get('LD_PRELOAD', '')} {library}".strip()
+        variables["LD_PRELOAD"] = f"{library} {variables.get('LD_PRELOAD', '')}".strip()
 
 
 def count(nodes: Cluster) -> None:

@@ -50,6 +50,14 @@ pub fn level(field: Option<u32>) -> FeatureLevel {
     field.map(FeatureLevel).unwrap_or_default()
 }
 
+pub fn send_items(items: Vec<storage::Item>) -> Vec<ArchiveItem> {
+    items.into_iter().map(|storage::Item { key, row, payload }| ArchiveItem { key, row, payload }).collect()
+}
+
+pub fn receive_items(items: impl IntoIterator<Item = ArchiveItem>) -> Vec<storage::Item> {
+    items.into_iter().map(|ArchiveItem { key, row, payload }| storage::Item { key, row, payload }).collect()
+}
+
 impl Wired for ReplicaId {
     type Wire = flotilla_proto::peer::ReplicaId;
 

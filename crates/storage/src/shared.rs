@@ -75,9 +75,13 @@ impl Shared {
     }
 
     pub fn assign(&self, chore: Chore) {
-        match (chore, &self.format1) {
-            (Chore::Reclaim { topic, log, series, cut }, Some(format1)) => format1.trims.note(topic, log, series, cut),
-            (other, _) => self.chores.add(other),
+        match chore {
+            Chore::Seal(log, segment) => _ = self.chores.to_seal.lock().insert((log, segment)),
+            Chore::Drop(segment) => _ = self.chores.to_drop.lock().insert(segment),
+            Chore::Move(topic) => _ = self.chores.to_move.lock().insert(topic),
+            Chore::Reclaim { topic, log, series, cut } => {
+                self.format1.iter().for_each(|format1| format1.trims.note(topic, log, series, cut));
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The work of creating and deleting a topic, counted among few topics and among many.
 
 use flotilla_proto::v1::DeleteTopicRequest;
+use futures::future::join_all;
 
 use super::{create_topics, metric, plan};
 use crate::harness::{Cluster, eventually};
@@ -26,16 +27,23 @@ async fn cost_of_a_topic(cluster: &Cluster) -> (u64, u64) {
 }
 
 #[tokio::test]
-async fn a_topic_costs_the_same_among_40_and_among_1000() {
+async fn a_topic_costs_the_same_among_40_and_among_4000() {
     let cluster = plan(1).launch().await;
     create_topics(&cluster, 0..40).await;
     let among_few = cost_of_a_topic(&cluster).await;
-    create_topics(&cluster, 40..1000).await;
+    create_topics(&cluster, 40..4000).await;
     let among_many = cost_of_a_topic(&cluster).await;
 
     println!("topics looked at and bytes written: {among_few:?} and {among_many:?}");
     assert_eq!((among_few.0, among_many.0), (1, 1));
     assert!(among_many.1 < 2 * among_few.1, "{} bytes against {}", among_many.1, among_few.1);
+
+    // Deletions beside a creation give the node no more topics to look at, and so hold nothing up.
+    let before = metric(&cluster, "reconciled_topics_total").await;
+    let deletions = join_all((0..40).map(async |number| delete(&cluster, &format!("topic-{number}")).await));
+    tokio::join!(deletions, cluster.create_topic("new", 1));
+    assert_eq!(metric(&cluster, "reconciled_topics_total").await - before, 1);
+    assert_eq!(cluster.any().append("new", "first").await.unwrap(), 0);
 }
 
 #[tokio::test]

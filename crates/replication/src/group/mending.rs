@@ -12,7 +12,7 @@
 use std::{io, time::Duration};
 
 use flotilla_model::{LogIndex, ReplicaId};
-use flotilla_storage::{self as storage, Damage, Head, Item, Parts, Row};
+use flotilla_storage::{self as storage, Damage, Head, Parts, Row};
 use openraft::async_runtime::WatchReceiver;
 use tokio::time;
 
@@ -22,7 +22,7 @@ use crate::{
     store::covers,
     timing,
     wire::{
-        ArchiveItem, Checkpoint, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
+        self, ArchiveItem, Checkpoint, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
         raft_request::Body, request, response,
     },
 };
@@ -205,9 +205,7 @@ impl Mending<'_> {
         let mut replacement = replica.log.archive().replace()?;
         while let Some(next) = items.last().map(|last| last.key + 1) {
             let wanted = items.into_iter().filter(|item| item.key < summary.end);
-            replacement
-                .put(wanted.map(|ArchiveItem { key, row, payload }| Item { key, row, payload }).collect())?
-                .await?;
+            replacement.put(wire::receive_items(wanted))?.await?;
             let is_same_archive =
                 |it: &Checkpoint| it.archive.as_ref().is_some_and(|it| it.transfer == summary.transfer);
             items = match self.ask_for_snapshot(sender, next).await {

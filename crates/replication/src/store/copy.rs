@@ -2,9 +2,9 @@
 
 use std::{io, sync::atomic::Ordering::SeqCst};
 
-use flotilla_storage::{Item, Parts, Row};
+use flotilla_storage::{Parts, Row};
 
-use super::{Replica, replica::covers, state::State, transfer::CHUNK_BYTES};
+use super::{Replica, replica::covers, transfer::CHUNK_BYTES};
 use crate::wire::{self, ArchiveItem, ArchiveSummary, Copy, CopyRequest, SnapshotCopy};
 
 const MAX_ROWS: usize = 4096;
@@ -40,7 +40,7 @@ impl Replica {
         };
         // Last, because a snapshot is saved before anything is purged for it.
         if let Some(snapshot) = self.snapshot().map_err(io::Error::other)? {
-            let first_row = State::load(&snapshot, self.load_machine)?.machine.next_row();
+            let first_row = self.next_row_after(&snapshot)?;
             if request.rows_start < first_row.min(request.rows_end) {
                 (copy.rows, copy.rows_end, copy.is_purged) = (Vec::new(), request.rows_start, true);
             }
@@ -78,10 +78,9 @@ impl Replica {
         let snapshot = self.snapshot().map_err(io::Error::other)?;
         let mut snapshot = snapshot.ok_or_else(|| io::Error::other("it has no snapshot"))?;
         let head = self.log.archive().head();
-        let end = head.end.min(State::load(&snapshot, self.load_machine)?.machine.next_row());
+        let end = head.end.min(self.next_row_after(&snapshot)?);
         let items = self.log.archive().read(&head, start..end, Parts::Whole, CHUNK_BYTES).await?;
         snapshot.archive = Some(ArchiveSummary { transfer: head.generation, chunks: 0, end, note: head.note });
-        let items = items.into_iter().map(|Item { key, row, payload }| ArchiveItem { key, row, payload }).collect();
-        Ok(SnapshotCopy { snapshot: Some(snapshot), items, archive_bytes: head.bytes })
+        Ok(SnapshotCopy { snapshot: Some(snapshot), items: wire::send_items(items), archive_bytes: head.bytes })
     }
 }

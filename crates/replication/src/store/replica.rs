@@ -106,9 +106,14 @@ impl Replica {
 
     /// A crash may have come between a snapshot and the trimming of its rows, which would then keep their segments.
     pub fn trim_rows_to(&self, snapshot: &Checkpoint) {
-        if let Ok(state) = State::load(snapshot, self.load_machine) {
-            self.log.trim_rows(state.machine.next_row());
+        if let Ok(next_row) = self.next_row_after(snapshot) {
+            self.log.trim_rows(next_row);
         }
+    }
+
+    /// The key of the first row that a snapshot does not cover.
+    pub(super) fn next_row_after(&self, snapshot: &Checkpoint) -> Result<u64, Undecodable> {
+        Ok(State::load(snapshot, self.load_machine)?.machine.next_row())
     }
 
     /// The first few of the entries from `start` up to `end`.

@@ -7,14 +7,14 @@
 use std::{io, sync::Arc};
 
 use flotilla_model::LogIndex;
-use flotilla_storage::{Flush, Head, Item, Parts, Replacement};
+use flotilla_storage::{Flush, Head, Parts, Replacement};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Replica, replica::covers, state::State};
+use super::{Replica, replica::covers};
 use crate::{
     timing,
-    wire::{ArchiveChunk, ArchiveItem, ArchiveSummary, Checkpoint},
+    wire::{self, ArchiveChunk, ArchiveSummary, Checkpoint},
 };
 
 /// The most in one message, unless a single item is larger.
@@ -39,7 +39,7 @@ impl Sending {
         let summary = ArchiveSummary {
             transfer: rand::random(),
             chunks: 0,
-            end: head.end.min(State::load(snapshot, replica.load_machine)?.machine.next_row()),
+            end: head.end.min(replica.next_row_after(snapshot)?),
             note: head.note.clone(),
         };
         Ok(Some(Self { replica: replica.clone(), _postponing: replica.senders.clone(), head, summary, next_key: 0 }))
@@ -54,8 +54,7 @@ impl Sending {
         }
         self.next_key = items.last().map_or(end, |last| last.key + 1);
         self.summary.chunks += 1;
-        let items = items.into_iter().map(|Item { key, row, payload }| ArchiveItem { key, row, payload }).collect();
-        Ok(Some(ArchiveChunk { transfer, number, items }))
+        Ok(Some(ArchiveChunk { transfer, number, items: wire::send_items(items) }))
     }
 
     /// An empty one, which shows the receiver that the transfer is still alive.
@@ -92,8 +91,7 @@ impl Receiving {
         }
         let transfer = current.as_mut().filter(|it| it.is_at(chunk.transfer, chunk.number)).ok_or_else(interrupted)?;
         (transfer.chunks, transfer.heard) = (transfer.chunks + 1, Instant::now());
-        let items = chunk.items.into_iter().map(|ArchiveItem { key, row, payload }| Item { key, row, payload });
-        Ok(transfer.replacement.put(items.collect())?)
+        Ok(transfer.replacement.put(wire::receive_items(chunk.items))?)
     }
 
     /// Whether all that a snapshot needs has arrived.

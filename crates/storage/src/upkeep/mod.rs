@@ -45,20 +45,9 @@ pub enum Chore {
 
 #[derive(Default)]
 pub struct Chores {
-    to_seal: Mutex<BTreeSet<(LogId, SegmentId)>>,
-    to_drop: Mutex<BTreeSet<SegmentId>>,
-    to_move: Mutex<BTreeSet<TopicId>>,
-}
-
-impl Chores {
-    pub fn add(&self, chore: Chore) {
-        match chore {
-            Chore::Seal(log, segment) => self.to_seal.lock().insert((log, segment)),
-            Chore::Drop(segment) => self.to_drop.lock().insert(segment),
-            Chore::Move(topic) => self.to_move.lock().insert(topic),
-            Chore::Reclaim { .. } => false,
-        };
-    }
+    pub to_seal: Mutex<BTreeSet<(LogId, SegmentId)>>,
+    pub to_drop: Mutex<BTreeSet<SegmentId>>,
+    pub to_move: Mutex<BTreeSet<TopicId>>,
 }
 
 pub fn begin(logs: &Arc<Logs>) {
@@ -129,6 +118,6 @@ fn seal_segments(logs: &Logs) {
 }
 
 fn retry(logs: &Logs, chore: Chore, cause: Error) {
-    logs.shared.chores.add(chore);
+    logs.shared.assign(chore);
     logs.shared.report(Err(cause));
 }

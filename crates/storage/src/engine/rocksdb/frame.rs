@@ -7,6 +7,7 @@
 use std::{
     fs::File,
     io::{self, IoSlice, Seek, SeekFrom, Write},
+    ops::Range,
     os::unix::fs::FileExt,
     path::PathBuf,
 };
@@ -30,6 +31,9 @@ const BLOCK_BYTES: usize = 32 << 10;
 /// Far more than the directory of any frame. It bounds what a damaged length can make a reader allocate.
 const MAX_DIRECTORY_BYTES: usize = 4 << 20;
 const SEARCH_BYTES: usize = 1 << 20;
+const PAGE_BYTES: u64 = 4 << 10;
+/// Linux caches a file in aligned runs of pages up to this size, and drops a run only if it is asked to drop all of it.
+const MAX_FOLIO_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, PartialEq, Message)]
 struct Directory {
@@ -203,7 +207,22 @@ impl SegmentFile {
             return Err(Error::of_file_write(&self.path, &cause));
         }
         self.file.sync_data().map_err(|cause| Error::of_sync(&self.path, &cause))?;
-        Ok(offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>())
+        let end = offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        self.uncache_written(offset..end);
+        Ok(end)
+    }
+
+    /// Gives synced pages back to the kernel, which then reuses them for the next write and need not find others.
+    /// Readers at the end of the log are served from the node's own cache, and nobody reads a follower's copy.
+    ///
+    /// The last page stays, or the next write would have to read it from the disk. That write gives it back in turn.
+    fn uncache_written(&self, written: Range<u64>) {
+        let start = written.start - written.start % MAX_FOLIO_BYTES;
+        let end = written.end - written.end % PAGE_BYTES;
+        // A length of 0 would mean all the rest of the file.
+        if start < end {
+            let _ = posix_fadvise(&self.file, start as i64, (end - start) as i64, POSIX_FADV_DONTNEED);
+        }
     }
 
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {

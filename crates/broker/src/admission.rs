@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::Transport;
+use flotilla_base::Transport;
 use parking_lot::Mutex;
 
 use crate::OpenFiles;

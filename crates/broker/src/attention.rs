@@ -11,11 +11,11 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{
-    LogId, NodeId, Topic, TopicName,
+use flotilla_base::{LogId, NodeId, TopicName, units::format_size};
+use flotilla_metadata::{
+    Topic,
     processor::{Processor, ProcessorName},
     tenant::Limit,
-    units::format_size,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,8 @@ use std::{
     sync::{Arc, atomic::AtomicU64},
 };
 
-use flotilla_model::{self as model, Address, Listener, LogId, Metadata, NodeId, nodes::Departure};
+use flotilla_base::{Address, Listener, LogId, NodeId};
+use flotilla_metadata::{self as model, Metadata, nodes::Departure};
 use flotilla_replication::{self as replication, Expulsion, Group, Node};
 use flotilla_storage::{Storage, Tuning};
 use flotilla_tls::NodeTls;
@@ -58,7 +59,7 @@ pub enum Failure {
     #[error(transparent)]
     Replication(#[from] replication::Error),
     #[error("the cluster refuses this node: {0}")]
-    Refused(#[from] model::Error),
+    Refused(#[from] flotilla_base::Error),
     /// It has been drained, which is no fault.
     #[error("the node has been removed from its cluster")]
     Drained,
@@ -182,7 +183,7 @@ impl Broker {
             never = self.restore_controller() => match never {},
             never = self.drive_shrinks() => match never {},
             never = self.drive_processors() => match never {},
-            Err::<(), model::Error>(refusal) = joining => refusal.into(),
+            Err::<(), flotilla_base::Error>(refusal) = joining => refusal.into(),
         }
     }
 

@@ -6,9 +6,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{
-    Command, ErrorKind, GroupName, LogId, NodeId, Offset, Result, TopicId, access::Principal, processor::ProcessorId,
-};
+use flotilla_base::{ErrorKind, GroupName, LogId, NodeId, Offset, Result, TopicId};
+use flotilla_metadata::{Command, access::Principal, processor::ProcessorId};
 use flotilla_replication::CallHandler;
 use futures::{
     FutureExt,

@@ -4,10 +4,8 @@
 use std::{future, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::{
-    Error, ErrorKind, Result,
-    access::{Fingerprint, Principal},
-};
+use flotilla_base::{Error, ErrorKind, Fingerprint, Result};
+use flotilla_metadata::access::Principal;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 

@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{ErrorKind, Result, access::Principal};
+use flotilla_base::{ErrorKind, Result};
+use flotilla_metadata::access::Principal;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

@@ -8,7 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_model::{ClusterId, ErrorKind, Log, Metadata, NodeId, Offset, Result, TopicName};
+use flotilla_base::{ClusterId, ErrorKind, NodeId, Offset, Result, TopicName};
+use flotilla_metadata::{Log, Metadata};
 use flotilla_replication::{Offline, StateMachine};
 use flotilla_tls::NodeTls;
 
@@ -107,10 +108,10 @@ impl Salvage {
     }
 }
 
-fn empty() -> flotilla_model::Error {
+fn empty() -> flotilla_base::Error {
     ErrorKind::InvalidRequest.with("it holds no cluster's data; run this on the folder of a node that survived")
 }
 
-fn failed(cause: flotilla_replication::Error) -> flotilla_model::Error {
+fn failed(cause: flotilla_replication::Error) -> flotilla_base::Error {
     ErrorKind::Internal.with(cause.to_string())
 }

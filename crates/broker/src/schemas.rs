@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use flotilla_model::{
-    ErrorKind, Result, Topic, TopicId,
+use flotilla_base::{ErrorKind, Result, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_metadata::{
+    Topic,
     data_model::{Format, Version},
-    limits::MAX_DECOMPRESSED_BYTES,
 };
 use flotilla_record::Batch;
 use flotilla_schema::Schema;

@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{ErrorKind, Log, LogId, NodeId, Result, TopicName};
+use flotilla_base::{ErrorKind, LogId, NodeId, Result, TopicName};
+use flotilla_metadata::Log;
 use flotilla_storage::Scrub;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

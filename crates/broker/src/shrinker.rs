@@ -7,9 +7,8 @@ mod expiry;
 
 use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
-use flotilla_model::{
-    Command, ErrorKind, Laggard, Offset, Phase, Result, Shrink, ShrinkStep, Topic, TopicId, limits::MAX_LAGGARDS,
-};
+use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGARDS};
+use flotilla_metadata::{Command, Laggard, Phase, Shrink, ShrinkStep, Topic};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time;
 use tokio_util::task::AbortOnDropHandle;

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::SHRINK_TIMEOUT;
+use flotilla_base::limits::SHRINK_TIMEOUT;
 use flotilla_proto::v1::{
     AlterTopicRequest, CreateTopicRequest, DeleteGroupRequest, DeleteTopicRequest, DescribeClusterRequest,
     DescribeClusterResponse, DescribeGroupRequest, DescribeGroupResponse, DescribeTopicRequest, GroupSummary,

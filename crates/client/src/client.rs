@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_model::Address;
+use flotilla_base::Address;
 use flotilla_proto::v1::Reason;
 use tokio::time::{Instant, timeout_at};
 

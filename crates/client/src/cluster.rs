@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::Address;
+use flotilla_base::Address;
 use flotilla_proto::v1::{DescribeClusterRequest, DescribeClusterResponse, Reason};
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use parking_lot::Mutex;

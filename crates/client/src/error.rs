@@ -2,7 +2,7 @@
 
 use std::{error::Error as _, time::Duration};
 
-use flotilla_model::{Address, units::format_duration};
+use flotilla_base::{Address, units::format_duration};
 use flotilla_proto::v1::{self, ERROR_TRAILER, Reason};
 use prost::Message;
 use tonic::{Code, Status};

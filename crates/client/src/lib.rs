@@ -28,7 +28,7 @@ mod tenants;
 pub use client::{Client, ClientOptions};
 pub use consumer::{ConsumedRecord, Consumer, ConsumerOptions, ConsumerStats, Event, Start};
 pub use error::{Error, Result};
-pub use flotilla_model::Address;
+pub use flotilla_base::Address;
 /// The requests and answers of the admin calls.
 pub use flotilla_proto::v1 as proto;
 pub use flotilla_proto::v1::{Location, Reason, SubscriptionType};

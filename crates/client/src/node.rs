@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flotilla_model::{Address, limits};
+use flotilla_base::{Address, limits};
 use flotilla_proto::v1::{
     Reason, access_client::AccessClient, admin_client::AdminClient, groups_client::GroupsClient,
     nodes_client::NodesClient, processors_client::ProcessorsClient, records_client::RecordsClient,

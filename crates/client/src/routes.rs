@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use flotilla_model::{Address, limits::MAX_MESSAGE_BYTES, settings::MAX_MESSAGE};
+use flotilla_base::{Address, limits::MAX_MESSAGE_BYTES, settings::MAX_MESSAGE};
 use flotilla_proto::v1::{DescribeClusterResponse, Reason, Topic};
 use tokio::sync::{Notify, watch};
 

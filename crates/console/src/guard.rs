@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use tokio::time::timeout;
 
 use crate::{Origin, State, problem::Problem, server::Encrypted};

@@ -1,8 +1,8 @@
 //! The checks of a load balancer or an orchestrator. They need no login, and name nothing.
 
 use axum::http::StatusCode;
+use flotilla_base::ErrorKind;
 use flotilla_broker::ReplicaState;
-use flotilla_model::ErrorKind;
 
 use crate::{State, params::Params};
 

@@ -21,8 +21,9 @@ mod viewer;
 
 use std::sync::Arc;
 
+use flotilla_base::{Listener, Result};
 use flotilla_broker::{Admission, Gate, Identity, Memory, Passes, Routing, Session, Visitor};
-use flotilla_model::{Listener, Result, access::Principal};
+use flotilla_metadata::access::Principal;
 use flotilla_tls::NodeTls;
 pub use origin::Origin;
 pub use server::serve;

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::IpAddr, str::FromStr};
 
-use flotilla_model::{Address, Error, ErrorKind, quoted};
+use flotilla_base::{Address, Error, ErrorKind, quoted};
 
 /// `[http://|https://]HOST[:PORT]`.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
-use flotilla_model::{ErrorKind, Result, quoted, units::parse_count};
+use flotilla_base::{ErrorKind, Result, quoted, units::parse_count};
 
 use crate::problem::Problem;
 

@@ -4,7 +4,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use flotilla_model::{Error, ErrorKind};
+use flotilla_base::{Error, ErrorKind};
 use maud::{Markup, html};
 
 use crate::view::{layout, sentence};
@@ -53,7 +53,7 @@ impl From<Error> for Problem {
             ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
             ErrorKind::Denied(_) => StatusCode::FORBIDDEN,
             ErrorKind::UnknownTopic | ErrorKind::UnknownPartition | ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Group(flotilla_model::GroupFault::Unknown) => StatusCode::NOT_FOUND,
+            ErrorKind::Group(flotilla_base::GroupFault::Unknown) => StatusCode::NOT_FOUND,
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             kind if kind.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,

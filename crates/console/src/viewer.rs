@@ -8,8 +8,8 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
+use flotilla_base::Error;
 use flotilla_broker::Session;
-use flotilla_model::Error;
 use maud::Markup;
 
 use crate::{Console, State, guard::Asked, problem::Problem, view::layout};

@@ -9,7 +9,7 @@ use cel::{
         value::Val,
     },
 };
-use flotilla_model::limits::MAX_EXPRESSION_STEPS;
+use flotilla_base::limits::MAX_EXPRESSION_STEPS;
 
 use crate::number::Decimal;
 

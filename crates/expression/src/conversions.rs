@@ -53,7 +53,7 @@ pub fn duration<'b, 'v>(call: &mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> {
         spend(MAX_DURATION_BYTES)?;
         let (sign, terms) = text.split_at(usize::from(text.starts_with(['-', '+'])));
         let nanos = nanoseconds(terms).ok_or_else(|| {
-            let why = format!("{} is not like 1h30m, in h, m, s, ms, us and ns", flotilla_model::quoted(text));
+            let why = format!("{} is not like 1h30m, in h, m, s, ms, us and ns", flotilla_base::quoted(text));
             ExecutionError::function_error("duration", why)
         })?;
         let plain = format!("{sign}{}s{}ns", nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);

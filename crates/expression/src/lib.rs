@@ -26,7 +26,8 @@ use cel::{
     Context, ExecutionError, IdedExpr, Value,
     common::{types::CelBool, value::Val},
 };
-use flotilla_model::{Result, limits::MAX_EXPRESSION_STEPS, one_line, processor::Expressions};
+use flotilla_base::{Result, limits::MAX_EXPRESSION_STEPS, one_line};
+use flotilla_metadata::processor::Expressions;
 use flotilla_record::Record;
 
 pub use self::json::is_json;
@@ -150,7 +151,7 @@ fn verdict(result: &dyn Val) -> Result<bool, Failure> {
 fn explain(error: ExecutionError) -> Failure {
     match error {
         ExecutionError::NoSuchKey(key) => {
-            format!("there is no field {}; has() tests for one", flotilla_model::quoted(&key))
+            format!("there is no field {}; has() tests for one", flotilla_base::quoted(&key))
         }
         other => other.to_string(),
     }

@@ -14,7 +14,7 @@ use cel::{
         operators::{IN, INDEX, NOT_STRICTLY_FALSE},
     },
 };
-use flotilla_model::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_PATTERNS};
+use flotilla_base::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_PATTERNS};
 use regex::RegexBuilder;
 
 use crate::{

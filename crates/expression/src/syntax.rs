@@ -6,7 +6,7 @@ use cel::{
     IdedExpr,
     common::ast::{Expr, LiteralValue},
 };
-use flotilla_model::{ErrorKind, Result, limits::MAX_EXPRESSION_DEPTH, one_line};
+use flotilla_base::{ErrorKind, Result, limits::MAX_EXPRESSION_DEPTH, one_line};
 
 use crate::{
     functions::ENVIRONMENT,

@@ -1,4 +1,4 @@
-use flotilla_model::limits::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
+use flotilla_base::limits::{MAX_EXPRESSION_BYTES, MAX_EXPRESSION_DEPTH};
 use flotilla_record::Header;
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use flotilla_client::Client;
-use flotilla_model::access::{self, Grantee, Right, Scope};
+use flotilla_metadata::access::{self, Grantee, Right, Scope};
 use flotilla_proto::v1::{self, grant};
 use serde::Serialize;
 

@@ -10,7 +10,7 @@ mod throughput;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
-use flotilla_model::units::{parse_duration, parse_size};
+use flotilla_base::units::{parse_duration, parse_size};
 
 use crate::{connection::Connection, signals::stop_requested};
 

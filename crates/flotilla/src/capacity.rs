@@ -4,7 +4,7 @@ use std::{fmt, num::NonZeroU32, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use flotilla_model::{
+use flotilla_base::{
     capacity::{Estimate, Traffic},
     units::{format_decimal_size, parse_count, parse_duration, parse_size},
 };

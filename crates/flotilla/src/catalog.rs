@@ -4,10 +4,8 @@ use std::{fmt, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use flotilla_model::{
-    access::UserName,
-    units::{format_duration, format_size},
-};
+use flotilla_base::units::{format_duration, format_size};
+use flotilla_metadata::access::UserName;
 use flotilla_proto::v1::{CatalogTopic, GetCatalogResponse};
 use serde::Serialize;
 

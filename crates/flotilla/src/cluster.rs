@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
-use flotilla_model::units::{format_duration, parse_duration};
+use flotilla_base::units::{format_duration, parse_duration};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use self::upgrade::Upgrade;

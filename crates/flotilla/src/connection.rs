@@ -4,8 +4,8 @@ use std::{ffi::OsString, fmt, sync::Once, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use flotilla_base::{Address, Listener, quoted};
 use flotilla_client::{Client, ClientOptions, Credentials};
-use flotilla_model::{Address, Listener, quoted};
 use flotilla_tls::Role;
 
 use crate::{

@@ -14,8 +14,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
+use flotilla_base::units::parse_duration;
 use flotilla_client::{Client, ConsumerOptions, GroupOptions, Start};
-use flotilla_model::units::parse_duration;
 use jiff::Timestamp;
 
 use self::{

@@ -5,7 +5,7 @@ mod reset;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use serde_json::json;
 
 use self::{

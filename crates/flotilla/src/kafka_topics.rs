@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
+use flotilla_base::{NodeId, TopicId};
 use flotilla_client::{Client, Credentials};
-use flotilla_model::{NodeId, TopicId};
 use flotilla_proto::v1::{AlterTopicRequest, CreateTopicRequest, Reason, Replicas, TopicSummary};
 
 use self::{command_config::CommandConfig, describe::Filters, selection::Selection};
@@ -195,7 +195,7 @@ fn has_reason(error: &anyhow::Error, reason: Reason) -> bool {
 struct Nodes(Vec<u32>);
 
 impl FromStr for Nodes {
-    type Err = flotilla_model::Error;
+    type Err = flotilla_base::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.split(':').map(|id| Ok(id.parse::<NodeId>()?.0)).collect::<Result<_, _>>().map(Self)

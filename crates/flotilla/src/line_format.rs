@@ -8,8 +8,8 @@ mod numbers;
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use clap::{Args, ValueEnum};
+use flotilla_base::quoted;
 use flotilla_client::{ConsumedRecord, Message};
-use flotilla_model::quoted;
 use memchr::memmem;
 
 use crate::exit::Usage;

@@ -1,7 +1,7 @@
 //! Points in time, as people type them.
 
 use anyhow::Result;
-use flotilla_model::units::parse_moment;
+use flotilla_base::units::parse_moment;
 use jiff::{Timestamp, ZonedDateTime};
 
 /// Reads `1h` (ago), `now`, `2026-03-01T12:00:00Z`, or a local `2026-03-01 12:00` or `2026-03-01`.

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 
 #[derive(Debug, Clone)]
 pub struct Pair {

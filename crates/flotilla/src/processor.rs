@@ -5,7 +5,7 @@ mod trial;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use flotilla_model::processor::Expressions;
+use flotilla_metadata::processor::Expressions;
 use flotilla_proto::v1::{CreateProcessorRequest, ProcessorSpec, UpdateProcessorRequest};
 
 use self::{

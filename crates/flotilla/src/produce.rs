@@ -10,8 +10,8 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use flotilla_base::{limits::MAX_MESSAGE_BYTES, units::parse_duration};
 use flotilla_client::{Client, Header, Producer, ProducerOptions};
-use flotilla_model::{limits::MAX_MESSAGE_BYTES, units::parse_duration};
 
 use self::{
     input::Input,

@@ -4,8 +4,8 @@ use std::{fmt, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use flotilla_base::{Home, NodeId, limits::COORDINATORS};
 use flotilla_broker::{Broker, Salvage, SalvagedPartition, Tuning};
-use flotilla_model::{Home, NodeId, limits::COORDINATORS};
 use flotilla_tls::NodeTls;
 
 use crate::{

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use flotilla_client::Client;
-use flotilla_model::data_model::{Definition, Format};
+use flotilla_metadata::data_model::{Definition, Format};
 use flotilla_proto::v1::{self, SchemaType, SetSchemaRequest};
 use serde::Serialize;
 use serde_json::json;

@@ -5,10 +5,8 @@ mod scope;
 
 use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
-use flotilla_model::{
-    tenant::{Convention, parse_share},
-    units::parse_size,
-};
+use flotilla_base::units::parse_size;
+use flotilla_metadata::tenant::{Convention, parse_share};
 use flotilla_proto::v1::{self, AlterTenantRequest, CreateTenantRequest, TenantChange, tenant_change::Quota};
 
 use self::report::{Description, Listing, Summary};

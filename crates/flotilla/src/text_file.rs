@@ -3,8 +3,8 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use flotilla_model::text;
-pub use flotilla_model::text::line_at;
+use flotilla_base::text;
+pub use flotilla_base::text::line_at;
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use flotilla_model::{access::UserName, units::parse_duration};
+use flotilla_base::units::parse_duration;
+use flotilla_metadata::access::UserName;
 use flotilla_tls::{Authority, Bundle};
 
 use crate::{

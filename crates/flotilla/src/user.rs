@@ -4,8 +4,9 @@ use std::{fmt, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use clap::{ArgGroup, Args, Subcommand};
+use flotilla_base::Home;
 use flotilla_client::Client;
-use flotilla_model::{Home, access::UserName};
+use flotilla_metadata::access::UserName;
 use flotilla_proto::v1::{self, CreateUserRequest, RenewUserRequest};
 use flotilla_tls::{Authorities, Bundle, Expiry, Staged, user_lifetime};
 use serde::Serialize;

@@ -1,10 +1,8 @@
 //! The `Access` service.
 
+use flotilla_base::{ErrorKind, Home, Result};
 use flotilla_broker::{Catalog, NewCertificate, Session};
-use flotilla_model::{
-    ErrorKind, Home, Result,
-    access::{Certificate, Grant, Grantee, Principal, Right, Scope, User},
-};
+use flotilla_metadata::access::{Certificate, Grant, Grantee, Principal, Right, Scope, User};
 use flotilla_proto::v1::{self, access_server::Access, grant};
 use tonic::{Request, Response};
 

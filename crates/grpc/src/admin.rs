@@ -2,11 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, StorageFigures, now_ms};
-use flotilla_model::{
-    ErrorKind, Laggard, NodeId, Offset, Result, SHRINK_TIMEOUT, Topic, TopicChange, TopicSpec,
+use flotilla_base::{
+    ErrorKind, NodeId, Offset, Result,
+    limits::SHRINK_TIMEOUT,
     settings::{Effective, Source},
 };
+use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, StorageFigures, now_ms};
+use flotilla_metadata::{Laggard, Topic, TopicChange, TopicSpec};
 use flotilla_proto::v1::{self, admin_server::Admin, trim_partition_request::Before};
 use tonic::{Request, Response};
 

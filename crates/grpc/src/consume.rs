@@ -8,9 +8,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use flotilla_base::{LogId, Offset, Result};
 use flotilla_broker::{Extent, Partition, Position, Session};
-use flotilla_model::{
-    LogId, Offset, Result, Topic,
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
 };
 use flotilla_proto::v1;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use flotilla_broker::{Extent, Fetched, Page, Partition, Position, Session};
-use flotilla_model::{
+use flotilla_base::{
     Error, ErrorKind, Offset, Result,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
+use flotilla_broker::{Extent, Fetched, Page, Partition, Position, Session};
 use flotilla_proto::v1;
 use flotilla_record::Record;
 use tokio::time::Instant;

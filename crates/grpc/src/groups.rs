@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use flotilla_base::Result;
 use flotilla_broker::{
     Partition, Session,
     groups::{GroupDescription, GroupState, GroupSummary},
 };
-use flotilla_model::Result;
 use flotilla_proto::v1::{self, groups_server::Groups};
 use tonic::{Request, Streaming};
 

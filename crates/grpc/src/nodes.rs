@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use flotilla_base::{ErrorKind, NodeId, Result};
 use flotilla_broker::{DamagedFile, ForcedRecovery, MendingState, ScrubReport, Session, StrandedLog};
-use flotilla_model::{ErrorKind, NodeId, Result};
 use flotilla_proto::v1::{self, nodes_server::Nodes};
 use tonic::Request;
 

@@ -4,7 +4,7 @@ use flotilla_broker::{
     Partition, ProcessorFields, ProcessorStatus, ProcessorStep, Session,
     processing::{Fault, Hold, Standing, Tally},
 };
-use flotilla_model::processor::{Expressions, Spec};
+use flotilla_metadata::processor::{Expressions, Spec};
 use flotilla_proto::v1::{self, ProcessorState, processor_partition, processors_server::Processors};
 use tonic::{Request, Response};
 

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use flotilla_base::{Offset, Result};
 use flotilla_broker::{Partition, Position, Session};
-use flotilla_model::{Offset, Result, Topic};
+use flotilla_metadata::Topic;
 use flotilla_proto::v1::{self, position, records_server::Records};
 use futures::{TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};

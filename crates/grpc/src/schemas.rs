@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
+use flotilla_base::{ErrorKind, Result};
 use flotilla_broker::{NewModel, Session};
-use flotilla_model::{
-    ErrorKind, Result,
-    data_model::{Definition, Format, Version},
-};
+use flotilla_metadata::data_model::{Definition, Format, Version};
 use flotilla_proto::v1::{self, SchemaType, schemas_server::Schemas};
 use tonic::Request;
 

@@ -1,6 +1,6 @@
 //! The broker's errors as gRPC statuses. `proto/flotilla/v1/errors.proto` documents the mapping.
 
-use flotilla_model::{Error, ErrorKind, GroupFault};
+use flotilla_base::{Error, ErrorKind, GroupFault};
 use flotilla_proto::v1::{self, Reason};
 use prost::Message;
 use tonic::{Code, Response, Status, metadata::MetadataValue};

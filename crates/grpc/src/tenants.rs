@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use flotilla_base::{ErrorKind, Result, Settings};
 use flotilla_broker::{
     Loss, ProcessorStep,
     tenants::{Effect, Environments, Outline, Rehearsal, Step, TenantContents, TenantSummary, TopicStep},
 };
-use flotilla_model::{
-    ErrorKind, Result, Settings, Topic,
+use flotilla_metadata::{
+    Topic,
     tenant::{Action, Convention, DefaultsChange, TenantChange, TopicDefaults, Usage},
 };
 use flotilla_proto::v1::{self, step, tenant_change::Quota, tenants_server::Tenants};

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use flotilla_base::NodeId;
 use flotilla_broker::{NodeStatus, Session};
-use flotilla_model::{NodeId, access::Resource};
+use flotilla_metadata::access::Resource;
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -5,8 +5,8 @@ mod input;
 use std::{io, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result, bail};
+use flotilla_base::Transport;
 use flotilla_broker::{Account, Unsent};
-use flotilla_model::Transport;
 use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use tokio::{

@@ -1,4 +1,4 @@
-//! What a request may cost a node, beside what the operator sets in its [`flotilla_model::Transport`].
+//! What a request may cost a node, beside what the operator sets in its [`flotilla_base::Transport`].
 
 /// The numbers, lengths and strings in one request. It bounds what a frame decodes to, and so the answer too. It lets a
 /// fetch name every partition that a cluster can have.

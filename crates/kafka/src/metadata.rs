@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
+use flotilla_base::{ErrorKind, NodeId};
 use flotilla_broker::{Partition, Session};
-use flotilla_model::{ErrorKind, NodeId, Topic, TopicSpec, access::Resource};
+use flotilla_metadata::{Topic, TopicSpec, access::Resource};
 use futures::future::join_all;
 use kafka_protocol::{
     ResponseError,

@@ -1,6 +1,6 @@
 //! The broker's errors as Kafka's codes.
 
-use flotilla_model::{Error, ErrorKind, GroupFault, access::Denial};
+use flotilla_base::{Denial, Error, ErrorKind, GroupFault};
 use kafka_protocol::{ResponseError, protocol::StrBytes};
 
 /// Why part of a request was refused. Only some answers have room for the message.

@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use flotilla_base::Transport;
 use flotilla_broker::{Account, Gate, Memory, Routing, Visitor};
-use flotilla_model::Transport;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_model::{Address, NodeId};
+use flotilla_base::{Address, NodeId};
 use flotilla_tls::NodeTls;
 use tokio::time::{self, Instant};
 

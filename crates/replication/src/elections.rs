@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use tokio::time::{self, Instant};
 
 use crate::{Node, group::Core, peers::Reachable, timing};

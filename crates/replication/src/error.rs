@@ -1,4 +1,4 @@
-use flotilla_model::{FeatureLevel, LogId, NodeId};
+use flotilla_base::{FeatureLevel, LogId, NodeId};
 
 use crate::{Expulsion, Undecodable};
 

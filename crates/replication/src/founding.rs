@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, ReplicaId};
+use flotilla_base::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 use futures::future::join_all;
 use tokio::time;

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 use flotilla_storage::Storage;
 use tokio::sync::watch;
 

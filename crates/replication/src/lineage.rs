@@ -16,7 +16,8 @@ use std::{
     },
 };
 
-use flotilla_model::{Address, Incarnation, LogId, Metadata, NodeId, nodes::Departure};
+use flotilla_base::{Address, Incarnation, LogId, NodeId};
+use flotilla_metadata::{Metadata, nodes::Departure};
 use flotilla_storage::{Flush, Slot, Storage};
 use parking_lot::Mutex;
 use prost::Message;
@@ -180,7 +181,7 @@ impl Lineage {
             }
             let addresses = metadata.nodes.iter().filter_map(|(id, it)| Some((id.0, it.peer_address.as_ref()?)));
             identity.addresses = addresses.map(|(id, address)| (id, address.to_string())).collect();
-            let member = |(id, node): (&NodeId, &flotilla_model::Node)| Member {
+            let member = |(id, node): (&NodeId, &flotilla_metadata::Node)| Member {
                 node: id.0,
                 incarnation: Some(node.incarnation.0),
                 address: node.peer_address.as_ref().map(Address::to_string).unwrap_or_default(),

@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogIndex};
+use flotilla_base::{FeatureLevel, LogIndex};
 use flotilla_storage::Row;
 
 /// Stored or replicated bytes that this release cannot read.

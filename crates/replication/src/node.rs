@@ -9,7 +9,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, Metadata, NodeId, Placement, ReplicaId, TopicId};
+use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, Placement, ReplicaId, TopicId};
+use flotilla_metadata::Metadata;
 use flotilla_storage::{Log, NewLog, Space, Storage};
 use flotilla_tls::NodeTls;
 use futures::{

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_model::{Incarnation, Metadata, NodeId};
+use flotilla_base::{Incarnation, NodeId};
+use flotilla_metadata::Metadata;
 use flotilla_storage::Storage;
 use flotilla_tls::NodeTls;
 use prost::Message;

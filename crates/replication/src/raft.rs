@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, Placement, ReplicaId};
+use flotilla_base::{FeatureLevel, Placement, ReplicaId};
 use openraft::{SnapshotPolicy, type_config::alias, vote::leader_id_std::CommittedLeaderId};
 
 use crate::{

@@ -1,7 +1,7 @@
 //! Translation between this crate's types and the protobuf messages in which they travel and are stored.
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, Incarnation, NodeId, Placement, ReplicaId};
+use flotilla_base::{FeatureLevel, Incarnation, NodeId, Placement, ReplicaId};
 pub use flotilla_proto::peer::*;
 use flotilla_storage as storage;
 use openraft::{EntryPayload, impls::leader_id_std::LeaderId};

@@ -1,7 +1,7 @@
 //! JSON Schema, Avro and Protobuf models of record values.
 //!
 //! - A schema is one text. Nothing here opens a file or a URL, whatever the text names.
-//! - No schema and no value takes more stack, memory or time than [`flotilla_model::limits`] allows for.
+//! - No schema and no value takes more stack, memory or time than [`flotilla_base::limits`] allows for.
 //! - JSON is the common form: a value of any model can be turned into it, and made from it.
 //! - A value that is converted keeps its meaning, or the conversion fails. Nothing is rounded, cut or guessed.
 
@@ -18,10 +18,8 @@ mod wire;
 
 use std::{borrow::Cow, thread};
 
-use flotilla_model::{
-    ErrorKind, FeatureLevel, Result,
-    data_model::{Definition, Format},
-};
+use flotilla_base::{ErrorKind, FeatureLevel, Result};
+use flotilla_metadata::data_model::{Definition, Format};
 pub use json::measure as measure_json;
 pub use versions::Conflict;
 use violation::Checked;

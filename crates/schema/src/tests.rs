@@ -1,5 +1,5 @@
 use apache_avro::types::Value as Avro;
-use flotilla_model::data_model::{Definition, Format};
+use flotilla_metadata::data_model::{Definition, Format};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flotilla_model::{
+use flotilla_base::{
     limits::{MAX_VALUE_DEPTH, MAX_VALUE_ITEMS},
     one_line, quoted,
 };

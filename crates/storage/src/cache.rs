@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::TopicId;
+use flotilla_base::TopicId;
 use parking_lot::Mutex;
 
 use crate::{Entry, topic::Topic};

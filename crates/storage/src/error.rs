@@ -15,7 +15,7 @@ pub enum Error {
     Folder { folder: PathBuf, cause: String },
     #[error(
         "the data folder {folder} has format {found}, and this Flotilla reads up to {}; run the release that wrote it",
-        flotilla_model::FeatureLevel::NEWEST
+        flotilla_base::FeatureLevel::NEWEST
     )]
     NewerFormat { folder: PathBuf, found: u32 },
     #[error(

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 use parking_lot::Mutex;
 
 use crate::{Error, Result};

@@ -17,7 +17,7 @@
 //!
 //! In format 1 a topic's own table has the keys of the recent one.
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 
 use crate::engine::SegmentId;
 

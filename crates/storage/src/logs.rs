@@ -13,7 +13,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use flotilla_model::{LogId, Settings, TopicId};
+use flotilla_base::{LogId, Settings, TopicId};
 use parking_lot::{Mutex, RwLock};
 
 use crate::{

@@ -15,7 +15,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 use parking_lot::Mutex;
 
 use crate::folder::Folder;

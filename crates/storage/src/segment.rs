@@ -6,7 +6,7 @@
 
 use std::{ops::Range, time::Instant};
 
-use flotilla_model::{LogId, TopicId};
+use flotilla_base::{LogId, TopicId};
 use prost::Message;
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Semaphore, watch};
 

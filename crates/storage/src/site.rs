@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::Mutex;
 
 use crate::{

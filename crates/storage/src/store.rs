@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogId, Settings, TopicId};
+use flotilla_base::{FeatureLevel, LogId, Settings, TopicId};
 use tokio::sync::watch;
 
 use crate::{

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogId, LogIndex, TopicId};
+use flotilla_base::{FeatureLevel, LogId, LogIndex, TopicId};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tempfile::TempDir;
 
@@ -186,7 +186,7 @@ fn a_deleted_log_leaves_nothing_behind() {
 fn topics_that_are_made_together_keep_their_own_buffers_and_go_one_by_one() {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
-    let mut merging = flotilla_model::Settings::default();
+    let mut merging = flotilla_base::Settings::default();
     merging.set("min.write.buffer.number.to.merge", "2").unwrap();
     storage.tune(&[(TopicId(1), merging)]).unwrap();
     let new = (0..4).map(|id| NewLog { id: LogId(id), topic: TopicId(id.into()), creation: Bytes::new() });

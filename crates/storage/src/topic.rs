@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use flotilla_model::{Settings, TopicId, settings::WriteBuffers};
+use flotilla_base::{Settings, TopicId, settings::WriteBuffers};
 use parking_lot::Mutex;
 
 pub struct Topic {

@@ -1,6 +1,6 @@
 //! What an operator sets: the node's memory, descriptors and threads, and the defaults for topics' write buffers.
 
-use flotilla_model::Settings;
+use flotilla_base::Settings;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Tuning {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 

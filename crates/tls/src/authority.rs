@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, SanType,

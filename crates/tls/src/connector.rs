@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use flotilla_model::Address;
+use flotilla_base::Address;
 use futures::future::BoxFuture;
 use http::Uri;
 use hyper_util::rt::TokioIo;

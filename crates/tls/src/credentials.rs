@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_model::Address;
+use flotilla_base::Address;
 use parking_lot::Mutex;
 use rustls::{ClientConfig, client::WebPkiServerVerifier};
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use flotilla_model::access::Fingerprint;
+use flotilla_base::Fingerprint;
 use ring::digest::{SHA256, digest};
 use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;

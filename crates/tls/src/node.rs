@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{Address, access::Fingerprint};
+use flotilla_base::{Address, Fingerprint};
 use rustls::{
     ClientConfig,
     client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},

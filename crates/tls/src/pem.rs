@@ -42,7 +42,7 @@ pub fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    let decoded = flotilla_model::text::decode_bytes(&read_bytes(path)?);
+    let decoded = flotilla_base::text::decode_bytes(&read_bytes(path)?);
     let decoded = decoded.map_err(|cause| error!("cannot read {}: {cause}", path.display()))?;
     // The comments around PEM blocks may be in any encoding. A stray byte inside a block fails as bad base64.
     Ok(String::from_utf8_lossy(&decoded).into_owned())

@@ -16,7 +16,7 @@ mod workloads;
 
 use std::env;
 
-use flotilla_model::units::parse_duration;
+use flotilla_base::units::parse_duration;
 
 use self::{containers::Containers, processes::Processes, runner::Plan};
 

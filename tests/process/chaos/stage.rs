@@ -8,8 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use flotilla_base::TopicId;
 use flotilla_client::{Client, ClientOptions};
-use flotilla_model::TopicId;
 use flotilla_proto::v1::CreateTopicRequest;
 use futures::future::join_all;
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{LogIndex, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_base::{LogIndex, TopicId, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_record::Batch;
 use flotilla_storage::{Log, Parts, Storage};
 use prost::Message;

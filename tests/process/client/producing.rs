@@ -1,7 +1,7 @@
 //! Batching, ordering, retries and limits.
 
+use flotilla_base::limits::REMEMBERED_BATCHES;
 use flotilla_client::{Compression, Error, Location, Reason, Record};
-use flotilla_model::limits::REMEMBERED_BATCHES;
 use flotilla_proto::v1::FetchRequest;
 use flotilla_record::Batch;
 

@@ -10,7 +10,7 @@ mod nodes;
 mod set;
 mod shown;
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 
 use self::{nodes::Nodes, set::Set, shown::Shown};
 use crate::{disks::usage::wait_until_migrated, harness::Cluster};

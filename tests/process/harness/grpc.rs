@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use flotilla_model::limits::MAX_REQUEST_BYTES;
+use flotilla_base::limits::MAX_REQUEST_BYTES;
 use flotilla_proto::v1::{
     AlterTopicRequest, ConsumeRequest, DescribeClusterRequest, DescribeClusterResponse, DescribeTopicRequest,
     ERROR_TRAILER, Error, FetchRequest, FetchResponse, ListOffsetsRequest, Location, Partition, ProduceRequest, Record,

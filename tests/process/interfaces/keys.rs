@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use flotilla_base::settings::{Kind, TABLE};
 use flotilla_interfaces::{Facts, check};
-use flotilla_model::settings::{Kind, TABLE};
 
 use crate::harness::{Cli, Cluster};
 

@@ -1,6 +1,6 @@
 //! What a new version may change, and how the records of the earlier ones are read.
 
-use flotilla_model::limits::{MAX_SCHEMA_BYTES, MAX_TOPIC_SCHEMA_BYTES};
+use flotilla_base::limits::{MAX_SCHEMA_BYTES, MAX_TOPIC_SCHEMA_BYTES};
 use flotilla_proto::v1::trim_partition_request::Before;
 use serde_json::json;
 

@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flotilla_model::{
-    Command, GroupName, Laggard, LogId, Metadata, Offset, Result, data_model::Spans, nodes::Survivor,
-};
+use flotilla_base::{GroupName, LogId, Offset, Result};
+use flotilla_metadata::{Command, Laggard, Metadata, data_model::Spans, nodes::Survivor};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{Metadata, Topic};
+use flotilla_metadata::{Metadata, Topic};
 
 /// The topics that are new or changed since `earlier`, or all of them if there is no earlier state.
 ///

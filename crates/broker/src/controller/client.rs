@@ -2,7 +2,8 @@
 
 use std::{sync::OnceLock, time::Duration};
 
-use flotilla_model::{Command, Error, ErrorKind, LogId, NodeId, Result, nodes::Change};
+use flotilla_base::{Error, ErrorKind, LogId, NodeId, Result};
+use flotilla_metadata::{Command, nodes::Change};
 use flotilla_replication::{Proposal, Refusal};
 use futures::future::join_all;
 use tokio::time::{self, Instant};

@@ -12,7 +12,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogId, Metadata, ReplicaId, Result, Topic, TopicId};
+use flotilla_base::{FeatureLevel, LogId, ReplicaId, Result, TopicId};
+use flotilla_metadata::{Metadata, Topic};
 use flotilla_replication::{self as replication, Committed, Group, NewGroup, Node, StateMachine, Undecodable};
 use flotilla_storage::Row;
 

@@ -6,7 +6,8 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use flotilla_model::{Command, FeatureLevel, Log, LogId, Metadata, ReplicaId, Topic, TopicId};
+use flotilla_base::{FeatureLevel, LogId, ReplicaId, TopicId};
+use flotilla_metadata::{Command, Log, Metadata, Topic};
 use flotilla_replication::NewGroup;
 use futures::future::join_all;
 use tokio_util::task::AbortOnDropHandle;

@@ -8,8 +8,9 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{
-    Command, Log, LogId, Metadata, NodeId, Result,
+use flotilla_base::{LogId, NodeId, Result};
+use flotilla_metadata::{
+    Command, Log, Metadata,
     nodes::{Change, Conditions, Move, Progress},
 };
 use parking_lot::Mutex;

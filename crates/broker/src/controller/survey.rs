@@ -7,8 +7,9 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{
-    Error, ErrorKind, Log, LogId, NodeId, Result,
+use flotilla_base::{Error, ErrorKind, LogId, NodeId, Result};
+use flotilla_metadata::{
+    Log,
     nodes::{Prospect, Survivor},
 };
 use flotilla_replication::{Generation, StateMachine};

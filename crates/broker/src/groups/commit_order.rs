@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{ErrorKind, GroupName, LogId, Offset, Result};
+use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
 
 use super::MemberId;
 
@@ -137,7 +137,7 @@ impl CommitOrder {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_model::Home;
+    use flotilla_base::Home;
 
     use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use flotilla_model::{ErrorKind, GroupName, LogId, Result};
+use flotilla_base::{ErrorKind, GroupName, LogId, Result};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{

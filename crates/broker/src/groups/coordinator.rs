@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{Error, ErrorKind, FeatureLevel, GroupName, Log, LogId, Metadata, Result};
+use flotilla_base::{Error, ErrorKind, FeatureLevel, GroupName, LogId, Result};
+use flotilla_metadata::{Log, Metadata};
 use flotilla_replication::{Group, Proposal};
 use futures::FutureExt;
 use parking_lot::Mutex;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use flotilla_model::{GroupName, LogId, NodeId};
+use flotilla_base::{GroupName, LogId, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::{

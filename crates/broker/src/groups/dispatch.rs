@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
-use flotilla_model::{GroupFault, GroupName, LogId, Offset, Result, limits::MAX_FETCH_WAIT_MS};
+use flotilla_base::{GroupFault, GroupName, LogId, Offset, Result, limits::MAX_FETCH_WAIT_MS};
 use futures::FutureExt;
 use tokio::{sync::oneshot, time};
 
@@ -195,6 +195,6 @@ impl Visit<'_> {
     }
 }
 
-fn superseded() -> flotilla_model::Error {
+fn superseded() -> flotilla_base::Error {
     GroupFault::Rebalancing.with("the group has moved on; join again")
 }

@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{GroupName, LogId, Metadata, Offset, Result};
+use flotilla_base::{GroupName, LogId, Offset, Result};
+use flotilla_metadata::Metadata;
 use futures::{
     FutureExt,
     future::{BoxFuture, join_all},
@@ -204,7 +205,7 @@ fn partition_names(metadata: &Metadata) -> HashMap<LogId, String> {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_model::Home;
+    use flotilla_base::Home;
 
     use super::*;
     use crate::groups::{Commit, Table};

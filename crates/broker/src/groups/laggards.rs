@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, ops::Range, time::Instant};
 
-use flotilla_model::{Laggard, LogId, Offset, Result, TopicName};
+use flotilla_base::{LogId, Offset, Result, TopicName};
+use flotilla_metadata::Laggard;
 use serde::{Deserialize, Serialize};
 
 use super::{Coordinator, Progress, coordinator::not_coordinator, ledger::StoredGroup};

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use flotilla_model::{GroupName, LogId, Offset};
+use flotilla_base::{GroupName, LogId, Offset};
 use flotilla_replication::{Committed, StateMachine, Undecodable};
 use flotilla_storage::Row;
 use serde::{Deserialize, Serialize};
@@ -167,7 +167,7 @@ impl StateMachine for Ledger {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_model::{Home, LogIndex};
+    use flotilla_base::{Home, LogIndex};
 
     use super::*;
 

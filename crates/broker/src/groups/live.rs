@@ -4,7 +4,8 @@ mod commits;
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Instant};
 
-use flotilla_model::{Error, ErrorKind, GroupFault, LogId, Metadata, Offset, Result, TopicName};
+use flotilla_base::{Error, ErrorKind, GroupFault, LogId, Offset, Result, TopicName};
+use flotilla_metadata::Metadata;
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -1,6 +1,6 @@
 //! What every protocol knows about a member.
 
-use flotilla_model::{Error, ErrorKind, GroupFault, Result, limits::MAX_MEMBER_TEXT_BYTES, quoted};
+use flotilla_base::{Error, ErrorKind, GroupFault, Result, limits::MAX_MEMBER_TEXT_BYTES, quoted};
 use serde::{Deserialize, Serialize};
 
 pub type MemberId = String;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use flotilla_model::Offset;
+use flotilla_base::Offset;
 use serde::{Deserialize, Serialize};
 
 /// The memory of a position, in a tree whose nodes are half full.

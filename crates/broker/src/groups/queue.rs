@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{LogId, Offset, limits::MAX_OPEN_RECORDS};
+use flotilla_base::{LogId, Offset, limits::MAX_OPEN_RECORDS};
 use serde::{Deserialize, Serialize};
 
 use super::{MemberId, Progress, ledger::Change};

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{LogId, Offset};
+use flotilla_base::{LogId, Offset};
 
 use super::{
     Leased, MemberId, Settlement,

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use flotilla_model::{LogId, Offset, TopicName};
+use flotilla_base::{LogId, Offset, TopicName};
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, fmt, time::Instant};
 
-use flotilla_model::{ErrorKind, GroupName, Metadata, Result, limits::MAX_COORDINATOR_BYTES};
+use flotilla_base::{ErrorKind, GroupName, Result, limits::MAX_COORDINATOR_BYTES};
+use flotilla_metadata::Metadata;
 
 use super::Coordinator;
 use crate::Broker;
@@ -196,7 +197,7 @@ impl Broker {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_model::{ClusterId, FeatureLevel, Home};
+    use flotilla_base::{ClusterId, FeatureLevel, Home};
 
     use super::*;
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{TopicId, limits::MAX_GROUP_MEMBERS};
+use flotilla_base::{TopicId, limits::MAX_GROUP_MEMBERS};
 use futures::{
     FutureExt,
     future::{self, BoxFuture, Shared},

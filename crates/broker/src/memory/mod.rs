@@ -12,7 +12,7 @@ mod reads;
 
 use std::sync::Arc;
 
-use flotilla_model::{Error, ErrorKind, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_base::{Error, ErrorKind, limits::MAX_DECOMPRESSED_BYTES};
 
 use self::account::Unread;
 pub(crate) use self::reads::Reader;

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use flotilla_model::{Result, limits::FRAMING_ALLOWANCE_BYTES};
+use flotilla_base::{Result, limits::FRAMING_ALLOWANCE_BYTES};
 use futures::FutureExt;
 use tokio::time;
 

@@ -7,7 +7,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use flotilla_model::{
+use flotilla_base::{
     ErrorKind, FeatureLevel, Result,
     limits::{MAX_PRODUCERS_PER_PARTITION, PRODUCER_LIFETIME_MS, PRODUCER_RETRY_WINDOW_MS},
 };
@@ -72,7 +72,7 @@ fn lifetime_ms(table: &Producers, producer: i64, clock_ms: u64) -> Result<u32> {
 mod tests {
     use std::time::Duration;
 
-    use flotilla_model::Offset;
+    use flotilla_base::Offset;
 
     use super::*;
     use crate::partition::producers::{Remembered, Stamp};

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use flotilla_model::{
-    Error, ErrorKind, Result, Topic,
+use flotilla_base::{
+    Error, ErrorKind, Result,
     limits::{FRAMING_ALLOWANCE_BYTES, MAX_DECOMPRESSED_BYTES, PRODUCER_LIFETIME_MS},
 };
+use flotilla_metadata::Topic;
 use flotilla_record::{Batch, BatchBuilder, Fault, MAX_HEADERS, Record, Summary};
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Closing a log to writes, and reopening it. Both are entries of the log itself, so a closed log's end is exact.
 
-use flotilla_model::{Error, ErrorKind, Offset, Result};
+use flotilla_base::{Error, ErrorKind, Offset, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Replica, state::Command};

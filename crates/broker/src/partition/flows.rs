@@ -1,6 +1,7 @@
 //! A leader's view of what its log keeps for processors.
 
-use flotilla_model::{LogId, Result, processor::ProcessorId};
+use flotilla_base::{LogId, Result};
+use flotilla_metadata::processor::ProcessorId;
 
 use super::{Replica, state::Command};
 use crate::{

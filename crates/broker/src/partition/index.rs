@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use flotilla_model::{Error, ErrorKind, LogIndex, Offset, Result};
+use flotilla_base::{Error, ErrorKind, LogIndex, Offset, Result};
 use flotilla_record::Batch;
 use flotilla_storage::{self as storage, Head, ITEM_OVERHEAD_BYTES, Item, Log, Parts, Row};
 use prost::Message;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use flotilla_model::{ErrorKind, Offset, Result, limits::REMEMBERED_BATCHES};
+use flotilla_base::{ErrorKind, Offset, Result, limits::REMEMBERED_BATCHES};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// A batch's place in its producer's sequence.

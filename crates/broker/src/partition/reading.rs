@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use flotilla_model::{
+use flotilla_base::{
     ErrorKind, Offset, Result,
     limits::{MAX_DECOMPRESSED_BYTES, MAX_FETCH_BYTES},
 };

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use flotilla_model::{Error, ErrorKind, LogId, Offset, Placement, Result, Settings, data_model::Spans};
+use flotilla_base::{Error, ErrorKind, LogId, Offset, Placement, Result, Settings};
+use flotilla_metadata::data_model::Spans;
 use flotilla_replication::{Budget, Group, Lead, Proposal, Refusal, StateMachine};
 use tokio::{sync::watch, time};
 

@@ -6,7 +6,7 @@
 //! are in flight together cannot all take the same room.
 
 use bytes::Bytes;
-use flotilla_model::{
+use flotilla_base::{
     Error, ErrorKind, Result, Settings,
     limits::{MAX_DECOMPRESSED_BYTES, TOMBSTONE_SHARE},
 };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flotilla_model::{Offset, Result};
+use flotilla_base::{Offset, Result};
 use flotilla_storage::{Head, Log, Parts};
 use serde::{Deserialize, Serialize};
 use tokio::time;

@@ -1,7 +1,8 @@
 //! A partition's state machine. It sees a summary of each batch, never the batch, and decides its offset.
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogIndex, Offset, Result, data_model::Spans};
+use flotilla_base::{FeatureLevel, LogIndex, Offset, Result};
+use flotilla_metadata::data_model::Spans;
 use flotilla_replication::{Committed, StateMachine, Undecodable};
 use flotilla_storage::Row;
 use prost::Message;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{Compaction, Settings};
+use flotilla_base::{Compaction, Settings};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Replica, compaction, retention, retention::Retention};
+use super::{
+    Replica, compaction,
+    retention::{self, Retention},
+};
 
 /// What a topic's settings say may be removed. By default, nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

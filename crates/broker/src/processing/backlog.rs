@@ -5,8 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{
-    LogId, Metadata,
+use flotilla_base::LogId;
+use flotilla_metadata::{
+    Metadata,
     processor::{Processor, ProcessorId, ProcessorName},
 };
 

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use flotilla_model::{
-    ErrorKind, LogId, Metadata, Offset, Result,
+use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_metadata::{
+    Metadata,
     processor::{ProcessorId, ProcessorName},
 };
 use flotilla_record::{BatchBuilder, Compression};

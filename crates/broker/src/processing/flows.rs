@@ -9,7 +9,8 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_model::{ErrorKind, LogId, Offset, Result, processor::ProcessorId};
+use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_metadata::processor::ProcessorId;
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Detour, Mark, Origin, Plan, Recipe, Tally};

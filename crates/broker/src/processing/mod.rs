@@ -26,7 +26,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{LogId, Offset, Result, processor::ProcessorId};
+use flotilla_base::{LogId, Offset, Result};
+use flotilla_metadata::processor::ProcessorId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Semaphore, time};
@@ -157,7 +158,7 @@ impl Broker {
 }
 
 /// The partition that a log serves as, among these topics.
-fn find<'a>(topics: impl IntoIterator<Item = &'a Arc<flotilla_model::Topic>>, log: LogId) -> Option<Partition> {
+fn find<'a>(topics: impl IntoIterator<Item = &'a Arc<flotilla_metadata::Topic>>, log: LogId) -> Option<Partition> {
     topics
         .into_iter()
         .find_map(|topic| Partition::of(topic, topic.partitions.iter().position(|it| it.id == log)? as u32).ok())

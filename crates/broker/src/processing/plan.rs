@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use flotilla_model::{
-    FeatureLevel, LogId, Metadata, Offset, Result, Settings, Topic, TopicId, TopicName,
+use flotilla_base::{FeatureLevel, LogId, Offset, Result, Settings, TopicId, TopicName};
+use flotilla_metadata::{
+    Metadata, Topic,
     processor::{Expressions, Spec, Tombstones},
 };
 use flotilla_record::partition_for_key;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{
-    ErrorKind, FeatureLevel, Metadata, Result, TopicName,
-    access::{Denial, Fingerprint, Principal, Resource, Right, User},
+use flotilla_base::{Denial, ErrorKind, FeatureLevel, Fingerprint, Result, TopicName};
+use flotilla_metadata::{
+    Metadata,
+    access::{Principal, Resource, Right, User},
     processor::{Processor, Spec},
 };
 use serde::{Deserialize, Serialize};

@@ -9,11 +9,9 @@ use std::{
 };
 
 use bytes::Bytes;
+use flotilla_base::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_expression::{Failure, Program};
-use flotilla_model::{
-    ErrorKind, Metadata, Offset, Result, Topic, data_model::Spans, limits::MAX_DECOMPRESSED_BYTES,
-    processor::ProcessorName,
-};
+use flotilla_metadata::{Metadata, Topic, data_model::Spans, processor::ProcessorName};
 use flotilla_record::{Batch, Header, Record};
 use flotilla_schema::{Schema, Violation};
 

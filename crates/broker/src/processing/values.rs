@@ -3,8 +3,9 @@
 use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
+use flotilla_base::Result;
 use flotilla_expression::{Failure, is_json};
-use flotilla_model::{Result, Topic};
+use flotilla_metadata::Topic;
 use flotilla_schema::{Schema, Violation};
 
 use crate::schemas::Schemas;

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{ErrorKind, LogId, Metadata, Offset, Result, processor::Processor};
+use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_metadata::{Metadata, processor::Processor};
 use tokio::time;
 
 use super::{

@@ -7,7 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{Error, ErrorKind, access::Principal};
+use flotilla_base::{Error, ErrorKind};
+use flotilla_metadata::access::Principal;
 use parking_lot::Mutex;
 
 /// One request can name thousands of topics. Each principal has its own allowance, so none can drown out another.

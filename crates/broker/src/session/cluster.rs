@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_model::{
-    Address, ClusterId, FeatureLevel, Log, LogId, NodeId,
+use flotilla_base::{Address, ClusterId, FeatureLevel, LogId, NodeId};
+use flotilla_metadata::{
+    Log,
     access::{Resource, Right},
 };
 
@@ -78,7 +79,7 @@ impl Session {
     pub fn nodes(&self) -> Vec<NodeStatus> {
         let (metadata, reachable) = (self.broker.metadata(), self.broker.node.reachable());
         let levels = self.broker.node.supported_levels();
-        let status = |(&id, node): (&NodeId, &flotilla_model::Node)| {
+        let status = |(&id, node): (&NodeId, &flotilla_metadata::Node)| {
             // What this node says of itself is newer than the controller's record until it has registered.
             let node = if id == self.node_id() { &self.broker.registration } else { node };
             NodeStatus {

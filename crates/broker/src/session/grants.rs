@@ -5,8 +5,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flotilla_model::{
-    Command, ErrorKind, FeatureLevel, Metadata, Result,
+use flotilla_base::{ErrorKind, FeatureLevel, Result};
+use flotilla_metadata::{
+    Command, Metadata,
     access::{Change, Grant, Grantee, MAX_GRANTS_PER_USER, Resource, Right, User, UserName},
 };
 

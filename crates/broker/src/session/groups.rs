@@ -6,8 +6,9 @@ mod reset;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use flotilla_model::{
-    ErrorKind, GroupFault, GroupName, LogId, NodeId, Result, Topic,
+use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, NodeId, Result};
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
 };
 use flotilla_record::partition_for_key;

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_model::{ErrorKind, Log, LogId, NodeId, Placement, ReplicaId, Result, Topic, settings::majority};
+use flotilla_base::{ErrorKind, LogId, NodeId, Placement, ReplicaId, Result, settings::majority};
+use flotilla_metadata::{Log, Topic};
 
 use super::Session;
 

@@ -3,7 +3,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_model::{ErrorKind, Result, Topic, TopicId, access::Resource};
+use flotilla_base::{ErrorKind, Result, TopicId};
+use flotilla_metadata::{Topic, access::Resource};
 
 use super::Session;
 use crate::Partition;

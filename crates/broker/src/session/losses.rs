@@ -5,10 +5,10 @@
 
 use std::{fmt, iter, ops::ControlFlow, sync::Arc, time::Duration};
 
-use flotilla_model::{
-    ErrorKind, FeatureLevel, Metadata, Offset, Result, Topic, TopicChange, TopicId,
-    limits::MAX_DECOMPRESSED_BYTES,
-    settings::{Limit, Tightening},
+use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_metadata::{
+    Metadata, Topic, TopicChange,
+    tightening::{Limit, Tightening},
 };
 use flotilla_record::{Batch, Record};
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -57,7 +57,7 @@ impl Stake {
     /// `altered` is what `change` makes of a topic in `metadata`. A retired topic that has values of its own is spared.
     pub(super) fn all(metadata: &Metadata, altered: &Topic, change: &TopicChange) -> Vec<Self> {
         let tightenings = |after: &Topic| match metadata.topics.get(&after.name) {
-            Some(before) => after.settings.tightenings(&before.settings, change),
+            Some(before) => change.tightenings(&before.settings, &after.settings),
             None => Vec::new(),
         };
         let retired = metadata.retired_following(altered);

@@ -28,7 +28,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use cluster::{ClusterStatus, Leadership, NodeStatus};
-use flotilla_model::{ErrorKind, Home, Result, TopicName, access::Principal};
+use flotilla_base::{ErrorKind, Home, Result, TopicName};
+use flotilla_metadata::access::Principal;
 pub use groups::Reset;
 pub use lookup::Lookup;
 pub use losses::{Consent, Loss};

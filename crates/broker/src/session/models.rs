@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::{
-    Command, ErrorKind, FeatureLevel, Offset, Result, Topic, TopicId,
+use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId};
+use flotilla_metadata::{
+    Command, Topic,
     access::{Resource, Right},
     data_model::{Change, Definition, Format, Spans},
 };
@@ -82,7 +83,7 @@ impl Session {
         let NewModel { mut definition, force } = model;
         definition.check()?;
         definition.text =
-            flotilla_model::text::decode(definition.text.as_bytes())?.replace("\r\n", "\n").trim_end().into();
+            flotilla_base::text::decode(definition.text.as_bytes())?.replace("\r\n", "\n").trim_end().into();
         let schema = Schema::compile(&definition)?;
         definition.message = schema.message().map(str::to_owned);
         if topic.models.current().is_some_and(|present| present.definition == definition) {

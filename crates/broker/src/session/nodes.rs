@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_model::{
-    Command, Error, ErrorKind, Incarnation, Log, Metadata, NodeId, Offset, ReplicaId, Result, TopicName,
+use flotilla_base::{Error, ErrorKind, Incarnation, NodeId, Offset, ReplicaId, Result, TopicName};
+use flotilla_metadata::{
+    Command, Log, Metadata,
     access::{Resource, Right},
     nodes::{Change, Departure, Recovery},
 };

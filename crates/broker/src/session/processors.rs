@@ -8,10 +8,11 @@ mod status;
 
 use std::sync::Arc;
 
+use flotilla_base::{Denial, ErrorKind, FeatureLevel, LogId, Result, TopicId, TopicName};
 use flotilla_expression::Program;
-use flotilla_model::{
-    Command, ErrorKind, FeatureLevel, LogId, Metadata, Result, TopicId, TopicName,
-    access::{Denial, Resource, Right},
+use flotilla_metadata::{
+    Command, Metadata,
+    access::{Resource, Right},
     data_model::Format,
     processor::{Action, Change, Expressions, Processor, ProcessorId, ProcessorName, Spec},
 };

@@ -3,7 +3,7 @@
 use std::{ops::Range, time::Duration};
 
 use bytes::Bytes;
-use flotilla_model::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_base::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_record::{Batch, Compression, Header, Record};
 
 use super::Session;

@@ -3,12 +3,8 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use flotilla_model::{
-    Error, ErrorKind, NodeId, Offset, Result,
-    access::{Resource, Right},
-    limits::MAX_FETCH_WAIT_MS,
-    settings::majority,
-};
+use flotilla_base::{Error, ErrorKind, NodeId, Offset, Result, limits::MAX_FETCH_WAIT_MS, settings::majority};
+use flotilla_metadata::access::{Resource, Right};
 use flotilla_record::Compression;
 use flotilla_replication::Budget;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};

@@ -5,9 +5,10 @@
 
 use std::{fmt::Display, future};
 
-use flotilla_model::{
-    Command, Error, ErrorKind, Metadata, Result,
-    access::{Denial, Principal, Resource, Right},
+use flotilla_base::{Denial, Error, ErrorKind, Result};
+use flotilla_metadata::{
+    Command, Metadata,
+    access::{Principal, Resource, Right},
 };
 
 use super::{Session, audit};

@@ -1,9 +1,7 @@
 //! Checking all that one node has stored, through any node.
 
-use flotilla_model::{
-    ErrorKind, FeatureLevel, NodeId, Result,
-    access::{Resource, Right},
-};
+use flotilla_base::{ErrorKind, FeatureLevel, NodeId, Result};
+use flotilla_metadata::access::{Resource, Right};
 
 use super::Session;
 use crate::{ScrubReport, calls::Call};

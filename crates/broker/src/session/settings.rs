@@ -5,7 +5,8 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{NodeId, Result, Settings, Topic, settings::Effective};
+use flotilla_base::{NodeId, Result, Settings, settings::Effective};
+use flotilla_metadata::Topic;
 use futures::future::join_all;
 use tokio::time::timeout;
 

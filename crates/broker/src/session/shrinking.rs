@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_model::{
-    Command, ErrorKind, Laggard, Phase, Result, ShrinkStep, Terms, Topic, TopicName, access::Resource,
-};
+use flotilla_base::{ErrorKind, Result, TopicName};
+use flotilla_metadata::{Command, Laggard, Phase, ShrinkStep, Terms, Topic, access::Resource};
 use futures::future::try_join_all;
 use tokio::time;
 

@@ -4,8 +4,8 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use flotilla_model::{
-    ErrorKind, Offset, Result, TopicId,
+use flotilla_base::{ErrorKind, Offset, Result, TopicId};
+use flotilla_metadata::{
     access::{Resource, Right},
     data_model::Definition,
 };

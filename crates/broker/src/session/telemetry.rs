@@ -6,8 +6,9 @@ use std::{
     time::Instant,
 };
 
-use flotilla_model::{
-    GroupName, NodeId, Result, Topic, TopicId,
+use flotilla_base::{GroupName, NodeId, Result, TopicId};
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
     data_model::Version,
 };

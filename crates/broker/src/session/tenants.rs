@@ -4,10 +4,10 @@ mod rehearsal;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_model::{
-    Command, ErrorKind, Home, Metadata, Result, Settings, Topic, TopicId,
+use flotilla_base::{ErrorKind, Home, Result, Settings, TopicId, check_scope_name, quoted};
+use flotilla_metadata::{
+    Command, Metadata, Topic,
     access::{Resource, Right},
-    check_scope_name, quoted,
     tenant::{Action, Change, DefaultsChange, Reservations, Tenant, TenantChange, TopicDefaults, Usage},
 };
 

@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_model::{
-    Command, Entropy, ErrorKind, Metadata, Result, Settings, Topic, TopicChange, TopicId, TopicName, TopicSpec,
+use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName};
+use flotilla_metadata::{
+    Command, Entropy, Metadata, Topic, TopicChange, TopicSpec,
     access::{Resource, Right},
 };
 

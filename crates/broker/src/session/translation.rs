@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flotilla_model::{
-    ErrorKind, Offset, Result, Topic,
+use flotilla_base::{ErrorKind, Offset, Result};
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
     data_model::{Spans, Version},
 };

@@ -1,9 +1,7 @@
 //! Raising the cluster's feature level.
 
-use flotilla_model::{
-    ErrorKind, FeatureLevel, Result,
-    access::{Resource, Right},
-};
+use flotilla_base::{ErrorKind, FeatureLevel, Result};
+use flotilla_metadata::access::{Resource, Right};
 use tokio::time;
 
 use super::Session;

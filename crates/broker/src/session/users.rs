@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{
-    Command, FeatureLevel, Home, Result, Topic,
-    access::{Certificate, Change, Denial, Fingerprint, Grant, Grantee, Principal, Resource, Right, User, UserName},
+use flotilla_base::{Denial, FeatureLevel, Fingerprint, Home, Result};
+use flotilla_metadata::{
+    Command, Topic,
+    access::{Certificate, Change, Grant, Grantee, Principal, Resource, Right, User, UserName},
 };
 
 use super::Session;

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_model::{Command, LogId, Offset, Result, ShrinkStep, Topic};
+use flotilla_base::{LogId, Offset, Result};
+use flotilla_metadata::{Command, ShrinkStep, Topic};
 use tokio::time;
 
 use crate::{Broker, Extent, calls::Call};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{
-    ErrorKind, Offset, Result, Topic,
+use flotilla_base::{ErrorKind, Offset, Result};
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
 };
 use flotilla_record::{BatchBuilder, Compression, Header, Record, partition_for_key};

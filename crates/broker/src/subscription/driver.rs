@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_model::{
-    ErrorKind, LogId, Result,
-    access::{Resource, Right},
-};
+use flotilla_base::{ErrorKind, LogId, Result};
+use flotilla_metadata::access::{Resource, Right};
 use futures::{Stream, StreamExt, future};
 use tokio::{
     sync::mpsc,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, future, time::Duration};
 
-use flotilla_model::{LogId, Offset};
+use flotilla_base::{LogId, Offset};
 use tokio::{
     task::{AbortHandle, JoinSet},
     time,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_model::{GroupName, LogId, Offset, Result, Topic};
+use flotilla_base::{GroupName, LogId, Offset, Result};
+use flotilla_metadata::Topic;
 
 use crate::{Partition, Position, Session};
 

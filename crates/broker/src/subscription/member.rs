@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{ErrorKind, GroupFault, GroupName, LogId, Offset, Result, Topic, TopicId};
+use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, Offset, Result, TopicId};
+use flotilla_metadata::Topic;
 use flotilla_record::Record;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time;

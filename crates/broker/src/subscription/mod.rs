@@ -12,11 +12,8 @@ mod shared;
 
 use std::time::Duration;
 
-use flotilla_model::{
-    ErrorKind, GroupName, Offset, Result,
-    access::{Resource, Right},
-    limits::MAX_IN_FLIGHT,
-};
+use flotilla_base::{ErrorKind, GroupName, Offset, Result, limits::MAX_IN_FLIGHT};
+use flotilla_metadata::access::{Resource, Right};
 use flotilla_record::Record;
 use futures::Stream;
 use tokio::sync::mpsc;

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{ErrorKind, LogId, Offset, Result};
+use flotilla_base::{ErrorKind, LogId, Offset, Result};
 use flotilla_record::Record;
 use tokio::time::Instant;
 

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_model::{LogId, Offset, Topic, TopicId};
+use flotilla_base::{LogId, Offset, TopicId};
+use flotilla_metadata::Topic;
 
 use crate::{Located, Partition, groups::Progress};
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{Error, ErrorKind, LogId, Offset, Result};
+use flotilla_base::{Error, ErrorKind, LogId, Offset, Result};
 use tokio::time::Instant;
 
 use super::{Ack, DELIVERY_BYTES, Verdict, dead_letter::DeadLetter, driver::Delivery, member::Member};

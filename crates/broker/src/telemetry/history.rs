@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::GroupName;
+use flotilla_base::GroupName;
 
 use super::Traffic;
 
@@ -62,7 +62,7 @@ fn expire<T>(samples: &mut Samples<T>, now_ms: i64) {
 
 #[cfg(test)]
 mod tests {
-    use flotilla_model::Home;
+    use flotilla_base::Home;
 
     use super::*;
 

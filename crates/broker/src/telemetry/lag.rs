@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use flotilla_model::{GroupName, LogId};
+use flotilla_base::{GroupName, LogId};
 
 use crate::{Broker, Extent, groups::Progress};
 

@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use flotilla_model::{Offset, TopicId};
+use flotilla_base::{Offset, TopicId};
 use flotilla_record::Batch;
 use flotilla_storage::Histogram;
 use parking_lot::RwLock;

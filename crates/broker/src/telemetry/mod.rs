@@ -17,7 +17,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{GroupName, LogId, NodeId, Result, TopicId};
+use flotilla_base::{GroupName, LogId, NodeId, Result, TopicId};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

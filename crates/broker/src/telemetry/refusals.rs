@@ -8,7 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{TopicId, access::Principal};
+use flotilla_base::TopicId;
+use flotilla_metadata::access::Principal;
 use serde::{Deserialize, Serialize};
 
 /// Beyond this, a topic forgets the refusal that it has not seen for longest.

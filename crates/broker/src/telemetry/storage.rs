@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use flotilla_model::{FeatureLevel, NodeId};
+use flotilla_base::{FeatureLevel, NodeId};
 use serde::{Deserialize, Serialize};
 use tokio::time;
 

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc, vec};
 
-use flotilla_model::limits::MAX_DECOMPRESSED_BYTES;
+use flotilla_base::limits::MAX_DECOMPRESSED_BYTES;
 use flotilla_proto::v1::StoredBatch;
 use flotilla_record::{Batch, Records};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::limits::MAX_FETCH_BYTES;
+use flotilla_base::limits::MAX_FETCH_BYTES;
 use flotilla_proto::v1::{FetchRequest, FetchResponse, Reason};
 use tokio::{sync::mpsc::UnboundedSender, task::JoinSet, time::Instant};
 

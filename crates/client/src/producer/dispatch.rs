@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use flotilla_model::Address;
+use flotilla_base::Address;
 use tokio::{
     sync::mpsc::error::SendError,
     time::{Instant, sleep_until},

@@ -4,7 +4,7 @@ mod shrinking;
 
 use std::{collections::VecDeque, time::Duration};
 
-use flotilla_model::limits::REMEMBERED_BATCHES;
+use flotilla_base::limits::REMEMBERED_BATCHES;
 use flotilla_record::{Batch, Header, MAX_HEADERS, Record};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
 use tokio::time::Instant;

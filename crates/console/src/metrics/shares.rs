@@ -1,7 +1,7 @@
 //! What the tenants hold of the limits of the whole cluster.
 
 use flotilla_broker::tenants::TenantSummary;
-use flotilla_model::tenant::Limit;
+use flotilla_metadata::tenant::Limit;
 
 use super::exposition::Exposition;
 

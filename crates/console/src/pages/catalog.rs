@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::{Router, routing::get};
 use flotilla_broker::Catalog;
-use flotilla_model::{
+use flotilla_metadata::{
     Topic,
     access::{Resource, Right, UserName},
 };

@@ -4,14 +4,11 @@ mod map;
 
 use std::collections::BTreeMap;
 
+use flotilla_base::{NodeId, units::format_size};
 use flotilla_broker::{
     ClusterStatus, Condition, Health, Margins, NodeStatus, ReplicaState, Report, TRAFFIC_INTERVAL, Traffic,
 };
-use flotilla_model::{
-    NodeId,
-    access::{Resource, Right},
-    units::format_size,
-};
+use flotilla_metadata::access::{Resource, Right};
 use maud::{Markup, html};
 
 use super::topics;

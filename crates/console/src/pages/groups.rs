@@ -5,14 +5,12 @@ mod reset;
 use std::{collections::HashMap, sync::Arc};
 
 use axum::{Router, routing::get};
+use flotilla_base::GroupName;
 use flotilla_broker::{
     LAG_INTERVAL, Subject,
     groups::{GroupDescription, GroupState, GroupSummary, MemberDescription},
 };
-use flotilla_model::{
-    GroupName,
-    access::{Resource, Right},
-};
+use flotilla_metadata::access::{Resource, Right};
 use maud::{Markup, html};
 
 use super::topics;

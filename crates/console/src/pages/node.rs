@@ -7,12 +7,9 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
+use flotilla_base::{ErrorKind, NodeId, Result, units::format_size};
 use flotilla_broker::{MendingState, MigrationProgress, ScrubReport, StorageFigures};
-use flotilla_model::{
-    ErrorKind, NodeId, Result,
-    access::{Resource, Right},
-    units::format_size,
-};
+use flotilla_metadata::access::{Resource, Right};
 use maud::{Markup, html};
 
 use crate::{

@@ -6,7 +6,7 @@ use flotilla_broker::{
     ProcessorStatus,
     processing::{Fault, Hold, Tally},
 };
-use flotilla_model::processor::{Expressions, Processor};
+use flotilla_metadata::processor::{Expressions, Processor};
 use maud::{Markup, html};
 
 use crate::{

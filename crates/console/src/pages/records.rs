@@ -8,11 +8,14 @@ mod single;
 use std::sync::Arc;
 
 use axum::{Router, response::Html, routing::get};
-use flotilla_broker::{Partition, Position};
-use flotilla_model::{
-    ErrorKind, Offset, Result, Topic,
-    access::{Resource, Right},
+use flotilla_base::{
+    ErrorKind, Offset, Result,
     units::{parse_count, parse_moment},
+};
+use flotilla_broker::{Partition, Position};
+use flotilla_metadata::{
+    Topic,
+    access::{Resource, Right},
 };
 use jiff::{Timestamp, tz::TimeZone};
 use maud::{Markup, html};

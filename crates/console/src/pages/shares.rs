@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use axum::{Router, response::Redirect, routing::get};
+use flotilla_base::{Error, units::format_size};
 use flotilla_broker::tenants::TenantSummary;
-use flotilla_model::{
-    Error,
+use flotilla_metadata::{
     access::{Resource, Right},
     tenant::{Limit, TenantChange, Usage, parse_share},
-    units::format_size,
 };
 use maud::{Markup, html};
 

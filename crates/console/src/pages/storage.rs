@@ -3,12 +3,12 @@
 use std::{collections::HashMap, num::NonZeroU32, sync::Arc};
 
 use axum::{Router, routing::get};
-use flotilla_broker::{Partition, tenants::TenantSummary};
-use flotilla_model::{
+use flotilla_base::{
     ErrorKind, Result,
     capacity::{Estimate, Traffic},
     units::{format_decimal_size, format_round_size, parse_count, parse_duration, parse_size},
 };
+use flotilla_broker::{Partition, tenants::TenantSummary};
 use maud::{Markup, html};
 
 use super::shares;

@@ -8,12 +8,12 @@ mod settings;
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{Router, routing::get};
+use flotilla_base::units::{format_duration, format_round_size, format_size};
 use flotilla_broker::{Condition, Extent, LogHealth, Partition};
-use flotilla_model::{
+use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
     data_model::Version,
-    units::{format_duration, format_round_size, format_size},
 };
 use maud::{Markup, html};
 

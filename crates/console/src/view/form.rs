@@ -1,6 +1,6 @@
 //! Labelled fields that hold what was last sent in them.
 
-use flotilla_model::Error;
+use flotilla_base::Error;
 use maud::{Markup, Render, html};
 
 use super::sentence;

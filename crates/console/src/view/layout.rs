@@ -4,7 +4,7 @@ use axum::{
     http::StatusCode,
     response::{Html, IntoResponse, Response},
 };
-use flotilla_model::access::Principal;
+use flotilla_metadata::access::Principal;
 use maud::{DOCTYPE, Markup, html};
 
 use super::icon::{self, Icon};

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use flotilla_client::{Client, Compression, Message, Producer, ProducerOptions};
-use flotilla_model::{
+use flotilla_base::{
     limits::MAX_MESSAGE_BYTES,
     units::{format_size, parse_duration},
 };
+use flotilla_client::{Client, Compression, Message, Producer, ProducerOptions};
 
 use super::{payload::Payload, positive_duration, positive_size, target::Target, throughput::Throughput};
 use crate::{connection::Connection, output::Output, progress::Progress};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use flotilla_model::units::format_size;
+use flotilla_base::units::format_size;
 use flotilla_proto::v1;
 use serde::Serialize;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};
+use flotilla_base::{limits::MAX_IN_FLIGHT, units::parse_duration};
 use flotilla_client::{GroupOptions, SubscriptionType};
-use flotilla_model::{limits::MAX_IN_FLIGHT, units::parse_duration};
 
 use crate::exit::Usage;
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, value_parser};
-use flotilla_model::NodeId;
+use flotilla_base::NodeId;
 
 pub const NODES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
 /// Each node has one port for clients and one for its peers.

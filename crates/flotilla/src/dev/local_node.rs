@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use flotilla_model::NodeId;
+use flotilla_base::NodeId;
 use tokio::{
     process::{Child, ChildStdin, Command},
     time::timeout,

@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use flotilla_base::quoted;
 use flotilla_client::{Client, Reason, Start};
-use flotilla_model::quoted;
 use flotilla_proto::v1::{PartitionReset, ResetGroupRequest};
 use serde::Serialize;
 

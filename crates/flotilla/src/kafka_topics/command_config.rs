@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::UTF_8;
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use flotilla_tls::Store;
 use java_properties::PropertiesIter;
 

@@ -1,7 +1,7 @@
 //! The lines of `kafka-topics --describe`, and the flags that select among them.
 
 use clap::Args;
-use flotilla_model::settings::MIN_IN_SYNC;
+use flotilla_base::settings::MIN_IN_SYNC;
 use flotilla_proto::v1::{Partition, Topic};
 
 use crate::output::comma_list;

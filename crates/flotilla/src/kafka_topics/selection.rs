@@ -1,7 +1,7 @@
 //! Which topics `--topic` and `--topic-id` mean.
 
 use anyhow::{Result, anyhow};
-use flotilla_model::{Home, TopicId, TopicName, quoted};
+use flotilla_base::{Home, TopicId, TopicName, quoted};
 use flotilla_proto::v1::TopicSummary;
 use regex::Regex;
 

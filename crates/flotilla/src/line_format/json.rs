@@ -4,8 +4,8 @@ use std::ops::Not;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
+use flotilla_base::quoted;
 use flotilla_client::{ConsumedRecord, Header, Message};
-use flotilla_model::quoted;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use flotilla_base::NodeId;
 use flotilla_client::Client;
-use flotilla_model::NodeId;
 use flotilla_proto::v1::DescribeClusterResponse;
 use tokio::time::{Instant, sleep};
 

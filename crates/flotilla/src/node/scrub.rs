@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use flotilla_base::units::format_size;
 use flotilla_client::Client;
-use flotilla_model::units::format_size;
 use flotilla_proto::v1::{self, MendingState};
 use serde::Serialize;
 

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use flotilla_base::quoted;
 use flotilla_client::Client;
-use flotilla_model::quoted;
 use flotilla_proto::v1::{ShrinkTopicRequest, StepOutcome, step::Action};
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use flotilla_proto::v1::DescribeClusterResponse;
 use futures::future::join_all;
 use tokio::{net::lookup_host, time::timeout};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result, anyhow, bail};
-use flotilla_model::{quoted, settings::nearest};
+use flotilla_base::{quoted, settings::nearest};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},

@@ -1,7 +1,7 @@
 //! The file's environments, and what a declaration comes to in one of them.
 
 use anyhow::{Error, Result, anyhow};
-use flotilla_model::{check_scope_name, quoted, settings::nearest};
+use flotilla_base::{check_scope_name, quoted, settings::nearest};
 
 use super::document::{Fields, Place, Value};
 use crate::connection::Connection;

@@ -6,7 +6,7 @@ mod tests;
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
-use flotilla_model::{Home, TopicName};
+use flotilla_base::{Home, TopicName};
 
 use super::{
     document::{Faults, Value},

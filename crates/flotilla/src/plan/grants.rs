@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use flotilla_client::Client;
-use flotilla_model::access::{Grant, Grantee, Right, Scope};
+use flotilla_metadata::access::{Grant, Grantee, Right, Scope};
 use flotilla_proto::v1::{self, AddGrantsRequest, RemoveGrantsRequest, step::Action};
 
 use super::{

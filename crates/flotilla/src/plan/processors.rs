@@ -1,12 +1,10 @@
 //! `[processors.NAME]`. A declared processor has just the expressions and topics that the file gives it.
 
 use anyhow::{Result, ensure};
+use flotilla_base::{Home, TopicName};
 use flotilla_client::Client;
 use flotilla_expression::Program;
-use flotilla_model::{
-    Home, TopicName,
-    processor::{Expressions, ProcessorName, Tombstones},
-};
+use flotilla_metadata::processor::{Expressions, ProcessorName, Tombstones};
 use flotilla_proto::v1::{
     CreateProcessorRequest, DeleteProcessorRequest, ProcessorSpec, UpdateProcessorRequest, step::Action,
 };

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use flotilla_base::Home;
 use flotilla_client::Client;
-use flotilla_model::Home;
 use flotilla_proto::v1::{DescribeEnvironmentResponse, RecordEnvironmentRequest};
 
 use super::file::File;

@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Result;
-use flotilla_model::{
+use flotilla_base::{
     TopicName,
     capacity::Traffic,
     settings::{RETENTION_BYTES, RETENTION_MS},

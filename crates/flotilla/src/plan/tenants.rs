@@ -1,8 +1,9 @@
 //! `[tenants.NAME]`. A key that the file leaves out is left as it is, and no tenant is ever deleted.
 
 use anyhow::Result;
+use flotilla_base::check_scope_name;
 use flotilla_client::Client;
-use flotilla_model::{check_scope_name, tenant::parse_share};
+use flotilla_metadata::tenant::parse_share;
 use flotilla_proto::v1::{
     self, AlterTenantRequest, CreateTenantRequest, DefaultsChange, TenantChange, TopicDefaults, step::Action,
     tenant_change::Quota,

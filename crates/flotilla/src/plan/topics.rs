@@ -5,13 +5,13 @@ mod difference;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use flotilla_client::Client;
-use flotilla_model::{
+use flotilla_base::{
     Home, TopicName,
     capacity::Traffic,
     settings::RETENTION_BYTES,
     units::{parse_count, parse_size},
 };
+use flotilla_client::Client;
 use flotilla_proto::v1::{self, RehearseResponse, Step, TopicDefaults, TopicOutline};
 use futures::{StreamExt, TryStreamExt, stream};
 

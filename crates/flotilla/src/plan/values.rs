@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use flotilla_model::{
+use flotilla_base::{
     quoted,
     settings::{RETENTION_BYTES, RETENTION_MS, Setting},
 };

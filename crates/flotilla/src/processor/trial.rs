@@ -8,9 +8,10 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use clap::Args;
+use flotilla_base::limits::MAX_MESSAGE_BYTES;
 use flotilla_client::{ConsumedRecord, Message, Record};
 use flotilla_expression::Program;
-use flotilla_model::{limits::MAX_MESSAGE_BYTES, processor::Tombstones};
+use flotilla_metadata::processor::Tombstones;
 
 use super::ExpressionFlags;
 use crate::{

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use flotilla_model::text::Decoder;
+use flotilla_base::text::Decoder;
 use memchr::{memchr_iter, memrchr};
 
 const READ_BYTES: usize = 128 << 10;
@@ -29,7 +29,7 @@ pub struct Lines<R> {
     /// `None` for binary input.
     decoder: Option<Decoder>,
     /// Why the input cannot be decoded beyond `unfinished`.
-    fault: Option<flotilla_model::Error>,
+    fault: Option<flotilla_base::Error>,
     max_line_bytes: usize,
     scratch: Vec<u8>,
     /// The start of a line that has not ended yet.

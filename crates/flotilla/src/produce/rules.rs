@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use flotilla_broker::now_ms;
-use flotilla_client::{Client, Message};
-use flotilla_model::{
+use flotilla_base::{
     Settings,
     settings::{CLEANUP_POLICY, TIMESTAMP_AFTER_MAX_MS, TIMESTAMP_BEFORE_MAX_MS, TIMESTAMP_TYPE},
 };
+use flotilla_broker::now_ms;
+use flotilla_client::{Client, Message};
 
 use crate::{
     moment,

@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
+use flotilla_base::Offset;
 use flotilla_client::{Client, ConsumedRecord};
-use flotilla_model::{Offset, data_model::Spans};
+use flotilla_metadata::data_model::Spans;
 use flotilla_proto::v1::SchemaType;
 use flotilla_schema::Schema;
 use serde_json::value::RawValue;

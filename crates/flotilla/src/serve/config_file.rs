@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use flotilla_model::{quoted, settings::nearest};
+use flotilla_base::{quoted, settings::nearest};
 use toml::de::{DeTable, DeValue};
 
 use super::flags::Assignment;

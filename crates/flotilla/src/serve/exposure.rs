@@ -1,7 +1,7 @@
 //! Keeps a node that has no TLS off the network, unless its operator says otherwise.
 
 use anyhow::{Result, anyhow};
-use flotilla_model::Address;
+use flotilla_base::Address;
 use tokio::net::lookup_host;
 
 use super::options::NodeOptions;

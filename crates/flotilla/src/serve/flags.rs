@@ -4,7 +4,7 @@ use std::{env, error::Error, ffi::OsString, path::PathBuf, str::FromStr, time::D
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, Parser, builder::BoolishValueParser};
-use flotilla_model::{Address, Listener, NodeId, quoted, units::parse_duration};
+use flotilla_base::{Address, Listener, NodeId, quoted, units::parse_duration};
 
 use super::{
     config_file,
@@ -188,8 +188,8 @@ fn from_environment(flag: String) -> Option<Assignment> {
 mod tests {
     use std::{collections::BTreeSet, fs};
 
+    use flotilla_base::{Settings, Transport};
     use flotilla_broker::Tuning;
-    use flotilla_model::{Settings, Transport};
 
     use super::*;
     use crate::serve::options::NodeOptions;

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use flotilla_base::{Address, Listener};
 use flotilla_console::Origin;
-use flotilla_model::{Address, Listener};
 
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Console and metrics")]

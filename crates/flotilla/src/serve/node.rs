@@ -3,8 +3,8 @@
 use std::{io::ErrorKind, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
+use flotilla_base::{Address, Listener};
 use flotilla_broker::{Admission, Broker, Config, Gate, Memory, OpenFiles};
-use flotilla_model::{Address, Listener};
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail, ensure};
+use flotilla_base::{Address, Listener, NodeId, Transport, quoted};
 use flotilla_broker::Tuning;
-use flotilla_model::{Address, Listener, NodeId, Transport, quoted};
 
 use super::{
     flags::{Flags, Peer},

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use nix::{
     sys::{
         resource::{Resource, getrlimit, setrlimit},

@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context, Result};
-use flotilla_model::{
+use flotilla_base::{
     quoted,
     units::{format_duration, format_size, parse_duration, parse_size},
 };

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-use flotilla_broker::Tuning;
-use flotilla_model::{
+use flotilla_base::{
     Settings,
     settings::{
         Setting, WRITE_BUFFER_NUMBER, WRITE_BUFFER_SIZE, WRITE_BUFFERS_KEPT, WRITE_BUFFERS_TO_MERGE, WriteBuffers,
     },
     units::parse_size,
 };
+use flotilla_broker::Tuning;
 
 use super::ranges::{GIB, KIB, count, size};
 
@@ -76,11 +76,11 @@ impl StorageFlags {
     }
 }
 
-fn check(tuning: &Tuning) -> flotilla_model::Result<()> {
+fn check(tuning: &Tuning) -> flotilla_base::Result<()> {
     tuning.defaults.check_write_buffers()?;
     Settings::default().write_buffers(&tuning.defaults).check_fits(tuning.write_buffer_bytes() as u64)
 }
 
-fn value_of(setting: &'static Setting) -> impl Fn(&str) -> flotilla_model::Result<String> + Clone {
+fn value_of(setting: &'static Setting) -> impl Fn(&str) -> flotilla_base::Result<String> + Clone {
     move |text| setting.normalize(text)
 }

@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::Result;
-use flotilla_model::Listener;
+use flotilla_base::Listener;
 use flotilla_tls::NodeTls;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use flotilla_model::{Transport, limits::MAX_REQUEST_BYTES, units::format_size};
+use flotilla_base::{Transport, limits::MAX_REQUEST_BYTES, units::format_size};
 
 use super::ranges::{GIB, KIB, count, size, time_up_to};
 

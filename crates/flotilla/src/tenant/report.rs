@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Result, ensure};
-use flotilla_model::{tenant::Limit, units::format_round_size};
+use flotilla_base::units::format_round_size;
+use flotilla_metadata::tenant::Limit;
 use flotilla_proto::v1::{self, DescribeTenantResponse, TopicStorage};
 use serde::Serialize;
 

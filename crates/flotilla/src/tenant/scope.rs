@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Result, ensure};
-use flotilla_model::{check_scope_name, quoted};
+use flotilla_base::{check_scope_name, quoted};
 
 const LEVELS: [&str; 4] = ["tenant", "product", "component", "topic"];
 

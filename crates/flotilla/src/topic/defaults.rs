@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::Result;
 use clap::Args;
-use flotilla_model::settings::{RETENTION_BYTES, RETENTION_MS, Setting};
+use flotilla_base::settings::{RETENTION_BYTES, RETENTION_MS, Setting};
 use flotilla_proto::v1::{AlterTenantRequest, DefaultsChange, DescribeDefaultsResponse, TenantChange, TopicDefaults};
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
-use flotilla_model::{
+use flotilla_base::{
     quoted,
     settings::{RETENTION_BYTES, RETENTION_MS},
     units::{parse_duration, parse_size},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use flotilla_model::{
+use flotilla_base::{
     settings::{CLEANUP_POLICY, MAX_MESSAGE, MIN_IN_SYNC, RETENTION_BYTES, RETENTION_MS, Setting},
     units::{format_duration, format_round_size, format_size},
 };

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use flotilla_model::{
+use flotilla_base::{
     quoted,
     units::{format_duration, parse_duration},
 };

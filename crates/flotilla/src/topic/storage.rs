@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use flotilla_model::{
+use flotilla_base::{
     settings::{Kind, WriteBuffers},
     units::format_size,
 };

@@ -7,8 +7,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use flotilla_base::{ErrorKind, Transport};
 use flotilla_broker::{Hold, Pool};
-use flotilla_model::{ErrorKind, Transport};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::{sleep, timeout},

@@ -12,8 +12,8 @@ mod weight;
 use std::{collections::HashSet, sync::Arc};
 
 use bytes::{BufMut, Bytes};
+use flotilla_base::{ErrorKind, Transport};
 use flotilla_broker::{Account, Memory};
-use flotilla_model::{ErrorKind, Transport};
 use flotilla_proto::v1;
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use http::Request;

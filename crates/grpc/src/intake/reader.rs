@@ -3,8 +3,8 @@
 use std::task::Poll;
 
 use bytes::{Buf, Bytes};
+use flotilla_base::{ErrorKind, units::format_duration};
 use flotilla_broker::{Hold, STALL_LIMIT, step_bytes};
-use flotilla_model::{ErrorKind, units::format_duration};
 use futures::{Stream, TryStreamExt, stream};
 use http_body_util::{BodyDataStream, BodyExt};
 use hyper::body::Incoming;

@@ -1,6 +1,6 @@
 //! How much memory decoding a message will take, found without decoding it.
 
-use flotilla_model::{ErrorKind, limits::MAX_REQUEST_ITEMS};
+use flotilla_base::{ErrorKind, limits::MAX_REQUEST_ITEMS};
 use prost::{
     DecodeError,
     encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},

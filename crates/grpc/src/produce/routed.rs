@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use flotilla_base::{Error, ErrorKind, LogId, Offset, Result, TopicId};
 use flotilla_broker::{Partition, Session};
-use flotilla_model::{Error, ErrorKind, LogId, Offset, Result, Topic, TopicId};
+use flotilla_metadata::Topic;
 use flotilla_proto::v1;
 use flotilla_record::{Batch, BatchBuilder, Compression, Record, partition_for_key};
 use futures::future::join_all;

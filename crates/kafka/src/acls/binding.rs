@@ -1,10 +1,8 @@
 //! Between Kafka's ACL bindings and grants.
 
+use flotilla_base::{GroupName, Home};
 use flotilla_broker::Session;
-use flotilla_model::{
-    GroupName, Home,
-    access::{self, Grant, Grantee, Pattern, Right, Scope},
-};
+use flotilla_metadata::access::{self, Grant, Grantee, Pattern, Right, Scope};
 use kafka_protocol::{
     messages::{create_acls_request::AclCreation, delete_acls_request::DeleteAclsFilter},
     protocol::StrBytes,

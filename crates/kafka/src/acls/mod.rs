@@ -4,7 +4,7 @@ mod binding;
 
 pub use binding::authorized_operations;
 use flotilla_broker::Session;
-use flotilla_model::access::{Grant, Grantee, MAX_GRANTS_PER_USER, Right};
+use flotilla_metadata::access::{Grant, Grantee, MAX_GRANTS_PER_USER, Right};
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use flotilla_base::{Settings, limits::MAX_SETTING_VALUE_BYTES, quoted, settings::Setting};
 use flotilla_broker::Session;
-use flotilla_model::{Settings, Topic, TopicChange, limits::MAX_SETTING_VALUE_BYTES, quoted, settings::Setting};
+use flotilla_metadata::{Topic, TopicChange};
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, hash::Hash, time::Duration};
 
+use flotilla_base::limits::MAX_TOPICS;
 use flotilla_broker::{Consent, Session};
-use flotilla_model::{TopicChange, limits::MAX_TOPICS};
+use flotilla_metadata::TopicChange;
 use futures::{StreamExt, stream};
 use kafka_protocol::ResponseError;
 use tokio::time::{self, Instant};

@@ -2,13 +2,16 @@
 
 use std::collections::HashSet;
 
-use flotilla_broker::{Lookup, Session};
-use flotilla_model::{
-    Settings, Topic,
-    access::{Resource, Right},
+use flotilla_base::{
+    Settings,
     limits::MAX_FETCH_BYTES,
     quoted,
     settings::{Effective, Kind, Setting, Source},
+};
+use flotilla_broker::{Lookup, Session};
+use flotilla_metadata::{
+    Topic,
+    access::{Resource, Right},
 };
 use kafka_protocol::{
     ResponseError,

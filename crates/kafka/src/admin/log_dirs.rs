@@ -3,7 +3,7 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use flotilla_broker::Partition;
-use flotilla_model::access::{Resource, Right};
+use flotilla_metadata::access::{Resource, Right};
 use kafka_protocol::messages::{
     DescribeLogDirsRequest, DescribeLogDirsResponse,
     describe_log_dirs_response::{DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic},

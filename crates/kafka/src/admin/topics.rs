@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use flotilla_base::{NodeId, quoted};
 use flotilla_broker::Session;
-use flotilla_model::{NodeId, Topic, TopicChange, TopicSpec, quoted};
+use flotilla_metadata::{Topic, TopicChange, TopicSpec};
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use flotilla_base::{Error, ErrorKind};
 use flotilla_broker::groups::classic::{Allotment, Join, Joined, JoinedMember, Protocol, Sync};
-use flotilla_model::{Error, ErrorKind};
 use kafka_protocol::{
     ResponseError,
     messages::{

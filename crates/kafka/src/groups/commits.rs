@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use flotilla_base::{Denial, Error, ErrorKind, GroupFault, GroupName, LogId, Offset};
 use flotilla_broker::{
     Partition, Session,
     groups::{Commit, PendingCommit, classic::Credentials},
 };
-use flotilla_model::{Error, ErrorKind, GroupFault, GroupName, LogId, Offset, access::Denial};
 use kafka_protocol::{
     ResponseError,
     messages::{

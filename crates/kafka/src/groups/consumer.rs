@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use flotilla_base::{ErrorKind, LogId, Result, TopicId};
 use flotilla_broker::{
     Session,
     groups::assigned::{Assignor, Heartbeat, Style},
 };
-use flotilla_model::{ErrorKind, LogId, Result, TopicId};
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, consumer_group_heartbeat_request as asked,
     consumer_group_heartbeat_response::{Assignment, TopicPartitions},

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use flotilla_base::LogId;
 use flotilla_broker::{
     Session,
     groups::{GroupDescription, GroupKind, GroupState, MemberDescription},
 };
-use flotilla_model::{LogId, access::Resource};
+use flotilla_metadata::access::Resource;
 use kafka_protocol::{
     ResponseError,
     messages::{

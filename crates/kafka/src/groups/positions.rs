@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use flotilla_base::{Error, LogId};
 use flotilla_broker::{Partition, Session, groups::Commit};
-use flotilla_model::{Error, LogId};
 use kafka_protocol::{
     ResponseError,
     messages::{

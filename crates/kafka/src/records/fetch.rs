@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use flotilla_broker::{Extent, Partition, Pool, Session};
-use flotilla_model::{
+use flotilla_base::{
     Offset,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
+use flotilla_broker::{Extent, Partition, Pool, Session};
 use flotilla_record::Batch;
 use futures::{StreamExt, stream::FuturesUnordered};
 use kafka_protocol::{

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use bytes::BufMut;
+use flotilla_base::Offset;
 use flotilla_broker::Extent;
-use flotilla_model::Offset;
 use flotilla_record::Batch;
 use kafka_protocol::{
     ResponseError,

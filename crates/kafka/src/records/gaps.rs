@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use flotilla_model::limits::MAX_PARTITIONS;
+use flotilla_base::limits::MAX_PARTITIONS;
 use flotilla_record::Producer;
 
 use super::TopicKey;

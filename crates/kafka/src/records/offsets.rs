@@ -1,7 +1,7 @@
 //! The calls that find an offset, or cut a partition off at one.
 
+use flotilla_base::Offset;
 use flotilla_broker::{Position, Session};
-use flotilla_model::Offset;
 use kafka_protocol::{
     ResponseError,
     messages::{

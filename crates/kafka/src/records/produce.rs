@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
+use flotilla_base::quoted;
 use flotilla_broker::{Appended, Partition, PendingAppend};
-use flotilla_model::quoted;
 use flotilla_record::{Batch, Compression};
 use futures::FutureExt;
 use kafka_protocol::{

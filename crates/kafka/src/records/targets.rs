@@ -2,8 +2,9 @@
 
 use std::{cmp::Ordering, collections::HashSet, sync::Arc};
 
+use flotilla_base::{Error, TopicId};
 use flotilla_broker::{Lookup, Partition, Session};
-use flotilla_model::{Error, Topic, TopicId};
+use flotilla_metadata::Topic;
 use futures::{StreamExt, stream};
 use kafka_protocol::{ResponseError, messages::TopicName};
 use uuid::Uuid;

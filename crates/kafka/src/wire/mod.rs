@@ -5,7 +5,7 @@ mod frame;
 
 use anyhow::Result;
 pub use decode::Decoder;
-use flotilla_model::{NodeId, TopicId};
+use flotilla_base::{NodeId, TopicId};
 pub use frame::{FrameBudget, Prefix};
 use kafka_protocol::{
     messages::{BrokerId, ResponseHeader, TopicName},

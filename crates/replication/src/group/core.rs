@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicU32};
 
-use flotilla_model::{LogId, LogIndex, NodeId, Placement};
+use flotilla_base::{LogId, LogIndex, NodeId, Placement};
 use flotilla_storage::Flush;
 use openraft::{ServerState, async_runtime::WatchReceiver};
 use parking_lot::Mutex;

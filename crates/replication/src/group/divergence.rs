@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use flotilla_model::{FeatureLevel, ReplicaId};
+use flotilla_base::{FeatureLevel, ReplicaId};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_model::ReplicaId;
+use flotilla_base::ReplicaId;
 use tokio::time::Instant;
 
 use crate::timing::{CAUGHT_UP, STALL};

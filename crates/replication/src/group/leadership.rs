@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{FeatureLevel, LogId, LogIndex, ReplicaId};
+use flotilla_base::{FeatureLevel, LogId, LogIndex, ReplicaId};
 use futures::{FutureExt, future::BoxFuture};
 use openraft::{
     LogIdOptionExt, ReadPolicy, ServerState, async_runtime::WatchReceiver, metrics, type_config::alias::WatchReceiverOf,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_model::{Placement, ReplicaId};
+use flotilla_base::{Placement, ReplicaId};
 use openraft::ChangeMembers;
 
 use crate::raft::Membership;

@@ -11,7 +11,7 @@
 
 use std::{io, time::Duration};
 
-use flotilla_model::{LogIndex, ReplicaId};
+use flotilla_base::{LogIndex, ReplicaId};
 use flotilla_storage::{self as storage, Damage, Head, Parts, Row};
 use openraft::async_runtime::WatchReceiver;
 use tokio::time;

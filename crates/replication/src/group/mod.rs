@@ -15,7 +15,7 @@ mod supervisor;
 use std::{any::Any, io, marker::PhantomData, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::{LogIndex, Placement, ReplicaId};
+use flotilla_base::{LogIndex, Placement, ReplicaId};
 use flotilla_storage::Log;
 use openraft::ReadPolicy;
 use tokio::sync::oneshot;

@@ -2,7 +2,7 @@
 
 use std::{iter, pin::pin, sync::Arc, time::Duration};
 
-use flotilla_model::{LogId, ReplicaId, limits::COORDINATORS};
+use flotilla_base::{LogId, ReplicaId, limits::COORDINATORS};
 use futures::{
     FutureExt, Stream, StreamExt, TryStreamExt,
     future::BoxFuture,

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, pin::Pin};
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 use futures::{
     FutureExt, StreamExt,
     stream::{BoxStream, Peekable},
@@ -10,8 +10,7 @@ use futures::{
 use openraft::{
     ReadPolicy,
     errors::{ClientWriteError, Fatal, ForwardReason},
-    raft::WriteOption,
-    raft::WriteResult,
+    raft::{WriteOption, WriteResult},
 };
 use tokio::sync::{mpsc, oneshot};
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use flotilla_model::{LogId, NodeId};
+use flotilla_base::{LogId, NodeId};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 

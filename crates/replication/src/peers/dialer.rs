@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
-use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, NodeId};
+use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId};
 use tokio::{sync::watch, time};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 

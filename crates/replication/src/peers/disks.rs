@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_model::NodeId;
+use flotilla_base::NodeId;
 use flotilla_storage::Space;
 use parking_lot::RwLock;
 

@@ -1,6 +1,6 @@
 //! Opening a connection to a peer, and deciding whether it is one.
 
-use flotilla_model::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, quoted};
+use flotilla_base::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, quoted};
 use flotilla_tls::NodeTls;
 use tonic::transport::{Channel, Endpoint};
 

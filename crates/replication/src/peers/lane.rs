@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, error::Error, sync::Arc};
 
-use flotilla_model::{Address, FeatureLevel};
+use flotilla_base::{Address, FeatureLevel};
 use flotilla_tls::NodeTls;
 use futures::{
     TryStreamExt,

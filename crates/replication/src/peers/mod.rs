@@ -21,7 +21,7 @@ use std::{
 };
 
 pub use claims::{Claims, Leader};
-use flotilla_model::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
+use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 pub use handshake::{connect, hello};
 pub use lane::{Lane, Unreachable};

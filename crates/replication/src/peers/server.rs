@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use flotilla_model::{Address, FeatureLevel, NodeId};
+use flotilla_base::{Address, FeatureLevel, NodeId};
 use flotilla_tls::NodeTls;
 use futures::{
     FutureExt, StreamExt, TryStreamExt,

@@ -2,7 +2,8 @@
 
 use std::{any::Any, io};
 
-use flotilla_model::{LogId, LogIndex, Offset, nodes::Survivor};
+use flotilla_base::{LogId, LogIndex, Offset};
+use flotilla_metadata::nodes::Survivor;
 use flotilla_storage::Slot;
 use openraft::EntryPayload;
 

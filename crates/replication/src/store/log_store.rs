@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_model::LogIndex;
+use flotilla_base::LogIndex;
 use flotilla_storage::{Parts, Slot};
 use futures::{Stream, TryStreamExt, stream};
 use openraft::{

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{LogIndex, ReplicaId};
+use flotilla_base::{LogIndex, ReplicaId};
 use flotilla_storage::{Flush, Head, Log, Parts, Replacement, Slot};
 use openraft::EntryPayload;
 use parking_lot::{Mutex, RwLock};

@@ -1,6 +1,6 @@
 //! Everything that a group's log adds up to.
 
-use flotilla_model::{FeatureLevel, LogIndex};
+use flotilla_base::{FeatureLevel, LogIndex};
 use flotilla_storage::Row;
 use openraft::EntryPayload;
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogId, LogIndex, ReplicaId, TopicId};
+use flotilla_base::{FeatureLevel, LogId, LogIndex, ReplicaId, TopicId};
 use flotilla_storage::{Row, Storage};
 use futures::stream;
 use openraft::{

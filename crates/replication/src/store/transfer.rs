@@ -6,7 +6,7 @@
 
 use std::{io, sync::Arc};
 
-use flotilla_model::LogIndex;
+use flotilla_base::LogIndex;
 use flotilla_storage::{Flush, Head, Parts, Replacement};
 use parking_lot::Mutex;
 use tokio::time::Instant;

@@ -14,7 +14,7 @@ mod writer;
 
 use std::collections::HashMap;
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 use serde_json::Value;
 
 /// A text counts as an item for each so many bytes, as a default or a name may be written any number of times.

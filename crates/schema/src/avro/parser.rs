@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use flotilla_model::{FeatureLevel, limits::MAX_FIELD_NAME_BYTES, quoted};
+use flotilla_base::{FeatureLevel, limits::MAX_FIELD_NAME_BYTES, quoted};
 use serde_json::{Map, Value};
 
 use super::{Field, Logical, Model, Names, Record, Type, TypeId, short};

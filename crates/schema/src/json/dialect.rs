@@ -1,6 +1,6 @@
 //! The drafts of JSON Schema, and which keywords each of them has.
 
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use jsonschema::Draft::{self, Draft4, Draft6, Draft7, Draft201909, Draft202012};
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use jsonschema::{ValidationError, error::ValidationErrorKind};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@
 
 use std::{collections::HashSet, ptr};
 
-use flotilla_model::{FeatureLevel, limits::MAX_SCHEMA_PATTERNS};
+use flotilla_base::{FeatureLevel, limits::MAX_SCHEMA_PATTERNS};
 use jsonschema::Draft;
 use serde_json::Value;
 

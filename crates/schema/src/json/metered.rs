@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, cell::Cell, collections::HashSet, ptr, slice, sync::LazyLock};
 
-use flotilla_model::limits::MAX_SCHEMA_STEPS;
+use flotilla_base::limits::MAX_SCHEMA_STEPS;
 use jsonschema::{
     JsonType,
     json::{Array, Json, JsonNumber, Node, NodeIdentity, Object, SerdeJson},

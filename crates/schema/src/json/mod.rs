@@ -15,7 +15,7 @@ mod references;
 mod tests;
 mod validator;
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 
 pub use self::reader::{measure, parse};
 use self::{explanation::bad_value, metered::within_steps, normal::Normal, reader::Document};

@@ -9,7 +9,7 @@ use std::{
     ptr,
 };
 
-use flotilla_model::{FeatureLevel, limits::MAX_SCHEMA_PATTERNS, quoted};
+use flotilla_base::{FeatureLevel, limits::MAX_SCHEMA_PATTERNS, quoted};
 use jsonschema::Draft;
 use serde_json::{Map, Number, Value, json};
 

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use flotilla_model::limits::MAX_VALUE_ITEMS;
+use flotilla_base::limits::MAX_VALUE_ITEMS;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value, map::Entry};
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ptr};
 
-use flotilla_model::{
+use flotilla_base::{
     limits::{MAX_SCHEMA_CHAIN, MAX_SCHEMA_FAN_OUT},
     quoted,
 };

@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use flotilla_model::quoted;
+use flotilla_base::quoted;
 use jsonschema::{
     Draft, Keyword, PatternOptions, Retrieve, ValidationError, ValidationOptions,
     json::{JsonNumber, Node},

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use flotilla_model::limits::MAX_FIELD_NAME_BYTES;
+use flotilla_base::limits::MAX_FIELD_NAME_BYTES;
 use prost::encoding::WireType;
 use prost_reflect::{ExtensionDescriptor, FieldDescriptor, Kind, MessageDescriptor, prost_types::FieldDescriptorProto};
 

@@ -14,7 +14,7 @@ mod tokens;
 mod walk;
 mod writer;
 
-use flotilla_model::FeatureLevel;
+use flotilla_base::FeatureLevel;
 
 use self::layout::Layout;
 use crate::violation::Checked;

@@ -1,6 +1,6 @@
 //! Compiling a `.proto` text, with no file system.
 
-use flotilla_model::{FeatureLevel, quoted};
+use flotilla_base::{FeatureLevel, quoted};
 use prost_reflect::{
     DescriptorPool, MessageDescriptor,
     prost_types::{

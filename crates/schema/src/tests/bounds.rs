@@ -1,6 +1,6 @@
 //! Schemas and values that would take a file, the stack, the memory or the day.
 
-use flotilla_model::limits::{MAX_SCHEMA_BYTES, MAX_SCHEMA_CHAIN, MAX_VALUE_DEPTH, MAX_VALUE_ITEMS};
+use flotilla_base::limits::{MAX_SCHEMA_BYTES, MAX_SCHEMA_CHAIN, MAX_VALUE_DEPTH, MAX_VALUE_ITEMS};
 
 use super::*;
 

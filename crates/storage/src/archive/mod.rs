@@ -9,7 +9,7 @@ mod reading;
 use std::{ops::Range, sync::Arc};
 
 use bytes::{Buf, Bytes};
-use flotilla_model::LogIndex;
+use flotilla_base::LogIndex;
 use parking_lot::Mutex;
 
 use crate::{

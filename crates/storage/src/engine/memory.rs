@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Change, Engine, Frame, Pace, Reach, Recovered, SegmentId, Series, Source, Table, Visitor};

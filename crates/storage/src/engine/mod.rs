@@ -7,7 +7,7 @@ pub(crate) mod rocksdb;
 use std::ops::Range;
 
 use bytes::Bytes;
-use flotilla_model::{LogId, TopicId};
+use flotilla_base::{LogId, TopicId};
 
 pub use crate::keys::Series;
 use crate::{Result, Space};

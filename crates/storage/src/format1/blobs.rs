@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 
 use crate::keys::{self, Series};
 

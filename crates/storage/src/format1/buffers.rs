@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, io};
 
-use flotilla_model::{ErrorKind, Settings, TopicId, quoted, settings::WriteBuffers};
+use flotilla_base::{ErrorKind, Settings, TopicId, quoted, settings::WriteBuffers};
 use parking_lot::Mutex;
 use rocksdb::Options;
 
@@ -117,7 +117,7 @@ impl Buffers {
     }
 }
 
-fn parse(text: &str) -> flotilla_model::Result<Overrides> {
+fn parse(text: &str) -> flotilla_base::Result<Overrides> {
     let mut overrides = Overrides::new();
     for line in text.lines() {
         let [topic, name, value] = *line.split(' ').collect::<Vec<_>>() else {

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_model::{LogId, TopicId, settings::WriteBuffers};
+use flotilla_base::{LogId, TopicId, settings::WriteBuffers};
 use rocksdb::WriteOptions;
 
 use crate::{

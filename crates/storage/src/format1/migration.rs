@@ -7,7 +7,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use flotilla_model::TopicId;
+use flotilla_base::TopicId;
 
 use super::{Format1, blobs::Blobs, conversion};
 use crate::{

@@ -11,7 +11,7 @@ pub mod reclaim;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_model::{Settings, TopicId};
+use flotilla_base::{Settings, TopicId};
 
 use self::reclaim::Trims;
 pub use self::{buffers::Buffers, bulk::store_bulk};

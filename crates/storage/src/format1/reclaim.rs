@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{FeatureLevel, LogId, TopicId};
+use flotilla_base::{FeatureLevel, LogId, TopicId};
 use parking_lot::Mutex;
 use rocksdb::{BottommostLevelCompaction, CompactOptions};
 

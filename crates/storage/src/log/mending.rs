@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use flotilla_model::LogIndex;
+use flotilla_base::LogIndex;
 
 use super::{
     Entry, Log, Parts, Row,

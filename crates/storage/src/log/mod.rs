@@ -12,7 +12,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{LogId, LogIndex, TopicId};
+use flotilla_base::{LogId, LogIndex, TopicId};
 use parking_lot::Mutex;
 
 pub use self::{mending::Damage, writing::Append};

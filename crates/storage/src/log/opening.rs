@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::Mutex;
 
 use super::{Bounds, Log, writing::TAIL_OVERHEAD_BYTES};

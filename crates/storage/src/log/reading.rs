@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use flotilla_model::{LogId, LogIndex};
+use flotilla_base::{LogId, LogIndex};
 use tokio::task::JoinSet;
 
 use super::{Bounds, Entry, Log, Parts, Row};

@@ -5,7 +5,7 @@
 
 use std::{ops::Range, sync::atomic::Ordering::Relaxed};
 
-use flotilla_model::LogIndex;
+use flotilla_base::LogIndex;
 
 use super::{Entry, Parts, Row, reading::read_entries};
 use crate::{

@@ -39,7 +39,7 @@ fn a_large_batch_is_written_once_and_a_small_one_goes_to_the_wal() {
 fn a_topic_with_large_buffers_keeps_to_the_wal() {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
-    let mut settings = flotilla_model::Settings::default();
+    let mut settings = flotilla_base::Settings::default();
     settings.set("write.buffer.size", "64MiB").unwrap();
     storage.tune(&[(TopicId(1), settings)]).unwrap();
     let log = only_log(&storage);

@@ -7,7 +7,7 @@
 
 use std::{collections::BTreeSet, env};
 
-use flotilla_model::Settings;
+use flotilla_base::Settings;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use rocksdb::{DB, IteratorMode, Options};
 

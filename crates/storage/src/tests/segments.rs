@@ -110,7 +110,7 @@ fn a_folder_counts_its_frames_among_its_writes() {
 
 /// Appends enough to close the open segment, and waits until that is on disk.
 fn close_segment(storage: &Storage, log: &Log) {
-    let mut settings = flotilla_model::Settings::default();
+    let mut settings = flotilla_base::Settings::default();
     settings.set("retention.bytes", "8MiB").unwrap();
     storage.tune(&[(log.topic(), settings)]).unwrap();
     let is_open = || log.site.places.lock().segments().last().is_none_or(|last| last.is_growing());

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{LogId, TopicId};
+use flotilla_base::{LogId, TopicId};
 use parking_lot::Mutex;
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use prost::Message;
 
 use crate::{

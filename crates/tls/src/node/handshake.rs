@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, io, net::IpAddr, sync::Arc, time::Duration};
 
-use flotilla_model::access::Fingerprint;
+use flotilla_base::Fingerprint;
 use futures::{Stream, StreamExt, future};
 use rustls::{
     ServerConfig,

@@ -2,8 +2,8 @@
 
 use std::env;
 
+use flotilla_base::LogId;
 use flotilla_client::{ConsumerOptions, Event, Message, ProducerOptions};
-use flotilla_model::LogId;
 use flotilla_proto::v1::{CreateTopicRequest, Replicas};
 use futures::future::join_all;
 

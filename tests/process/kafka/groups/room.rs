@@ -1,6 +1,6 @@
 //! A coordinator that fills up. All the groups here have the same one.
 
-use flotilla_model::limits::{COORDINATORS, MAX_COMMIT_METADATA_BYTES};
+use flotilla_base::limits::{COORDINATORS, MAX_COMMIT_METADATA_BYTES};
 use flotilla_record::partition_for_key;
 use kafka_protocol::messages::{
     DeleteRecordsRequest,

@@ -5,7 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_model::{LogId, Topic, TopicId};
+use flotilla_base::{LogId, TopicId};
+use flotilla_metadata::Topic;
 
 pub struct Candidate<'a> {
     pub topics: &'a [Arc<Topic>],

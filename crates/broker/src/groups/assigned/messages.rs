@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use flotilla_model::{
-    ErrorKind, GroupFault, Home, LogId, Metadata, Result, Topic, TopicName,
+use flotilla_base::{ErrorKind, GroupFault, Home, LogId, Result, TopicName, limits::MAX_MEMBER_TEXT_BYTES, quoted};
+use flotilla_metadata::{
+    Metadata, Topic,
     access::{Principal, Resource, Right},
-    limits::MAX_MEMBER_TEXT_BYTES,
-    quoted,
 };
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};

@@ -18,10 +18,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::{
-    ErrorKind, GroupFault, LogId, Metadata, Result, Topic, TopicName,
+use flotilla_base::{
+    ErrorKind, GroupFault, LogId, Result, TopicName,
     limits::{MAX_GROUP_MEMBERS, MAX_MEMBERSHIP_BYTES},
 };
+use flotilla_metadata::{Metadata, Topic};
 pub use messages::{Assignment, Assignor, Heartbeat, Interest, Style};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 
 use super::{
     Assigned, Assignor, Heartbeat, Style,

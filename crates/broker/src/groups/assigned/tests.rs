@@ -1,4 +1,5 @@
-use flotilla_model::{ClusterId, Command, Entropy, Home, TopicChange, TopicId, TopicSpec};
+use flotilla_base::{ClusterId, Home, TopicId};
+use flotilla_metadata::{Command, Entropy, TopicChange, TopicSpec};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;

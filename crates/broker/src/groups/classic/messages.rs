@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{Error, GroupFault, LogId, Result, TopicName};
+use flotilla_base::{Error, GroupFault, LogId, Result, TopicName};
 use serde::{Deserialize, Serialize};
 
 use crate::groups::{Client, MemberId, member};

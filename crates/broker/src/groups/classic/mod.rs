@@ -13,7 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{
+use flotilla_base::{
     Error, GroupFault, LogId, Result, TopicName,
     limits::{MAX_GROUP_MEMBERS, MAX_MEMBERSHIP_BYTES},
 };

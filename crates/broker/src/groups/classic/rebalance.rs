@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use flotilla_model::Error;
+use flotilla_base::Error;
 
 use super::{Allotment, Classic, Member, Reply, rebalancing};
 use crate::groups::{GroupState, MemberId, member};

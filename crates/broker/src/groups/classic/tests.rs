@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use flotilla_model::ErrorKind;
+use flotilla_base::ErrorKind;
 
 use super::{rebalance::GATHERING, *};
 

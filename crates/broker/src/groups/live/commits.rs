@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use flotilla_model::{GroupFault, LogId, Result, limits::MAX_COMMIT_METADATA_BYTES};
+use flotilla_base::{GroupFault, LogId, Result, limits::MAX_COMMIT_METADATA_BYTES};
 
 use super::{LiveGroup, Members};
 use crate::groups::{Commit, Committer, assigned::Style, ledger::Change, member};

@@ -5,7 +5,7 @@ use std::{
     hash::{BuildHasher, RandomState},
 };
 
-use flotilla_model::{Offset, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_base::{Offset, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_record::{Batch, Error, Record};
 
 use crate::partition::index::Indexed;

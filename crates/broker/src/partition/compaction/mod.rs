@@ -14,7 +14,7 @@ mod schedule;
 
 use std::time::Duration;
 
-use flotilla_model::{ErrorKind, Result};
+use flotilla_base::{ErrorKind, Result};
 use tokio::time;
 
 use self::keys::MAX_KEYS;

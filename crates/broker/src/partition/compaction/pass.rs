@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_base::{Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_record::{Batch, Record};
 use flotilla_storage::{Edit, Head, Parts};
 

@@ -1,6 +1,6 @@
 //! How far one replica has compacted. It is the note in the head of the log's archive.
 
-use flotilla_model::{LogIndex, Offset, Result};
+use flotilla_base::{LogIndex, Offset, Result};
 use flotilla_storage::Head;
 use prost::Message;
 

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use flotilla_model::{Compaction, Offset, Result};
+use flotilla_base::{Compaction, Offset, Result};
 
 use super::{Order, Progress};
 use crate::partition::{Replica, index::ROWS_PER_READ, state::View};

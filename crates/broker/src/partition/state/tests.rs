@@ -1,4 +1,4 @@
-use flotilla_model::ErrorKind;
+use flotilla_base::ErrorKind;
 
 use super::*;
 

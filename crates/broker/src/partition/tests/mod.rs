@@ -4,7 +4,7 @@ mod model;
 
 use std::{collections::BTreeMap, future::poll_fn, path::Path, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use flotilla_model::{Compaction, ErrorKind, LogId, NodeId, Offset, ReplicaId, TopicId};
+use flotilla_base::{Compaction, ErrorKind, LogId, NodeId, Offset, ReplicaId, TopicId};
 use flotilla_record::{Batch, BatchBuilder, Compression, Record};
 use flotilla_replication::NewGroup;
 use futures::future::join_all;

@@ -1,4 +1,4 @@
-use flotilla_model::{Home, Settings, TopicId, TopicName};
+use flotilla_base::{Home, Settings, TopicId, TopicName};
 
 use super::*;
 use crate::processing::plan::{Outlet, Role, Route};

@@ -1,6 +1,7 @@
 //! The commits of Kafka's clients.
 
-use flotilla_model::{GroupName, Result, access::Right};
+use flotilla_base::{GroupName, Result};
+use flotilla_metadata::access::Right;
 use futures::{FutureExt, TryFutureExt};
 
 use crate::{

@@ -2,10 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use flotilla_model::{
-    Result,
-    access::{Resource, Right},
-};
+use flotilla_base::Result;
+use flotilla_metadata::access::{Resource, Right};
 
 use crate::{Session, groups::Usage};
 

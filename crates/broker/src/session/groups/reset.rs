@@ -1,9 +1,7 @@
 //! Moving the positions of a group that has no members.
 
-use flotilla_model::{
-    ErrorKind, GroupName, LogId, Offset, Result,
-    access::{Resource, Right},
-};
+use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
+use flotilla_metadata::access::{Resource, Right};
 
 use crate::{
     Extent, Located, Partition, Position, Session,

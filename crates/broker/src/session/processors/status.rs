@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{
-    Metadata, Result,
+use flotilla_base::Result;
+use flotilla_metadata::{
+    Metadata,
     access::{Resource, Right},
     processor::{Expressions, Processor, ProcessorName},
 };

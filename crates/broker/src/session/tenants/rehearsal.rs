@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use flotilla_model::{
-    Command, Entropy, ErrorKind, Metadata, Result, Settings, ShrinkStep, Terms, Topic, TopicChange, TopicId, TopicName,
-    TopicSpec,
+use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName, limits::MAX_PLAN_STEPS};
+use flotilla_metadata::{
+    Command, Entropy, Metadata, ShrinkStep, Terms, Topic, TopicChange, TopicSpec,
     access::{Grant, Grantee, Resource, Right},
-    limits::MAX_PLAN_STEPS,
     processor::ProcessorName,
     tenant::Action,
 };

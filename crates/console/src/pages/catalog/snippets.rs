@@ -1,6 +1,6 @@
 //! Commands and settings that reach one topic, ready to paste.
 
-use flotilla_model::access::Right;
+use flotilla_metadata::access::Right;
 use maud::{Markup, html};
 
 use crate::{view::snippet, viewer::Viewer};

@@ -4,12 +4,9 @@ use std::{io, time::Duration};
 
 use axum::response::Redirect;
 use base64::{Engine, engine::general_purpose::STANDARD};
+use flotilla_base::{Error, ErrorKind, Home, Result, units::parse_duration};
 use flotilla_broker::{NewCertificate, now_ms};
-use flotilla_model::{
-    Error, ErrorKind, Home, Result,
-    access::{Grant, Grantee, Scope, User, UserName},
-    units::parse_duration,
-};
+use flotilla_metadata::access::{Grant, Grantee, Scope, User, UserName};
 use flotilla_tls::{Bundle, CredentialFile, Expiry, user_lifetime};
 use maud::{Markup, html};
 

@@ -2,8 +2,8 @@
 
 use std::slice;
 
+use flotilla_base::NodeId;
 use flotilla_broker::{Condition, Health, LogHealth, NodeStatus, ReplicaState};
-use flotilla_model::NodeId;
 use maud::{Markup, html};
 
 use crate::{

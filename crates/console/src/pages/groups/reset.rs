@@ -1,8 +1,8 @@
 //! Moving a group's positions in a topic, after a look at what that would do.
 
 use axum::response::Redirect;
+use flotilla_base::{Error, ErrorKind, GroupName, Offset, Result, units::parse_count};
 use flotilla_broker::{Partition, Position, Reset};
-use flotilla_model::{Error, ErrorKind, GroupName, Offset, Result, units::parse_count};
 use maud::html;
 
 use super::url;

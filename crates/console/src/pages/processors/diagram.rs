@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use flotilla_model::TopicName;
+use flotilla_base::TopicName;
 use maud::{Markup, html};
 
 use super::Summary;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::response::Redirect;
 use bytes::Bytes;
+use flotilla_base::{Error, ErrorKind, Offset, Result, quoted};
 use flotilla_broker::{Partition, now_ms};
-use flotilla_model::{
-    Error, ErrorKind, Offset, Result, Topic,
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
-    quoted,
 };
 use flotilla_record::{BatchBuilder, Compression, Header, Record, partition_for_key};
 use maud::html;

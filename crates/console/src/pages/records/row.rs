@@ -1,7 +1,7 @@
 //! One record, as it stands in a list.
 
+use flotilla_base::{Offset, units::format_size};
 use flotilla_broker::{Decoded, Decoder, Partition};
-use flotilla_model::{Offset, units::format_size};
 use flotilla_record::Record;
 use maud::{Markup, html};
 

@@ -11,8 +11,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use flotilla_base::{Error, ErrorKind, Offset, Result};
 use flotilla_broker::{Extent, Partition, Position};
-use flotilla_model::{Error, ErrorKind, Offset, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use maud::Markup;
 

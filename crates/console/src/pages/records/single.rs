@@ -1,8 +1,8 @@
 //! One record, on a page of its own or as a file.
 
 use axum::{http::header, response::IntoResponse};
+use flotilla_base::{ErrorKind, Offset, Result, units::parse_count};
 use flotilla_broker::Partition;
-use flotilla_model::{ErrorKind, Offset, Result, units::parse_count};
 use flotilla_record::Record;
 use maud::html;
 

@@ -1,11 +1,11 @@
 //! One topic and its partitions.
 
-use flotilla_broker::{Extent, LogHealth, Partition, Refusal};
-use flotilla_model::{
-    Topic,
+use flotilla_base::{
     settings::{Setting, Source},
     units::{format_round_size, format_size},
 };
+use flotilla_broker::{Extent, LogHealth, Partition, Refusal};
+use flotilla_metadata::Topic;
 use maud::{Markup, html};
 
 use super::{fill, masthead, retention, settings::honoured, sum, worst};

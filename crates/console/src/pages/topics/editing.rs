@@ -1,9 +1,10 @@
 //! Creating, changing and deleting a topic. A form that is refused comes back as it was sent, with the reason.
 
 use axum::response::Redirect;
+use flotilla_base::{Error, ErrorKind};
 use flotilla_broker::{Consent, Loss};
-use flotilla_model::{
-    Error, ErrorKind, Topic,
+use flotilla_metadata::{
+    Topic,
     access::{Resource, Right},
 };
 use maud::html;

@@ -1,6 +1,6 @@
 //! Telling of the records that shrinks have moved out of a topic.
 
-use flotilla_model::Topic;
+use flotilla_metadata::Topic;
 use maud::{Markup, html};
 
 use super::url;

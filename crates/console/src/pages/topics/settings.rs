@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use flotilla_model::{
-    Result, Settings, Topic, TopicChange, TopicSpec,
+use flotilla_base::{
+    Result, Settings,
     settings::{CLEANUP_POLICY, Effective, Kind, RETENTION_BYTES, RETENTION_MS, Setting, TABLE},
     units::parse_duration,
 };
+use flotilla_metadata::{Topic, TopicChange, TopicSpec};
 use maud::{Markup, html};
 
 use crate::params::Params;

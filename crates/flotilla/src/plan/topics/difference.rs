@@ -2,11 +2,11 @@
 
 use std::iter;
 
-use flotilla_client::Client;
-use flotilla_model::{
+use flotilla_base::{
     TopicName,
     settings::{RETENTION_BYTES, RETENTION_MS, Setting},
 };
+use flotilla_client::Client;
 use flotilla_proto::v1::{
     self, AlterTopicRequest, CreateTopicRequest, DeleteTopicRequest, SettingSource, ShrinkTopicRequest, Step,
     step::Action,

@@ -2,9 +2,10 @@
 
 use std::{io::Cursor, net::SocketAddr, sync::Arc, time::Duration};
 
+use flotilla_base::{Error, ErrorKind};
 use flotilla_broker::{Identity, Visitor};
 use flotilla_grpc::Socket;
-use flotilla_model::{Error, ErrorKind, access::Principal};
+use flotilla_metadata::access::Principal;
 use flotilla_tls::{Arrival, Bearer, Details, NodeTls, Role};
 use futures::FutureExt;
 use tokio::{

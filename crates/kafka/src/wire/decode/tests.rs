@@ -3,7 +3,7 @@
 use std::env;
 
 use bytes::{BufMut, BytesMut};
-use flotilla_model::limits::MAX_DECOMPRESSED_BYTES;
+use flotilla_base::limits::MAX_DECOMPRESSED_BYTES;
 use flotilla_record::{Batch, BatchBuilder, Compression, Header, Record};
 use kafka_protocol::{
     messages::{

@@ -28,7 +28,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_model::{FeatureLevel, LogId};
+use flotilla_base::{FeatureLevel, LogId};
 
 pub use self::{disk::Disk, handle::Handle, instance::Instance};
 use self::{open::OpenSegments, sealed::SealedSegments, tail::Tail};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use flotilla_model::LogId;
+use flotilla_base::LogId;
 use parking_lot::RwLock;
 use rocksdb::{
     ColumnFamilyDescriptor, DBRawIteratorWithThreadMode, DBRecoveryMode, DBWithThreadMode, MultiThreaded, Options,

@@ -1,0 +1,23 @@
+//! The cluster's metadata: nodes, topics, tenants, users, data models and processors, and the rules by which they change.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. [`Metadata::apply`] is the controller's whole state
+//! machine, so every node that applies the same commands holds the same metadata, and a refused command changes nothing.
+
+pub mod access;
+mod command;
+pub mod data_model;
+mod level;
+mod metadata;
+pub mod nodes;
+mod normal_form;
+mod placement;
+pub mod processor;
+mod shape;
+mod shrink;
+pub mod tenant;
+pub mod tightening;
+
+pub use command::{Command, Entropy, TopicChange, TopicSpec};
+pub use metadata::{Log, Metadata, Node, Topic};
+pub use shape::Shape;
+pub use shrink::{Laggard, Phase, Shrink, ShrinkStep, Terms};

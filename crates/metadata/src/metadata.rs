@@ -1,0 +1,192 @@
+//! What the controller knows. Every node holds a copy.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+};
+
+use flotilla_base::{
+    Address, ClusterId, ErrorKind, FeatureLevel, Incarnation, Listener, LogId, NodeId, Offset, Placement, ReplicaId,
+    Result, Settings, TopicId, TopicName, limits::COORDINATORS,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Shape,
+    access::Access,
+    data_model::Models,
+    nodes::{CONTROLLER_VOTERS, Doubt, FULL_DEFAULT_FACTOR, Former, Recovery},
+    placement::Placer,
+    processor::{Processor, ProcessorName},
+    tenant::Tenants,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Metadata {
+    pub cluster: ClusterId,
+    /// The level whose rules apply to the next command. The controller's log raises it, and no command does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub level: FeatureLevel,
+    /// What a topic gets if nobody names a number. It rises as nodes join, and never falls.
+    pub default_replication_factor: usize,
+    pub nodes: BTreeMap<NodeId, Node>,
+    /// Data folders that were replaced, lost or drained. A node that comes back with one is refused.
+    pub former: BTreeMap<Incarnation, Former>,
+    /// Nodes that leave once their replicas have moved.
+    pub draining: BTreeSet<NodeId>,
+    /// Rises each time that the controller is restored by force.
+    pub generation: u32,
+    /// No [`Recovery::serial`] is above this.
+    pub last_recovery: u64,
+    /// The controller's own group. Every node is in it, as a voter or a learner.
+    pub controller: Placement,
+    /// The logs that hold consumer groups.
+    pub coordinators: Vec<Log>,
+    pub topics: BTreeMap<TopicName, Arc<Topic>>,
+    pub tenants: Tenants,
+    pub access: Arc<Access>,
+    #[serde(default)]
+    pub processors: BTreeMap<ProcessorName, Arc<Processor>>,
+    /// The logs that each node has yet to delete. A node deletes no log that is not named here.
+    pub condemned: BTreeMap<NodeId, BTreeSet<LogId>>,
+    /// The tokens of the latest changes to topics, so that a retry of one does nothing.
+    pub(crate) recent_changes: VecDeque<TopicId>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub incarnation: Incarnation,
+    /// Absent for a founder that has not registered yet.
+    pub peer_address: Option<Address>,
+    /// As advertised to clients.
+    pub listeners: Vec<Listener>,
+    pub rack: Option<String>,
+    /// The version of Flotilla that it last ran.
+    pub version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Topic {
+    pub id: TopicId,
+    pub name: TopicName,
+    pub description: String,
+    pub replication_factor: usize,
+    /// Nobody has named its replication factor, so that rises with the cluster's default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows_default_factor: bool,
+    pub settings: Settings,
+    /// The log that serves as each partition.
+    pub partitions: Vec<Log>,
+    #[serde(default)]
+    pub shape: Shape,
+    #[serde(default)]
+    pub models: Models,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    pub id: LogId,
+    pub first_offset: Offset,
+    /// The leader epoch is this plus the Raft term.
+    pub first_epoch: u32,
+    /// The first placement's voters. Only they start the Raft group; any later replica is added by its leader.
+    pub founders: Vec<ReplicaId>,
+    pub placement: Placement,
+    /// The last version of the placement that its leader has carried out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settled: u32,
+    /// Replicas that are no longer placed, and that the group may need until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leaving: Vec<ReplicaId>,
+    /// A user chose its nodes, so it is not moved for the sake of balance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub doubt: Option<Doubt>,
+    /// It was restored with no operator's word, so it takes records only once a majority of its replicas is in sync.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_majority: bool,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recoveries: Vec<Recovery>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Metadata {
+    /// A cluster at its founding.
+    pub fn found(cluster: ClusterId, founders: &[ReplicaId]) -> Self {
+        let node = |founder: &ReplicaId| (founder.node, Node { incarnation: founder.incarnation, ..Node::default() });
+        let (voters, learners) = founders.split_at(founders.len().min(CONTROLLER_VOTERS));
+        let mut metadata = Self {
+            cluster,
+            level: FeatureLevel::default(),
+            default_replication_factor: founders.len().min(FULL_DEFAULT_FACTOR),
+            nodes: founders.iter().map(node).collect(),
+            former: BTreeMap::new(),
+            draining: BTreeSet::new(),
+            generation: 0,
+            last_recovery: 0,
+            controller: Placement::first(voters.to_vec()),
+            coordinators: Vec::new(),
+            topics: BTreeMap::new(),
+            tenants: Tenants::default(),
+            access: Arc::default(),
+            processors: BTreeMap::new(),
+            condemned: BTreeMap::new(),
+            recent_changes: VecDeque::new(),
+        };
+        learners.iter().for_each(|learner| metadata.controller.add_learner(learner.node, learner.incarnation));
+        let (everyone, replicas) = (metadata.nodes.keys().copied().collect(), metadata.default_replication_factor);
+        let mut placer = Placer::new(&metadata, &[], &everyone, replicas);
+        let logs = (1..=COORDINATORS as u64).map(|id| metadata.new_log(LogId(id), &placer.place(replicas))).collect();
+        metadata.coordinators = logs;
+        metadata
+    }
+
+    /// Goes over to the rules of a level, and makes the changes that they need.
+    pub fn raise_level(&mut self, level: FeatureLevel) {
+        if std::mem::replace(&mut self.level, level) < FeatureLevel::V2 {
+            self.infer_followers_of_default();
+        }
+        self.raise_default_factor();
+    }
+
+    pub fn topic(&self, name: &TopicName) -> Result<&Arc<Topic>> {
+        self.topics.get(name).ok_or_else(|| ErrorKind::UnknownTopic.with(format!("topic {name} does not exist")))
+    }
+
+    pub(crate) fn new_log(&self, id: LogId, nodes: &[NodeId]) -> Log {
+        let founder = |&node| ReplicaId { node, incarnation: self.nodes[&node].incarnation, placement: 0 };
+        let founders: Vec<_> = nodes.iter().map(founder).collect();
+        Log { id, placement: Placement::first(founders.clone()), founders, ..Log::default() }
+    }
+
+    /// The logs of all topics.
+    pub fn logs(&self) -> impl Iterator<Item = &Log> {
+        self.topics.values().flat_map(|topic| &topic.partitions)
+    }
+
+    /// The coordinators' logs too.
+    pub fn all_logs(&self) -> impl Iterator<Item = &Log> {
+        self.logs().chain(&self.coordinators)
+    }
+}
+
+impl Node {
+    /// Where clients of the listener with this name reach the node.
+    pub fn address_on(&self, listener: &str) -> Option<&Address> {
+        self.listeners.iter().find(|candidate| candidate.name == listener).map(|found| &found.address)
+    }
+}
+
+impl Topic {
+    pub fn partition(&self, partition: u32) -> Result<&Log> {
+        self.partitions.get(partition as usize).ok_or_else(|| {
+            let (name, last) = (&self.name, self.partitions.len() - 1);
+            ErrorKind::UnknownPartition.with(format!("topic {name} has no partition {partition}: its last is {last}"))
+        })
+    }
+}

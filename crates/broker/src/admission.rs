@@ -1,13 +1,9 @@
 //! The limits on how many clients are connected, over all listeners, both protocols and the HTTP port.
 
-use std::{
-    collections::HashMap,
-    net::IpAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
 
 use flotilla_base::Transport;
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 use crate::OpenFiles;
@@ -118,7 +114,7 @@ impl Admission {
         if last_warning.is_some_and(|last| last.elapsed() < WARNING_INTERVAL) {
             return;
         }
-        *last_warning = Some(Instant::now());
+        *last_warning = Some(host::now());
         let OpenFiles { limit, clients, http, .. } = self.files;
         let rule = match cause {
             Cause::OpenFiles => {

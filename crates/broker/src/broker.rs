@@ -7,21 +7,18 @@ use std::{
 };
 
 use flotilla_base::{Address, Listener, LogId, NodeId};
+use flotilla_host::{self as host, net::TcpListener};
 use flotilla_metadata::{self as model, Metadata, nodes::Departure};
 use flotilla_replication::{self as replication, Expulsion, Group, Node};
 use flotilla_storage::{Storage, Tuning};
 use flotilla_tls::NodeTls;
 use parking_lot::RwLock;
-use tokio::{
-    net::TcpListener,
-    sync::{Semaphore, watch},
-};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Memory,
     attention::Concerns,
-    blocking::off_thread,
     calls,
     controller::{self, Controller, LatestAgenda},
     groups::Coordinator,
@@ -205,7 +202,7 @@ impl Broker {
     /// Runs work that expands a compressed batch or parses its values, off the async threads and a few at a time.
     pub(crate) async fn decompressing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let turn = self.decompressors.clone().acquire_owned().await;
-        off_thread(move || {
+        host::blocking(move || {
             let _turn = turn;
             work()
         })

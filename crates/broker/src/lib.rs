@@ -11,10 +11,8 @@
 
 mod admission;
 mod attention;
-mod blocking;
 mod broker;
 mod calls;
-mod clock;
 mod codec;
 mod controller;
 mod gate;
@@ -35,7 +33,6 @@ mod telemetry;
 pub use admission::{Admission, Place};
 pub use attention::{Concern, Subject};
 pub use broker::{Broker, Config, DataFolder, Failure};
-pub use clock::now_ms;
 pub use flotilla_storage::{Histogram, Space, Tuning};
 pub use gate::{Gate, Identity, Visitor};
 pub use login::{LoginLink, Passes};

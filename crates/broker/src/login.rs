@@ -2,13 +2,10 @@
 //!
 //! The node that serves the console makes the link and alone knows it. So a link needs no quorum, and opens no other.
 
-use std::{
-    collections::HashMap,
-    sync::OnceLock,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::OnceLock, time::Duration};
 
 use flotilla_base::{ErrorKind, Result};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::access::Principal;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -39,25 +36,25 @@ struct Pass {
 impl Passes {
     /// They are counted by principal, because one visitor can come with ever new chains and certificates.
     pub fn issue(&self, principal: &Principal, visitor: Visitor, lifetime: Duration) -> String {
-        let (mut passes, now) = (self.0.lock(), Instant::now());
+        let (mut passes, now) = (self.0.lock(), host::now());
         passes.retain(|_, pass| pass.end > now);
         let own: Vec<_> = passes.iter().filter(|(_, pass)| pass.principal == *principal).collect();
         let oldest = own.iter().min_by_key(|(_, pass)| pass.end).filter(|_| own.len() >= MAX_PASSES_PER_PRINCIPAL);
         if let Some(secret) = oldest.map(|(secret, _)| secret.to_string()) {
             passes.remove(&secret);
         }
-        let secret = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+        let secret = format!("{:032x}{:032x}", host::random::<u128>(), host::random::<u128>());
         passes.insert(secret.clone(), Pass { principal: principal.clone(), visitor, end: now + lifetime });
         secret
     }
 
     pub fn holder(&self, secret: &str) -> Option<Visitor> {
-        self.0.lock().get(secret).filter(|pass| pass.end > Instant::now()).map(|pass| pass.visitor.clone())
+        self.0.lock().get(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.visitor.clone())
     }
 
     /// Ends a pass, and says whose it was if it was still good.
     pub fn take(&self, secret: &str) -> Option<Visitor> {
-        self.0.lock().remove(secret).filter(|pass| pass.end > Instant::now()).map(|pass| pass.visitor)
+        self.0.lock().remove(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.visitor)
     }
 }
 
@@ -121,7 +118,7 @@ mod tests {
 
     /// Each with a chain of its own.
     fn issue(passes: &Passes, name: &str, lifetime: Duration) -> String {
-        let (principal, chain) = (Principal::Root(name.into()), [rand::random::<u64>().to_string().into()].into());
+        let (principal, chain) = (Principal::Root(name.into()), [host::random::<u64>().to_string().into()].into());
         let visitor =
             Visitor { identity: Identity::Known(principal.clone()), listener: "default".into(), chain, end_ms: None };
         passes.issue(&principal, visitor, lifetime)

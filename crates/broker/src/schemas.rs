@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_base::{ErrorKind, Result, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_host as host;
 use flotilla_metadata::{
     Topic,
     data_model::{Format, Version},
@@ -31,7 +32,7 @@ impl Schemas {
             return Ok(schema.clone());
         }
         let (schema, mut cached) = (Arc::new(Schema::compile(&version.definition)?), self.compiled.lock());
-        if let Some(victim) = cached.keys().nth(rand::random_range(0..CACHED_SCHEMAS)).copied()
+        if let Some(victim) = cached.keys().nth(host::random_range(0..CACHED_SCHEMAS)).copied()
             && cached.len() >= CACHED_SCHEMAS
         {
             cached.remove(&victim);

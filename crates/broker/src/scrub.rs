@@ -9,13 +9,14 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, LogId, NodeId, Result, TopicName};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::Log;
 use flotilla_storage::Scrub;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
 
-use crate::{Broker, now_ms};
+use crate::Broker;
 
 /// How long a call waits for the scrub to end before it answers that the scrub is still running.
 const WAIT: Duration = Duration::from_secs(1);
@@ -102,7 +103,7 @@ impl Broker {
     fn start_scrub(&self) -> Run {
         let (storage, stopping, node) = (self.storage.clone(), self.stopping.clone(), self.node.id());
         let (sender, outcome) = watch::channel(None);
-        tokio::spawn(async move {
+        host::spawn_detached(async move {
             let Some(ended) = stopping.run_until_cancelled(storage.scrub()).await else { return };
             sender.send_replace(Some(match ended {
                 Ok(Scrub { segments, bytes, damaged }) => {

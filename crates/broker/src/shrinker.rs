@@ -8,12 +8,12 @@ mod expiry;
 use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGARDS};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{Command, Laggard, Phase, Shrink, ShrinkStep, Topic};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Broker, Caller, Partition, Position, Routing, Session, groups::Survey, now_ms, partition::Latch};
+use crate::{Broker, Caller, Partition, Position, Routing, Session, groups::Survey, partition::Latch};
 
 /// How often the groups are looked at, and a step that failed is tried again.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -22,14 +22,14 @@ const CONCURRENT_LATCHES: usize = 64;
 impl Broker {
     /// Keeps a task for each running shrink, so that one that is stuck holds up no other.
     pub(crate) async fn drive_shrinks(self: &Arc<Self>) -> Infallible {
-        let _expiring = AbortOnDropHandle::new(tokio::spawn(self.clone().expire_retired_topics()));
+        let _expiring = host::spawn(self.clone().expire_retired_topics());
         let mut tasks = HashMap::new();
         loop {
             let (metadata, entries) =
                 self.controller.read(|controller, entries| (controller.metadata.clone(), entries));
             let running = metadata.topics.values().filter_map(|topic| Some((topic, topic.running_shrink()?.attempt)));
             let keep_or_start = |(topic, attempt): (&Arc<Topic>, u64)| {
-                let start = || AbortOnDropHandle::new(tokio::spawn(Shrinker::new(self, topic, attempt).run()));
+                let start = || host::spawn(Shrinker::new(self, topic, attempt).run());
                 ((topic.id, attempt), tasks.remove(&(topic.id, attempt)).unwrap_or_else(start))
             };
             tasks = running.map(keep_or_start).collect();
@@ -92,7 +92,7 @@ impl Shrinker {
                 attempt,
                 laggards,
                 ends,
-                retired: TopicId::from_random(rand::random()),
+                retired: TopicId::from_random(host::random()),
             }));
         }
         Ok(is_overdue.then_some(ShrinkStep::GiveUp { attempt, laggards }))

@@ -9,6 +9,7 @@ use std::{
 };
 
 use flotilla_base::limits::SHRINK_TIMEOUT;
+use flotilla_host as host;
 use flotilla_proto::v1::{
     AlterTopicRequest, CreateTopicRequest, DeleteGroupRequest, DeleteTopicRequest, DescribeClusterRequest,
     DescribeClusterResponse, DescribeGroupRequest, DescribeGroupResponse, DescribeTopicRequest, GroupSummary,
@@ -71,7 +72,7 @@ impl Client {
     /// Waits for the outcome, for the request's own timeout on top of the client's. Check `retired_topic`: it is absent
     /// if groups did not finish, and the partitions were reopened.
     pub async fn shrink_topic(&self, mut request: ShrinkTopicRequest) -> Result<ShrinkTopicResponse> {
-        request.request_id.get_or_insert_with(rand::random);
+        request.request_id.get_or_insert_with(host::random);
         let wait = request.timeout_ms.map_or(SHRINK_TIMEOUT, Duration::from_millis);
         let shrink = |node: Arc<Node>, request| async move { node.admin().shrink_topic(request).await };
         self.with_timeout(self.options.timeout.saturating_add(wait)).call(request, shrink).await

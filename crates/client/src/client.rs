@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::Address;
+use flotilla_host::{self as host, Instant};
 use flotilla_proto::v1::Reason;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use crate::{Credentials, Error, Result, backoff::Backoff, cluster::Cluster};
 
@@ -83,7 +84,7 @@ impl Client {
                 backoff.sleep().await;
             }
         };
-        let outcome = timeout_at(after(Instant::now(), self.options.timeout), attempts).await;
+        let outcome = timeout_at(after(host::now(), self.options.timeout), attempts).await;
         outcome.unwrap_or_else(|_| Err(Error::timed_out(self.options.timeout, last)))
     }
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use flotilla_base::Address;
+use flotilla_host as host;
 use flotilla_proto::v1::{DescribeClusterRequest, DescribeClusterResponse, Reason};
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -77,7 +78,7 @@ impl Cluster {
         }
         let nodes = self.nodes.lock().clone();
         // As tasks, so that the slower nodes still get to answer after the first one has.
-        let probe = |node| tokio::spawn(Arc::clone(self).probe(node));
+        let probe = |node| host::spawn_detached(Arc::clone(self).probe(node));
         let mut probes: FuturesUnordered<_> = nodes.into_iter().map(probe).collect();
         while probes.next().await.is_some() && self.pick(None).is_err() {}
         self.pick(None)
@@ -122,7 +123,7 @@ impl Cluster {
         for node in self.learn(description) {
             let health = node.health();
             if health != Health::Up && self.probing.lock().insert(node.address.clone()) {
-                let probe = tokio::spawn(Arc::clone(self).probe(node));
+                let probe = host::spawn_detached(Arc::clone(self).probe(node));
                 introductions.extend((health == Health::Unknown).then_some(probe));
             }
         }

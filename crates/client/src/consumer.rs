@@ -12,10 +12,10 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
+use flotilla_host::{self as host, Task};
 use flotilla_proto::v1::{self, Edge, position::Position};
 use flotilla_record::Record;
 use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     prefetch::{Chunk, Prefetched},
@@ -115,7 +115,7 @@ pub struct Consumer {
     failure: Option<Error>,
     backlog: u64,
     readers: Arc<Readers>,
-    task: AbortOnDropHandle<()>,
+    task: Task,
 }
 
 impl Client {
@@ -126,7 +126,7 @@ impl Client {
         let backlog = cursors.iter().map(cursor::Cursor::backlog).sum();
         let readers = Arc::new(Readers::new(router, options));
         let (sender, queue) = mpsc::unbounded_channel();
-        let task = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&readers).run(cursors, sender)));
+        let task = host::spawn(Arc::clone(&readers).run(cursors, sender));
         Ok(Consumer { queue, current: None, failure: None, backlog, readers, task })
     }
 }

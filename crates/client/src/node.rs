@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use flotilla_base::{Address, limits};
+use flotilla_host as host;
 use flotilla_proto::v1::{
     Reason, access_client::AccessClient, admin_client::AdminClient, groups_client::GroupsClient,
     nodes_client::NodesClient, processors_client::ProcessorsClient, records_client::RecordsClient,
@@ -46,7 +47,6 @@ impl Node {
         let endpoint = Endpoint::from_shared(format!("http://{address}"))
             .map_err(|_| Error::refused(Reason::Invalid, format!("{address} is not a usable address")))?
             .connect_timeout(connect_timeout)
-            .tcp_nodelay(true)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
@@ -54,7 +54,7 @@ impl Node {
             .max_frame_size(FRAME_BYTES);
         let channel = match credentials {
             Some(credentials) => endpoint.connect_with_connector_lazy(credentials.connector(&address)),
-            None => endpoint.connect_lazy(),
+            None => endpoint.connect_with_connector_lazy(host::net::connector(connect_timeout)),
         };
         Ok(Self { address, channel, health: Mutex::new(Health::Unknown) })
     }

@@ -15,9 +15,10 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use flotilla_host as host;
 use flotilla_record::{Compression, Record};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 
 use self::ledger::{Ledger, Receipt};
 pub use self::{delivery::Delivery, message::Message};
@@ -112,7 +113,7 @@ impl Shared {
     }
 
     fn answer(&self, partition: u32, attempt: u64, answer: Result<Receipt>) {
-        self.update(|ledger| ledger.answer(partition, attempt, answer, Instant::now()));
+        self.update(|ledger| ledger.answer(partition, attempt, answer, host::now()));
     }
 }
 
@@ -121,10 +122,10 @@ impl Client {
     pub async fn producer(&self, topic: &str, options: ProducerOptions) -> Result<Producer> {
         let router = Router::open(self, topic).await?;
         let routes = router.latest()?;
-        let mut ledger = Ledger::new(topic, options, rand::random());
-        ledger.reshape(routes.shape, routes.max_message_bytes, Instant::now());
+        let mut ledger = Ledger::new(topic, options, host::random());
+        ledger.reshape(routes.shape, routes.max_message_bytes, host::now());
         let shared = Arc::new(Shared { router, ledger: Mutex::new(ledger), work: Notify::new(), room: Notify::new() });
-        tokio::spawn(dispatch::run(Arc::clone(&shared)));
+        host::spawn_detached(dispatch::run(Arc::clone(&shared)));
         Ok(Producer { shared })
     }
 }
@@ -140,7 +141,7 @@ impl Producer {
         if self.shared.ledger.lock().check(partition, &record).is_err() {
             // The topic may have gained partitions or a higher limit since it was last looked up.
             let routes = self.shared.router.refresh().await?;
-            self.shared.update(|ledger| ledger.reshape(routes.shape, routes.max_message_bytes, Instant::now()));
+            self.shared.update(|ledger| ledger.reshape(routes.shape, routes.max_message_bytes, host::now()));
         }
         if let Some(delivery) = self.offer(partition, &record)? {
             return Ok(delivery);
@@ -155,7 +156,7 @@ impl Producer {
     }
 
     fn offer(&self, partition: Option<u32>, record: &Record) -> Result<Option<Delivery>> {
-        let now = Instant::now();
+        let now = host::now();
         self.shared.update(|ledger| ledger.offer(partition, record, now))
     }
 
@@ -163,7 +164,7 @@ impl Producer {
     /// last flush.
     pub async fn flush(&self) -> Result<()> {
         loop {
-            let (moves, lasts) = self.shared.update(|ledger| (ledger.moves(), ledger.hurry(Instant::now())));
+            let (moves, lasts) = self.shared.update(|ledger| (ledger.moves(), ledger.hurry(host::now())));
             for last in lasts {
                 last.settled().await;
             }
@@ -197,7 +198,7 @@ impl Producer {
 
 impl Drop for Producer {
     fn drop(&mut self) {
-        self.shared.update(|ledger| ledger.close(Instant::now()));
+        self.shared.update(|ledger| ledger.close(host::now()));
     }
 }
 

@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use flotilla_base::quoted;
+use flotilla_host as host;
 use tokio::time::timeout;
 
 use crate::{Origin, State, problem::Problem, server::Encrypted};
@@ -58,7 +59,7 @@ pub async fn insist_on_tls(console: State, request: Request, next: Next) -> Resp
 async fn answer(request: Request, next: Next) -> Response {
     let is_change = !request.method().is_safe();
     let answering = timeout(REQUEST_TIMEOUT, next.run(request));
-    let answer = if is_change { tokio::spawn(answering).await.ok() } else { Some(answering.await) };
+    let answer = if is_change { host::spawn_detached(answering).await.ok() } else { Some(answering.await) };
     answer.and_then(Result::ok).unwrap_or_else(|| {
         let doubt = if is_change { " The change may or may not have been made." } else { "" };
         Problem::new(StatusCode::GATEWAY_TIMEOUT, format!("The cluster did not answer in time.{doubt}")).into_response()

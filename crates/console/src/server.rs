@@ -6,6 +6,10 @@ use axum::{
     Extension, Router, middleware,
     routing::{get, post},
 };
+use flotilla_host::{
+    self as host,
+    net::{TcpListener, TcpStream},
+};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -13,7 +17,6 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
     sync::Semaphore,
     time::{sleep, timeout},
 };
@@ -46,7 +49,7 @@ pub async fn serve(socket: TcpListener, config: Config, closing: CancellationTok
         };
         let Some(place) = console.config.admission.admit_http(from.ip().to_canonical()) else { continue };
         let (console, plain, secure) = (console.clone(), plain.clone(), secure.clone());
-        tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
+        host::spawn_detached(closing.clone().run_until_cancelled_owned(async move {
             visit(&console, connection, plain, secure).await;
             drop(place);
         }));

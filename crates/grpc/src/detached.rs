@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use flotilla_host as host;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -12,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 /// of the node's shared budgets for ever. Here an item is begun only when there is room for it, and then always finished.
 pub fn detached<T: Send + 'static>(items: impl Stream<Item = T> + Send + 'static, ahead: usize) -> ReceiverStream<T> {
     let (sender, receiver) = mpsc::channel(ahead);
-    tokio::spawn(async move {
+    host::spawn_detached(async move {
         let mut items = pin!(items.take_until(sender.closed()));
         while let Ok(room) = sender.reserve().await
             && let Some(item) = items.next().await

@@ -7,9 +7,9 @@ use flotilla_base::{
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
 use flotilla_broker::{Extent, Fetched, Page, Partition, Position, Session};
+use flotilla_host as host;
 use flotilla_proto::v1;
 use flotilla_record::Record;
-use tokio::time::Instant;
 
 /// Well under the 4 MiB that a stock gRPC client accepts.
 pub const DEFAULT_MAX_BYTES: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
     let offset = Offset(request.offset);
     let max_bytes =
         if request.max_bytes == 0 { DEFAULT_MAX_BYTES } else { MAX_FETCH_BYTES.min(request.max_bytes as usize) };
-    let deadline = Instant::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(request.max_wait_ms.into()));
+    let deadline = host::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(request.max_wait_ms.into()));
     let resume = || session.resume(&partition, offset, request.last_recovery.unwrap_or(u64::MAX));
     let mut restarts = 0;
     loop {
@@ -48,7 +48,7 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
         if partition.topic().id != topic.id && offset == fetched.extent.end {
             return Err(gone());
         }
-        let wait = deadline.saturating_duration_since(Instant::now());
+        let wait = deadline.saturating_duration_since(host::now());
         if !fetched.batches.is_empty() || wait.is_zero() {
             let response = match request.batches {
                 true => Ok(as_batches(session, &partition, offset, fetched)),

@@ -3,6 +3,7 @@
 use std::{io, net::IpAddr, sync::Arc};
 
 use flotilla_broker::{Account, Gate, Routing, Session, Visitor};
+use flotilla_host as host;
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
     tenants_server,
@@ -45,7 +46,7 @@ impl Server {
     pub async fn start(gate: Gate, intake: Intake, closing: CancellationToken) -> io::Result<Self> {
         let (reporter, health) = tonic_health::server::health_reporter();
         report(&reporter, ServingStatus::NotServing).await;
-        tokio::spawn(keep_reporting(reporter, gate.clone(), closing.clone()));
+        host::spawn_detached(keep_reporting(reporter, gate.clone(), closing.clone()));
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)

@@ -2,11 +2,12 @@
 
 mod input;
 
-use std::{io, sync::Arc, time::Instant};
+use std::{io, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use flotilla_base::Transport;
 use flotilla_broker::{Account, Unsent};
+use flotilla_host::Instant;
 use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use tokio::{

@@ -1,15 +1,11 @@
 //! What a node's Kafka connections share.
 
-use std::{
-    net::SocketAddr,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use flotilla_base::Transport;
 use flotilla_broker::{Account, Gate, Memory, Routing, Visitor};
+use flotilla_host::Instant;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -1,5 +1,7 @@
 //! Code generated from `proto/`, where the messages and calls are documented.
 
+#![allow(clippy::disallowed_methods, reason = "tonic generates a `connect` for each client, which no node calls")]
+
 /// The public API.
 pub mod v1 {
     tonic::include_proto!("flotilla.v1");

@@ -7,8 +7,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_base::{Address, NodeId};
+use flotilla_host as host;
 use flotilla_tls::NodeTls;
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use crate::{
     Error, Result, founding,
@@ -38,7 +39,7 @@ pub async fn meet_every_peer(server: &Server, listed: &BTreeMap<NodeId, Address>
     let request = GreetRequest { node: lineage.node().0, address: lineage.hello().address };
     let mut given_up = lineage.restoration().map(|restoration| restoration.lost).unwrap_or_default();
     given_up.push(lineage.node().0);
-    let (mut meetings, mut reported) = (Meetings::default(), (BTreeSet::new(), Instant::now()));
+    let (mut meetings, mut reported) = (Meetings::default(), (BTreeSet::new(), host::now()));
     meetings.learn(lineage.node().0, lineage.hello().roll, lineage.members());
     loop {
         meetings.locate(server.greeting().callers);
@@ -65,7 +66,7 @@ pub async fn meet_every_peer(server: &Server, listed: &BTreeMap<NodeId, Address>
         }
         if awaited != reported.0 || reported.1.elapsed() >= timing::REMINDER_INTERVAL {
             report(&awaited);
-            reported = (awaited, Instant::now());
+            reported = (awaited, host::now());
         }
         time::sleep(timing::RECONNECT_DELAY).await;
     }

@@ -12,7 +12,8 @@ use std::{
 };
 
 use flotilla_base::LogId;
-use tokio::time::{self, Instant};
+use flotilla_host::{self as host, Instant};
+use tokio::time;
 
 use crate::{Node, group::Core, peers::Reachable, timing};
 
@@ -53,7 +54,7 @@ struct Elections {
 
 pub async fn run(node: Arc<Node>) {
     let (mut claims, mut reachable) = (node.peers.claims.changed.subscribe(), node.peers.reachable.subscribe());
-    let mut elections = Elections { vacancies: HashMap::new(), window: FIRST_WINDOW, last_filled: Instant::now() };
+    let mut elections = Elections { vacancies: HashMap::new(), window: FIRST_WINDOW, last_filled: host::now() };
     loop {
         let peers = reachable.borrow_and_update().clone();
         let next = elections.sweep(&node, &peers).await;
@@ -70,7 +71,7 @@ pub async fn run(node: Arc<Node>) {
 impl Elections {
     /// Campaigns where it is time to, and says when to look again.
     async fn sweep(&mut self, node: &Node, reachable: &Reachable) -> Instant {
-        let began = Instant::now();
+        let began = host::now();
         let mut open = self.find_vacancies(node, reachable, began);
         // Those that have been tried least go first, so that hopeless groups cannot keep the window to themselves.
         open.sort_by_key(|(_, rank, vacancy)| (vacancy.campaign.map(|it| it.wait), *rank));
@@ -80,13 +81,13 @@ impl Elections {
         let (mut next, mut has_timed_out) = (began + IDLE_SWEEP, false);
         for (group, rank, mut vacancy) in open {
             if self.due(&group, rank, &vacancy) <= began {
-                while running.len() >= self.window && Instant::now() + TICK < outdated {
+                while running.len() >= self.window && host::now() + TICK < outdated {
                     time::sleep(TICK).await;
                     self.drop_finished(node, &mut running);
                 }
                 if running.len() < self.window && node.leader(group.id()).is_none() {
                     has_timed_out |= vacancy.campaign.is_some() && group.is_candidate();
-                    let campaign = vacancy.campaign.insert(Campaign::after(vacancy.campaign, Instant::now()));
+                    let campaign = vacancy.campaign.insert(Campaign::after(vacancy.campaign, host::now()));
                     running.push((group.clone(), *campaign));
                     group.campaign();
                     node.elections.fetch_add(1, Ordering::Relaxed);
@@ -117,7 +118,7 @@ impl Elections {
     }
 
     fn drop_finished(&mut self, node: &Node, running: &mut Vec<(Arc<Core>, Campaign)>) {
-        let now = Instant::now();
+        let now = host::now();
         for (group, _) in running.extract_if(.., |(group, _)| node.leader(group.id()).is_some()) {
             if let Some(filled) = self.vacancies.remove(&group.id()) {
                 self.note_filled(&filled, now);
@@ -152,7 +153,7 @@ impl Campaign {
     fn after(earlier: Option<Self>, now: Instant) -> Self {
         let (shortest, longest) = timing::CAMPAIGN_RETRY;
         let wait = earlier.map_or(shortest, |earlier| longest.min(earlier.wait * 2));
-        Self { began: now, retry: now + wait.mul_f64(rand::random_range(1.0..1.5)), wait }
+        Self { began: now, retry: now + wait.mul_f64(host::random_range(1.0..1.5)), wait }
     }
 
     fn is_running(self, group: &Core, now: Instant) -> bool {

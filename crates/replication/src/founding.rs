@@ -10,6 +10,7 @@ use std::{
 };
 
 use flotilla_base::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, ReplicaId};
+use flotilla_host as host;
 use flotilla_tls::NodeTls;
 use futures::future::join_all;
 use tokio::time;
@@ -60,10 +61,9 @@ pub async fn find_cluster(
     listed: &BTreeMap<NodeId, Address>,
     tls: Option<&NodeTls>,
 ) -> (Founding, FeatureLevel) {
-    let (mut reported, callers_are_in) =
-        (String::new(), time::Instant::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
+    let (mut reported, callers_are_in) = (String::new(), host::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
     loop {
-        let may_found = listed.len() <= 1 || callers_are_in <= time::Instant::now();
+        let may_found = listed.len() <= 1 || callers_are_in <= host::now();
         let mut others = std::mem::take(&mut *server.callers.lock());
         others.extend(listed.clone());
         let others = others.iter().filter(|(node, _)| **node != me.node);
@@ -71,7 +71,7 @@ pub async fn find_cluster(
             others.map(|(&node, address)| async move { (node, greet(address, GreetRequest::default(), tls).await) }),
         )
         .await;
-        let fresh = ClusterId::from_random(rand::random());
+        let fresh = ClusterId::from_random(host::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
             Ok(founding) if may_found || founding.cluster != fresh => {
                 let level = present_level(&founding, &answers);

@@ -17,6 +17,7 @@ use std::{
 };
 
 use flotilla_base::{Address, Incarnation, LogId, NodeId};
+use flotilla_host as host;
 use flotilla_metadata::{Metadata, nodes::Departure};
 use flotilla_storage::{Flush, Slot, Storage};
 use parking_lot::Mutex;
@@ -64,12 +65,12 @@ impl Lineage {
     pub async fn open(storage: Arc<Storage>, node: NodeId, address: Option<&Address>) -> Result<Self> {
         let stored = read(&storage)?;
         let is_new = stored.is_none();
-        let identity = stored.unwrap_or(Identity { node: node.0, incarnation: rand::random(), ..Identity::default() });
+        let identity = stored.unwrap_or(Identity { node: node.0, incarnation: host::random(), ..Identity::default() });
         if identity.node != node.0 {
             return Err(Error::WrongNode { stored: NodeId(identity.node), given: node });
         }
         let constant = Hello {
-            run: rand::random(),
+            run: host::random(),
             opened_at: storage.writes_at_opening(),
             ..peers::hello(node, Incarnation(identity.incarnation), None, address)
         };

@@ -10,6 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, Placement, ReplicaId, TopicId};
+use flotilla_host::{self as host, net::TcpListener};
 use flotilla_metadata::Metadata;
 use flotilla_storage::{Log, NewLog, Space, Storage};
 use flotilla_tls::NodeTls;
@@ -20,7 +21,6 @@ use futures::{
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
 use tokio::{
-    net::TcpListener,
     sync::{Notify, SetOnce, watch},
     time,
 };
@@ -102,7 +102,7 @@ impl Node {
             Arc::new(Server { lineage: lineage.clone(), listed, callers: Mutex::default(), node: SetOnce::new() });
         let stop = CancellationToken::new();
         match listener {
-            Some(listener) => drop(tokio::spawn(
+            Some(listener) => drop(host::spawn_detached(
                 stop.clone().run_until_cancelled_owned(server.clone().serve(listener, config.tls.clone())),
             )),
             None if lineage.addresses().keys().any(|node| *node != me.node) => return Err(Error::NeedsPeers),
@@ -136,10 +136,10 @@ impl Node {
     /// Begins to answer peers and hold elections. Open the stored groups first.
     pub fn serve(self: &Arc<Self>, calls: CallHandler) {
         if self.calls.set(calls).is_ok() && self.server.node.set(Arc::downgrade(self)).is_ok() {
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(elections::run(self.clone())));
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_tidy()));
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().keep_marks()));
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(self.clone().watch_disk()));
+            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(elections::run(self.clone())));
+            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().keep_tidy()));
+            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().keep_marks()));
+            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().watch_disk()));
         }
     }
 

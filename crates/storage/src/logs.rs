@@ -9,11 +9,12 @@ use std::{
             Ordering::{Acquire, Relaxed},
         },
     },
-    thread::{self, JoinHandle},
+    thread::JoinHandle,
 };
 
 use bytes::{Buf, Bytes};
 use flotilla_base::{LogId, Settings, TopicId};
+use flotilla_host as host;
 use parking_lot::{Mutex, RwLock};
 
 use crate::{
@@ -211,7 +212,7 @@ fn stored_logs(shared: &Arc<Shared>, tidying: &mut Write) -> Result<Registry> {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
-    thread::Builder::new().name(name.to_owned()).spawn(work).expect("a thread can be started")
+    host::spawn_thread(name, work).expect("a thread can be started")
 }
 
 fn join(thread: JoinHandle<()>) {

@@ -3,13 +3,11 @@
 //! One consumer that catches up at full speed takes every core and all of the disk. So while records are being written,
 //! such reads run on half the cores at most, and rest between turns. On a node that takes no records, nothing waits.
 
-use std::{num::NonZero, thread, time::Duration};
+use std::time::Duration;
 
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
-use tokio::{
-    sync::Semaphore,
-    time::{self, Instant},
-};
+use tokio::{sync::Semaphore, time};
 
 /// For this long after a write, more are expected.
 const BUSY: Duration = Duration::from_millis(100);
@@ -28,33 +26,33 @@ pub struct Pacer {
 
 impl Default for Pacer {
     fn default() -> Self {
-        Self::new(thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2))
+        Self::new(host::cores().div_ceil(2))
     }
 }
 
 impl Pacer {
     fn new(readers: usize) -> Self {
-        let [busy_until, rest_until] = [Instant::now(); 2].map(Mutex::new);
+        let [busy_until, rest_until] = [host::now(); 2].map(Mutex::new);
         Self { readers: readers as u32, turns: Semaphore::new(readers), busy_until, rest_until }
     }
 
     pub fn note_write(&self) {
-        *self.busy_until.lock() = Instant::now() + BUSY;
+        *self.busy_until.lock() = host::now() + BUSY;
     }
 
     pub async fn give_way<T>(&self, read: impl Future<Output = T>) -> T {
-        if *self.busy_until.lock() <= Instant::now() {
+        if *self.busy_until.lock() <= host::now() {
             return read.await;
         }
         let _turn = self.turns.acquire().await;
         let rested = *self.rest_until.lock();
-        if rested > Instant::now() + MIN_REST {
+        if rested > host::now() + MIN_REST {
             time::sleep_until(rested).await;
         }
-        let began = Instant::now();
+        let began = host::now();
         let result = read.await;
         let mut rest_until = self.rest_until.lock();
-        *rest_until = rest_until.max(Instant::now()) + MAX_REST.min(began.elapsed() * REST) / self.readers;
+        *rest_until = rest_until.max(host::now()) + MAX_REST.min(began.elapsed() * REST) / self.readers;
         result
     }
 }
@@ -66,7 +64,7 @@ mod tests {
     /// On the test's own clock, with each read taking 5 ms.
     async fn ms_for_four_reads(pacer: &Pacer) -> u128 {
         let read = || pacer.give_way(async { time::sleep(Duration::from_millis(5)).await });
-        let began = Instant::now();
+        let began = host::now();
         tokio::join!(read(), read(), read(), read());
         began.elapsed().as_millis()
     }

@@ -4,9 +4,10 @@
 //! unaccounted for, and a file that should be there and is not counts as damage. A trim or a truncation changes only
 //! the record's ranges: whatever the file has outside them is never read.
 
-use std::{ops::Range, time::Instant};
+use std::ops::Range;
 
 use flotilla_base::{LogId, TopicId};
+use flotilla_host::{self as host, Instant};
 use prost::Message;
 
 use crate::{
@@ -116,7 +117,7 @@ impl Segment {
             bytes: record.bytes,
             stale_bytes: record.stale_bytes,
             damage: record.damage,
-            began: Instant::now(),
+            began: host::now(),
             frames: 0,
         })
     }

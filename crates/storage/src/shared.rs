@@ -10,6 +10,7 @@ use std::{
 };
 
 use flotilla_base::LogId;
+use flotilla_host as host;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Semaphore, watch};
 
@@ -111,7 +112,7 @@ impl Shared {
     pub async fn read_disk<T: Send + 'static>(&self, read: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
         self.counters.disk_reads.fetch_add(1, Relaxed);
         let turn = self.disk_readers.clone().acquire_owned().await;
-        let reading = tokio::task::spawn_blocking(move || {
+        let reading = host::try_blocking(move || {
             let _turn = turn;
             read()
         });

@@ -3,10 +3,10 @@
 use std::{
     ops::Range,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
 };
 
 use flotilla_base::LogId;
+use flotilla_host as host;
 use parking_lot::Mutex;
 
 use crate::{
@@ -138,7 +138,7 @@ impl Site {
     }
 
     pub fn new_segment(&self, content: Content, state: State, keys: Range<u64>, rows: Range<u64>) -> Segment {
-        let (id, log, topic, began) = (self.shared.writer.next_number(), self.log, self.topic.id, Instant::now());
+        let (id, log, topic, began) = (self.shared.writer.next_number(), self.log, self.topic.id, host::now());
         Segment { id, log, topic, content, state, keys, rows, bytes: 0, stale_bytes: 0, damage: None, began, frames: 0 }
     }
 
@@ -148,7 +148,7 @@ impl Site {
         self.shared.writer.check()?;
         let at = self.growing_segment(content, state, before, piece)?;
         let Segment { id, bytes, .. } = self.places.lock().shelf(content).segments[at];
-        let (writer, began) = (&self.shared.writer, Instant::now());
+        let (writer, began) = (&self.shared.writer, host::now());
         let reach = Reach { bytes, end: piece.keys.end, rows_end: piece.rows.end, write: writer.next_number() };
         let appended = self.shared.engine.append(id, reach, &piece.frame);
         let length = appended.map_err(|cause| self.blame_in_lane(Some(id), cause))?;

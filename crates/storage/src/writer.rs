@@ -3,11 +3,12 @@
 use std::{
     ops::Range,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use flotilla_base::LogId;
+use flotilla_host::{self as host, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
@@ -225,7 +226,7 @@ impl Writer {
     }
 
     fn commit(&self, shared: &Shared, writes: &[Write]) -> Result<()> {
-        let (number, began) = (self.next_number(), Instant::now());
+        let (number, began) = (self.next_number(), host::now());
         shared.engine.write(number, &Vec::from_iter(writes.iter().flat_map(|write| &write.changes)))?;
         let bytes = writes.iter().map(|write| write.bytes as u64).sum();
         self.note_synced(bytes, began);

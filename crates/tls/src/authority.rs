@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use flotilla_base::quoted;
+use flotilla_host as host;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, SanType,
@@ -38,7 +39,7 @@ pub struct Authority {
 impl Authority {
     pub fn generate() -> Result<Self> {
         // A name of its own lets a client that trusts two clusters tell their CAs apart.
-        let mut params = subject(&format!("Flotilla CA {:08x}", rand::random::<u32>()), Role::User, CA_LIFETIME);
+        let mut params = subject(&format!("Flotilla CA {:08x}", host::random::<u32>()), Role::User, CA_LIFETIME);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         params.extended_key_usages.clear();
@@ -120,7 +121,7 @@ impl Bundle {
 
 fn subject(name: &str, role: Role, lifetime: Duration) -> CertificateParams {
     const MAX_NAME_CHARS: usize = 64;
-    let (mut params, now) = (CertificateParams::default(), OffsetDateTime::now_utc());
+    let (mut params, now) = (CertificateParams::default(), OffsetDateTime::from(host::system_time()));
     params.distinguished_name = DistinguishedName::new();
     if let Some(unit) = role.unit() {
         params.distinguished_name.push(DnType::OrganizationalUnitName, unit);

@@ -7,6 +7,7 @@ use std::{
 };
 
 use flotilla_base::Address;
+use flotilla_host::{self as host, net::TcpStream};
 use futures::future::BoxFuture;
 use http::Uri;
 use hyper_util::rt::TokioIo;
@@ -15,7 +16,6 @@ use rustls::{
     client::{Resumption, danger::ServerCertVerifier},
     pki_types::ServerName,
 };
-use tokio::{net::TcpStream, task};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tower_service::Service;
 
@@ -46,11 +46,10 @@ impl Connector {
     }
 
     pub(crate) async fn connect(self) -> io::Result<TlsStream<TcpStream>> {
-        let Self { address: Address { host, port }, config } = self;
-        let socket = TcpStream::connect((host.as_str(), port)).await?;
-        socket.set_nodelay(true)?;
-        let name = ServerName::try_from(host).map_err(io::Error::other)?;
-        let config = task::spawn_blocking(move || config()).await?;
+        let Self { address, config } = self;
+        let socket = host::net::connect(&address).await?;
+        let name = ServerName::try_from(address.host).map_err(io::Error::other)?;
+        let config = host::blocking(move || config()).await;
         TlsConnector::from(config).connect(name, socket).await.map_err(|failure| {
             let hung_up = || error!("it hung up in the TLS handshake, as a node without --tls-dir does");
             io::Error::other(explain(&failure).unwrap_or_else(hung_up))

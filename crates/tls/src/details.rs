@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use flotilla_base::Fingerprint;
+use flotilla_host::now_ms;
 use ring::digest::{SHA256, digest};
 use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;
@@ -143,8 +144,4 @@ impl fmt::Display for Expiry {
 pub fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>> {
     let parsed = X509Certificate::from_der(der).map_err(|cause| error!("a certificate is malformed: {cause}"))?;
     Ok(parsed.1)
-}
-
-fn now_ms() -> i64 {
-    (OffsetDateTime::now_utc().unix_timestamp_nanos() / 1_000_000) as i64
 }

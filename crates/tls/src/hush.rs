@@ -1,10 +1,8 @@
 //! Keeps a client that fails, and tries again at once, from filling the log.
 
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, time::Duration};
 
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 const MAX_LINES_PER_PERIOD: usize = 100;
@@ -16,14 +14,14 @@ pub struct Hush {
 
 impl Hush {
     pub fn new(period: Duration) -> Self {
-        Self { period, said: Mutex::new((Instant::now(), HashSet::new())) }
+        Self { period, said: Mutex::new((host::now(), HashSet::new())) }
     }
 
     /// Whether to log the line: it is new in this period, and there have not been too many.
     pub fn allows(&self, line: &str) -> bool {
         let (since, lines) = &mut *self.said.lock();
         if since.elapsed() >= self.period {
-            (*since, *lines) = (Instant::now(), HashSet::new());
+            (*since, *lines) = (host::now(), HashSet::new());
         }
         lines.len() < MAX_LINES_PER_PERIOD && lines.insert(line.to_owned())
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use flotilla_host as host;
 use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
@@ -22,7 +23,7 @@ pub struct Store {
 }
 
 pub fn files(bundle: &Bundle, folder: &Path, password: Option<String>) -> Result<[CredentialFile; 4]> {
-    let password = password.unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
+    let password = password.unwrap_or_else(|| format!("{:032x}", host::random::<u128>()));
     let (keys, trusted) = encode(bundle, &password).map_err(|cause| error!("cannot make a PKCS#12 store: {cause}"))?;
     Ok([
         CredentialFile::secret(KEY_STORE, keys),

@@ -3,10 +3,11 @@
 use std::{sync::OnceLock, time::Duration};
 
 use flotilla_base::{Error, ErrorKind, LogId, NodeId, Result};
+use flotilla_host as host;
 use flotilla_metadata::{Command, nodes::Change};
 use flotilla_replication::{Proposal, Refusal};
 use futures::future::join_all;
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use crate::{Broker, calls::Call, codec};
 
@@ -132,10 +133,10 @@ impl Broker {
         is_passing: impl Fn(ErrorKind) -> bool,
         mut attempt: impl FnMut() -> F,
     ) -> Result<T> {
-        let (deadline, mut leaders) = (Instant::now() + patience, self.node.leaders_changed());
+        let (deadline, mut leaders) = (host::now() + patience, self.node.leaders_changed());
         loop {
             match attempt().await {
-                Err(error) if is_passing(error.kind) && Instant::now() < deadline => {
+                Err(error) if is_passing(error.kind) && host::now() < deadline => {
                     let _ = time::timeout(RETRY_INTERVAL, leaders.changed()).await;
                     // Thousands of groups may be changing leader, one after another.
                     time::sleep(RETRY_INTERVAL / 20).await;

@@ -7,15 +7,14 @@ use std::{
 };
 
 use flotilla_base::{FeatureLevel, LogId, ReplicaId, TopicId};
+use flotilla_host as host;
 use flotilla_metadata::{Command, Log, Metadata, Topic};
 use flotilla_replication::NewGroup;
 use futures::future::join_all;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::changes::changed_topics;
 use crate::{
     Broker, Failure,
-    blocking::off_thread,
     groups::Ledger,
     partition::{PartitionState, Replica},
 };
@@ -56,7 +55,7 @@ impl Broker {
                 if let Some(condemned) = metadata.condemned.get(&self.node.id()).filter(|_| is_own && is_current) {
                     self.delete_condemned(condemned, metadata.level).await?;
                     let confirming = self.clone().confirm_deletion(condemned.clone());
-                    _confirming = Some(AbortOnDropHandle::new(tokio::spawn(confirming)));
+                    _confirming = Some(host::spawn(confirming));
                     // A log that is due back here must be made again, even if its topic does not change.
                     is_complete = !logs().any(|log| condemned.contains(&log.id) && self.own_replica(log).is_some());
                 }
@@ -121,7 +120,7 @@ impl Broker {
             return Ok(());
         }
         let storage = self.storage.clone();
-        Ok(off_thread(move || storage.tune(&settings)).await?)
+        Ok(host::blocking(move || storage.tune(&settings)).await?)
     }
 
     async fn create_replicas(&self, topics: &[&Topic]) -> Result<(), Failure> {

@@ -9,14 +9,15 @@ use std::{
 };
 
 use flotilla_base::{LogId, NodeId, Result};
+use flotilla_host::{self as host, Instant, now_ms};
 use flotilla_metadata::{
     Command, Log, Metadata,
     nodes::{Change, Conditions, Move, Progress},
 };
 use parking_lot::Mutex;
-use tokio::time::{self, Instant};
+use tokio::time;
 
-use crate::{Broker, now_ms};
+use crate::Broker;
 
 const ROUND: Duration = Duration::from_millis(100);
 /// A voter that is down for longer than a restart takes gives its vote to another node.
@@ -48,7 +49,7 @@ impl Broker {
     pub(crate) async fn steward(&self) -> Infallible {
         loop {
             self.controller.wait_for_lead(|lead| lead.is_some()).await;
-            let mut steward = Steward { broker: self, down_since: BTreeMap::new(), next_survey: Instant::now() };
+            let mut steward = Steward { broker: self, down_since: BTreeMap::new(), next_survey: host::now() };
             while self.controller.lead().is_some() {
                 if let Err(error) = steward.round().await {
                     tracing::debug!(%error, "the upkeep of placements is held up");
@@ -99,7 +100,7 @@ impl Steward<'_> {
     }
 
     fn absent(&mut self, metadata: &Metadata, live: &BTreeSet<NodeId>) -> BTreeSet<NodeId> {
-        let (now, down) = (Instant::now(), metadata.nodes.keys().filter(|node| !live.contains(node)));
+        let (now, down) = (host::now(), metadata.nodes.keys().filter(|node| !live.contains(node)));
         self.down_since = down.map(|node| (*node, self.down_since.get(node).copied().unwrap_or(now))).collect();
         self.down_since.iter().filter(|(_, since)| **since + VOTER_PATIENCE <= now).map(|(node, _)| *node).collect()
     }
@@ -122,7 +123,7 @@ impl Steward<'_> {
 
     /// A log is judged only when every replica that is left can be asked, because any of them may be the most complete.
     async fn rescue(&mut self, metadata: &Metadata, live: &BTreeSet<NodeId>) -> Result<()> {
-        if Instant::now() < self.next_survey {
+        if host::now() < self.next_survey {
             return Ok(());
         }
         let is_stranded = |log: &&Log| {
@@ -131,7 +132,7 @@ impl Steward<'_> {
                 && log.holders().all(|replica| live.contains(&replica.node))
         };
         for logs in Vec::from_iter(metadata.all_logs().filter(is_stranded)).chunks(LOGS_PER_COMMAND) {
-            self.next_survey = Instant::now() + SURVEY_INTERVAL;
+            self.next_survey = host::now() + SURVEY_INTERVAL;
             let reports = self.broker.survey(logs).await?;
             let logs: Vec<_> = logs.iter().filter_map(|log| log.rescue(reports.get(&log.id)?)).collect();
             if !logs.is_empty() {

@@ -5,12 +5,10 @@
 //! the coordinator remembers where each position's last commit came from. A commit that was overtaken moves nothing,
 //! which leaves the position as it would be if the two had been decided in order.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
+use flotilla_host::Instant;
 
 use super::MemberId;
 
@@ -137,6 +135,8 @@ impl CommitOrder {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_host as host;
+
     use flotilla_base::Home;
 
     use super::*;
@@ -151,7 +151,7 @@ mod tests {
 
     impl Position {
         fn at(offset: u64) -> Self {
-            Self { order: CommitOrder::default(), start: Instant::now(), offset, is_saving: false, place_in_run: 2 }
+            Self { order: CommitOrder::default(), start: host::now(), offset, is_saving: false, place_in_run: 2 }
         }
 
         fn kafka(&self, connection: u64, queued_at_second: u64, is_closed: bool) -> Source {
@@ -225,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_commit_to_a_deleted_group_does_not_race_with_the_next_one() {
-        let (mut order, start) = (CommitOrder::default(), Instant::now());
+        let (mut order, start) = (CommitOrder::default(), host::now());
         let group = GroupName::parse("g", &Home::default()).unwrap();
         let attempt =
             |source, unanswered_at| Attempt { source, member: MemberId::new(), offset: Some(Offset(1)), unanswered_at };
@@ -243,7 +243,7 @@ mod tests {
         for (offset, remembered) in [(None, 0), (Some(Offset(1)), MAX_REMEMBERED)] {
             for log in 0..=MAX_REMEMBERED as u64 {
                 let attempt =
-                    Attempt { source: Source::Reset, member: MemberId::new(), offset, unanswered_at: Instant::now() };
+                    Attempt { source: Source::Reset, member: MemberId::new(), offset, unanswered_at: host::now() };
                 assert_eq!(order.admit((group.clone(), LogId(log)), attempt, None, false), Ok(true));
             }
             assert_eq!(order.0.len(), remembered);

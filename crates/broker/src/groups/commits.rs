@@ -1,8 +1,9 @@
 //! Deciding on a commit, which is done at once, and waiting for its replication, which others may overlap.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::collections::BTreeSet;
 
 use flotilla_base::{ErrorKind, GroupName, LogId, Result};
+use flotilla_host as host;
 use futures::{FutureExt, future::BoxFuture};
 
 use super::{
@@ -45,7 +46,7 @@ impl Coordinator {
                     room.clone()?;
                 }
                 // The turn's own time is from before the wait for it.
-                let (offset, unanswered_at) = (commit.map(|it| it.offset), Instant::now());
+                let (offset, unanswered_at) = (commit.map(|it| it.offset), host::now());
                 let attempt = Attempt { source, member: member.into(), offset, unanswered_at };
                 let stored = stored.and_then(|group| group.positions.get(&log)).map(|it| it.commit.offset);
                 order.admit((name.clone(), log), attempt, stored, is_saving)

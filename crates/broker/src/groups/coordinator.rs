@@ -3,10 +3,11 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::{Error, ErrorKind, FeatureLevel, GroupName, LogId, Result};
+use flotilla_host::{self as host, Instant, now_ms};
 use flotilla_metadata::{Log, Metadata};
 use flotilla_replication::{Group, Proposal};
 use futures::FutureExt;
@@ -20,7 +21,7 @@ use super::{
     live::LiveGroup,
     slot::{Saved, Slot},
 };
-use crate::{Broker, codec, controller::Controller, now_ms};
+use crate::{Broker, codec, controller::Controller};
 
 /// How often sessions, rebalances and leases are checked, while there are members.
 const TICK: Duration = Duration::from_millis(100);
@@ -66,7 +67,7 @@ impl Broker {
                 controller,
             });
             self.coordinators.write().insert(coordinator.log.log().id(), coordinator.clone());
-            tokio::spawn(coordinator.run(Arc::downgrade(self)));
+            host::spawn_detached(coordinator.run(Arc::downgrade(self)));
         }
     }
 
@@ -94,7 +95,7 @@ impl Coordinator {
         name: &GroupName,
         act: impl FnOnce(Turn<'_>) -> Result<T>,
     ) -> Result<(Result<T>, Saved)> {
-        let (metadata, now) = (broker.metadata(), Instant::now());
+        let (metadata, now) = (broker.metadata(), host::now());
         let decided = self.reigning(now, |Reign { term, slots, order, .. }, ledger| {
             let stored = ledger.groups.get(name);
             // After a failed save, the ledger is the truth.
@@ -115,7 +116,7 @@ impl Coordinator {
     }
 
     pub fn list(&self, broker: &Broker) -> Result<Vec<GroupSummary>> {
-        self.reigning(Instant::now(), |reign, ledger| {
+        self.reigning(host::now(), |reign, ledger| {
             let unsaved = reign.slots.keys().filter(|name| !ledger.groups.contains_key(name));
             let summary =
                 |name| summarize(broker, name, reign.slots.get(name).map(|it| &it.group), ledger.groups.get(name));
@@ -160,7 +161,7 @@ impl Coordinator {
                 (slot.saved.clone(), self.log.propose(Proposal { command, ..Proposal::default() }));
             let is_acknowledged = async { proposed?.await };
             // On a task of its own, since polling a chain of all the commits in flight could overflow the stack.
-            let saving = tokio::spawn(async { (is_acknowledged.await == Ok(true)) & earlier.await });
+            let saving = host::spawn_detached(async { (is_acknowledged.await == Ok(true)) & earlier.await });
             slot.saved = saving.map(|is_saved| is_saved.unwrap_or(false)).boxed().shared();
         }
         slot.wake();
@@ -168,7 +169,7 @@ impl Coordinator {
 
     /// Returns whether any group still needs its clock.
     fn tick(&self, broker: &Broker) -> Result<bool> {
-        let (metadata, now) = (broker.metadata(), Instant::now());
+        let (metadata, now) = (broker.metadata(), host::now());
         self.reigning(now, |Reign { term, slots, .. }, ledger| {
             for (name, slot) in slots.iter_mut() {
                 if slot.is_saved() == Some(false) {

@@ -5,10 +5,11 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     sync::{Weak, atomic::Ordering},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::{GroupName, LogId, Offset, Result};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::Metadata;
 use futures::{
     FutureExt,
@@ -23,7 +24,7 @@ use super::{
     live::LiveGroup,
     slot::Slot,
 };
-use crate::{Broker, now_ms};
+use crate::Broker;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
@@ -76,10 +77,10 @@ struct Swept<'a> {
 
 impl Coordinator {
     pub(super) async fn keep_tidy(&self, broker: &Weak<Broker>) {
-        let (mut swept, mut warned) = (Instant::now(), BTreeMap::new());
+        let (mut swept, mut warned) = (host::now(), BTreeMap::new());
         loop {
             time::sleep(CHECK_INTERVAL).await;
-            let (Some(broker), now) = (broker.upgrade(), Instant::now()) else { return };
+            let (Some(broker), now) = (broker.upgrade(), host::now()) else { return };
             let forget_old = self.reigning(now, |reign, _| {
                 reign.order.forget_old(now);
                 Ok(())
@@ -116,7 +117,7 @@ impl Coordinator {
         if let Err(error) = self.sweep(broker).await.and(self.expire(broker).await) {
             tracing::debug!(%error, "a group coordinator could not make room");
         }
-        *ended = Some(Instant::now());
+        *ended = Some(host::now());
     }
 
     fn pressure(&self, broker: &Broker) -> Vec<Usage> {
@@ -171,7 +172,7 @@ impl Coordinator {
 
     /// Makes the change that `choose` gives for each group, while no request can act on any, and waits for all of them.
     async fn amend(&self, choose: impl Fn(Swept<'_>) -> Option<Change>) -> Result<()> {
-        let now = Instant::now();
+        let now = host::now();
         let saves = self.reigning(now, |Reign { term, slots, .. }, ledger| {
             let mut saves = Vec::new();
             for (name, group) in &ledger.groups {

@@ -1,8 +1,9 @@
 //! Which of a topic's groups have yet to finish some of its partitions.
 
-use std::{collections::BTreeSet, ops::Range, time::Instant};
+use std::{collections::BTreeSet, ops::Range};
 
 use flotilla_base::{LogId, Offset, Result, TopicName};
+use flotilla_host as host;
 use flotilla_metadata::Laggard;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,7 @@ impl Coordinator {
     pub async fn laggards(&self, broker: &Broker, survey: &Survey) -> Result<Vec<Laggard>> {
         self.log.confirmed_lead().await.ok_or_else(not_coordinator)?;
         let metadata = broker.metadata();
-        self.reigning(Instant::now(), |reign, ledger| {
+        self.reigning(host::now(), |reign, ledger| {
             let mut laggards = Vec::new();
             for (name, stored) in &ledger.groups {
                 let is_subscribed = reign.slots.get_mut(name).is_some_and(|slot| {

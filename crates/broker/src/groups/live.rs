@@ -2,9 +2,10 @@
 
 mod commits;
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
 use flotilla_base::{Error, ErrorKind, GroupFault, LogId, Offset, Result, TopicName};
+use flotilla_host::Instant;
 use flotilla_metadata::Metadata;
 use serde::{Deserialize, Serialize};
 

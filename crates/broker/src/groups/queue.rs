@@ -3,13 +3,10 @@
 //! Only what is done and what has failed is saved. The leases are not, so a new coordinator offers again whatever had
 //! not been settled.
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use flotilla_base::{LogId, Offset, limits::MAX_OPEN_RECORDS};
+use flotilla_host::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::{MemberId, Progress, ledger::Change};
@@ -149,6 +146,8 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_host as host;
+
     use super::*;
 
     const TIMEOUT: Duration = Duration::from_secs(30);
@@ -165,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_record_is_out_with_one_member_until_it_is_rejected_or_times_out() {
-        let (mut queue, start) = (Queue::new(LogId(1), Progress::default()), Instant::now());
+        let (mut queue, start) = (Queue::new(LogId(1), Progress::default()), host::now());
         assert_eq!(lease(&mut queue, "a", 4, start), [(0, 4, 1)]);
         assert_eq!(lease(&mut queue, "b", 4, start), [(4, 6, 1)]);
         settle(&mut queue, "a", Settlement::Done(Offset(2)..Offset(4)), start);
@@ -182,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_new_coordinator_offers_only_what_was_not_settled() {
-        let (mut queue, now) = (Queue::new(LogId(1), Progress::default()), Instant::now());
+        let (mut queue, now) = (Queue::new(LogId(1), Progress::default()), host::now());
         lease(&mut queue, "a", 5, now);
         settle(&mut queue, "a", Settlement::Done(Offset(1)..Offset(3)), now);
         settle(&mut queue, "a", Settlement::Rejected(Offset(3)), now);

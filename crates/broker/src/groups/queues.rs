@@ -1,12 +1,9 @@
 //! A shared subscription's queues, one for each partition that its members have asked about.
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use flotilla_base::{LogId, Offset};
+use flotilla_host::Instant;
 
 use super::{
     Leased, MemberId, Settlement,

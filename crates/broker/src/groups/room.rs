@@ -1,8 +1,9 @@
 //! How much a coordinator may hold, and how much of that each tenant may.
 
-use std::{collections::BTreeMap, fmt, time::Instant};
+use std::{collections::BTreeMap, fmt};
 
 use flotilla_base::{ErrorKind, GroupName, Result, limits::MAX_COORDINATOR_BYTES};
+use flotilla_host as host;
 use flotilla_metadata::Metadata;
 
 use super::Coordinator;
@@ -153,7 +154,7 @@ impl Coordinator {
     pub(super) async fn require_room_for_positions(&self, broker: &Broker, name: &GroupName) -> Result<()> {
         let check = || {
             let metadata = broker.metadata();
-            self.reigning(Instant::now(), |_, ledger| {
+            self.reigning(host::now(), |_, ledger| {
                 let has_members = ledger.groups.get(name).is_some_and(|group| group.members.is_some());
                 let who = if has_members { Applicant::Member } else { Applicant::Newcomer };
                 ledger.weights.check_room(Table::Positions, name.tenant(), who, &metadata)
@@ -179,7 +180,7 @@ impl Coordinator {
     }
 
     fn member_weights(&self) -> Result<Weights> {
-        self.reigning(Instant::now(), |reign, _| {
+        self.reigning(host::now(), |reign, _| {
             let mut weights = Weights::default();
             reign.slots.iter().for_each(|(name, slot)| weights.add(name, slot.weight()));
             Ok(weights)

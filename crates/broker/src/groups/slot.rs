@@ -2,10 +2,11 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::{TopicId, limits::MAX_GROUP_MEMBERS};
+use flotilla_host::{self as host, Instant};
 use futures::{
     FutureExt,
     future::{self, BoxFuture, Shared},
@@ -34,12 +35,12 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(group: LiveGroup) -> Self {
-        let (saved, version) = (future::ready(true).boxed().shared(), watch::Sender::new(rand::random()));
+        let (saved, version) = (future::ready(true).boxed().shared(), watch::Sender::new(host::random()));
         Self { group, saved, version, waiting: HashMap::new(), minted: VecDeque::new() }
     }
 
     pub fn mint(&mut self, client: &str, now: Instant) -> MemberId {
-        let id = format!("{}-{}", client.chars().take(32).collect::<String>(), TopicId::from_random(rand::random()));
+        let id = format!("{}-{}", client.chars().take(32).collect::<String>(), TopicId::from_random(host::random()));
         self.minted.drain(..(self.minted.len() + 1).saturating_sub(MAX_GROUP_MEMBERS));
         self.minted.push_back((id.clone(), now));
         id

@@ -10,8 +10,8 @@ use std::sync::{
 };
 
 use bytes::Bytes;
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Hold, Memory, step_bytes};
@@ -72,7 +72,7 @@ impl Account {
     }
 
     pub(super) fn begin_waiting(&self) -> Instant {
-        *self.waiting_since.lock().get_or_insert_with(Instant::now)
+        *self.waiting_since.lock().get_or_insert_with(host::now)
     }
 
     pub(super) fn end_waiting(&self) {

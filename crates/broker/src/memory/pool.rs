@@ -11,10 +11,11 @@ use std::{
     time::Duration,
 };
 
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
-    time::{self, Instant},
+    time,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -111,7 +112,7 @@ impl Pool {
         let (sender, mut granted) = oneshot::channel();
         let (hold, must_wait) = {
             let state = &mut *self.state.lock();
-            let ticket = state.ticket(account.map_or_else(Instant::now, Account::begin_waiting));
+            let ticket = state.ticket(account.map_or_else(host::now, Account::begin_waiting));
             state.queue.insert(ticket, Waiter { bytes, owner: account.map(|it| it.hang_up.clone()), granted: sender });
             self.grant(state);
             let must_wait = state.queue.contains_key(&ticket);
@@ -167,7 +168,7 @@ impl Pool {
 
     fn charge(self: &Arc<Self>, state: &mut State, bytes: usize) -> Hold {
         *self.total_for(state, bytes) += bytes;
-        Hold { pool: self.clone(), ticket: state.ticket(Instant::now()), bytes }
+        Hold { pool: self.clone(), ticket: state.ticket(host::now()), bytes }
     }
 
     fn is_large(&self, bytes: usize) -> bool {
@@ -210,7 +211,7 @@ impl Pool {
 
     /// Takes room from the clients that have stalled, the largest holds first, and only as much as is waited for.
     fn evict_stalled(&self) {
-        let (now, state) = (Instant::now(), &mut *self.state.lock());
+        let (now, state) = (host::now(), &mut *self.state.lock());
         if state.last_sweep.is_some_and(|last| now < last + SWEEP_INTERVAL) {
             return;
         }
@@ -261,7 +262,7 @@ impl Hold {
 
     /// Gives the client `limit` for its next step. After that, `evict` is cancelled if others wait for the room.
     pub fn expect_progress(&self, limit: Duration, evict: &CancellationToken) {
-        let watched = Watched { bytes: self.bytes, deadline: Instant::now() + limit, evict: evict.clone() };
+        let watched = Watched { bytes: self.bytes, deadline: host::now() + limit, evict: evict.clone() };
         let state = &mut *self.pool.state.lock();
         state.watched.insert(self.ticket, watched);
         state.progress += 1;
@@ -351,12 +352,12 @@ mod tests {
         for (size, limit) in [(pool.capacity / 4, BACKPRESSURE_LIMIT), (pool.capacity / 4 + 1, STALL_LIMIT)] {
             let assert_limit_since = |began: Instant| {
                 let deadline = pool.state.lock().watched.values().next().unwrap().deadline;
-                assert!((began..=Instant::now()).contains(&(deadline - limit)));
+                assert!((began..=host::now()).contains(&(deadline - limit)));
             };
-            let began = Instant::now();
+            let began = host::now();
             let mut answer = account.charge(vec![0; size].into());
             assert_limit_since(began);
-            let began = Instant::now();
+            let began = host::now();
             answer.next();
             assert_limit_since(began);
         }

@@ -5,12 +5,13 @@
 //! hears of the refusal before it queues the same producer's next batch. The batches that are in flight can take the
 //! table a little past its bound.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use flotilla_base::{
     ErrorKind, FeatureLevel, Result,
     limits::{MAX_PRODUCERS_PER_PARTITION, PRODUCER_LIFETIME_MS, PRODUCER_RETRY_WINDOW_MS},
 };
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 use super::{Prepared, Replica, producers::Producers, state::Command};
@@ -44,7 +45,7 @@ impl Replica {
         let term = self.lead()?.term;
         self.group.read(|state, _| -> Result<()> {
             if state.level >= FeatureLevel::V2 {
-                append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), Instant::now());
+                append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
                 append.producer_lifetime_ms = lifetime_ms(&state.producers, stamp.producer, append.producer_clock_ms)?;
             }
             Ok(())
@@ -98,7 +99,7 @@ mod tests {
 
     #[test]
     fn the_clock_does_not_count_the_time_between_two_spells_as_leader() {
-        let (clock, start) = (ProducerClock::default(), Instant::now());
+        let (clock, start) = (ProducerClock::default(), host::now());
         let read = |term, logged_ms, seconds| clock.read(term, logged_ms, start + Duration::from_secs(seconds));
         assert_eq!([read(1, 500, 0), read(1, 500, 2)], [500, 2500]);
         assert_eq!([read(3, 2500, 9000), read(3, 2500, 9001)], [2500, 3500]);

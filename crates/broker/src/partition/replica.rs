@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Placement, Result, Settings};
+use flotilla_host as host;
 use flotilla_metadata::data_model::Spans;
 use flotilla_replication::{Budget, Group, Lead, Proposal, Refusal, StateMachine};
 use tokio::{sync::watch, time};
@@ -33,7 +34,7 @@ impl Replica {
     /// Until it is configured, it keeps every record.
     pub fn start(group: Group<PartitionState>, upkeep: &Upkeep) -> Self {
         let replica = Self { group, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default() };
-        tokio::spawn(upkeep.clone().run(replica.clone()));
+        host::spawn_detached(upkeep.clone().run(replica.clone()));
         replica
     }
 

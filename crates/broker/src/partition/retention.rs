@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use flotilla_base::{Offset, Result};
+use flotilla_host::now_ms;
 use flotilla_storage::{Head, Log, Parts};
 use serde::{Deserialize, Serialize};
 use tokio::time;
@@ -13,7 +14,6 @@ use super::{
     index::{IndexRow, Indexed, failed, overtaken, read_archive},
     state::View,
 };
-use crate::now_ms;
 
 /// The time between two trims, so that a busy partition does not get one for every batch.
 const INTERVAL: Duration = Duration::from_secs(1);

@@ -1,11 +1,9 @@
 //! How each processor is doing on the source partitions that this node leads.
 
-use std::{
-    mem,
-    time::{Duration, Instant},
-};
+use std::{mem, time::Duration};
 
 use flotilla_base::LogId;
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Metadata,
     processor::{Processor, ProcessorId, ProcessorName},
@@ -62,7 +60,7 @@ impl Broker {
             for log in partitions.map(|it| it.log().id).filter(|log| self.leads(*log)) {
                 let Some((count, ahead)) = self.missed_in(processor.id, log) else { continue };
                 let last = before.get(&(processor.id, log));
-                let rose_at = last.and_then(|it| if count > it.count { Some(Instant::now()) } else { it.rose_at });
+                let rose_at = last.and_then(|it| if count > it.count { Some(host::now()) } else { it.rose_at });
                 seen.insert((processor.id, log), Missed { count, rose_at });
                 is_losing |= (processor.is_paused && ahead > 0) || rose_at.is_some_and(|at| at.elapsed() < LOSING_TIME);
             }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_host::now_ms;
 use flotilla_metadata::{
     Metadata,
     processor::{ProcessorId, ProcessorName},
@@ -16,7 +17,7 @@ use super::{
     plan::{Detour, Mark, Origin, Outlet, Plan, Recipe, Route},
     transform::Output,
 };
-use crate::{Broker, Partition, Session, now_ms, partition::Prepared};
+use crate::{Broker, Partition, Session, partition::Prepared};
 
 const CONCURRENT_LOGS: usize = 64;
 /// A write that hangs must not keep other processors from their turn.

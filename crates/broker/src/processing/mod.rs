@@ -17,21 +17,14 @@ mod transform;
 mod values;
 mod worker;
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    num::NonZero,
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use flotilla_base::{LogId, Offset, Result};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::processor::ProcessorId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Semaphore, time};
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::plan::{Fault, Tally};
 use self::worker::Worker;
@@ -86,7 +79,7 @@ impl Standing {
 
 impl Default for Workshop {
     fn default() -> Self {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2);
+        let cores = host::cores().div_ceil(2);
         Self {
             plans: Semaphore::new(OPEN_PLANS),
             cores: Arc::new(Semaphore::new(cores)),
@@ -100,7 +93,7 @@ impl Broker {
     /// Keeps a worker for each source partition that this node leads. That of a processor that may not run is idle.
     pub(crate) async fn drive_processors(self: &Arc<Self>) -> Infallible {
         self.joined.cancelled().await;
-        let _sweeping = AbortOnDropHandle::new(tokio::spawn(self.clone().sweep()));
+        let _sweeping = host::spawn(self.clone().sweep());
         let (mut workers, mut leaders) = (HashMap::new(), self.node.leaders_changed());
         loop {
             let (metadata, entries) = self.controller.read(|it, entries| (it.metadata.clone(), entries));
@@ -110,8 +103,8 @@ impl Broker {
                 let logs = metadata.sources_of(processor).into_iter().flat_map(|topic| &topic.partitions);
                 for log in logs.map(|log| log.id).filter(|log| self.leads(*log)) {
                     let key = (processor.id, log, is_idle);
-                    let start = || tokio::spawn(Worker::new(self, processor, log, is_idle).run());
-                    kept.insert(key, workers.remove(&key).unwrap_or_else(|| AbortOnDropHandle::new(start())));
+                    let start = || host::spawn(Worker::new(self, processor, log, is_idle).run());
+                    kept.insert(key, workers.remove(&key).unwrap_or_else(start));
                 }
             }
             workers = kept;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_base::{Denial, ErrorKind, FeatureLevel, Fingerprint, Result, TopicName};
+use flotilla_host::now_ms;
 use flotilla_metadata::{
     Metadata,
     access::{Principal, Resource, Right, User},
@@ -11,7 +12,7 @@ use flotilla_metadata::{
 use serde::{Deserialize, Serialize};
 
 use super::plan::{Outlet, Recipe};
-use crate::{Broker, now_ms};
+use crate::Broker;
 
 /// Whose rights some work is done with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,12 +5,13 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     ops::Range,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use flotilla_base::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
 use flotilla_expression::{Failure, Program};
+use flotilla_host as host;
 use flotilla_metadata::{Metadata, Topic, data_model::Spans, processor::ProcessorName};
 use flotilla_record::{Batch, Header, Record};
 use flotilla_schema::{Schema, Violation};
@@ -106,7 +107,7 @@ impl Transform {
                 if offset < start {
                     continue;
                 }
-                let is_over = bytes > SLICE_BYTES || began.get_or_insert_with(Instant::now).elapsed() > SLICE_TIME;
+                let is_over = bytes > SLICE_BYTES || began.get_or_insert_with(host::now).elapsed() > SLICE_TIME;
                 if offset >= end || (bytes > 0 && is_over) {
                     return Ok(Slice { end: offset.min(end), ..slice });
                 }

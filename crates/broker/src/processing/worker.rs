@@ -1,12 +1,9 @@
 //! One processor's work on one source log. Each round starts afresh from what that log says.
 
-use std::{
-    ops::Range,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{Metadata, processor::Processor};
 use tokio::time;
 
@@ -19,10 +16,7 @@ use super::{
     redirect::redirect,
     transform::{Input, Slice, Transform},
 };
-use crate::{
-    Broker, Caller, Partition, Routing, Session, blocking::off_thread, controller::ELECTION_PATIENCE, now_ms,
-    partition::Replica,
-};
+use crate::{Broker, Caller, Partition, Routing, Session, controller::ELECTION_PATIENCE, partition::Replica};
 
 const FETCH_BYTES: usize = 1 << 20;
 /// The next plan says that the last is done. With no input for this long, an entry of its own does.
@@ -242,7 +236,7 @@ impl Worker {
             (self.broker.clone(), self.courier.name.clone(), recipe.clone(), round.metadata.clone());
         let compiled = self.transform.take().filter(|transform| transform.recipe == recipe);
         let core = broker.workshop.cores.clone().acquire_owned().await;
-        let (transform, slice) = off_thread(move || -> Result<_> {
+        let (transform, slice) = host::blocking(move || -> Result<_> {
             let _core = core;
             let compile = || Transform::compile(name, recipe, &metadata, &broker.schemas).map(Arc::new);
             let transform = compiled.map_or_else(compile, Ok)?;
@@ -274,7 +268,7 @@ impl Worker {
             }
             (_, hold) => hold,
         };
-        holds.extend(hold.map(|hold| (key, (hold, since.unwrap_or_else(Instant::now)))));
+        holds.extend(hold.map(|hold| (key, (hold, since.unwrap_or_else(host::now)))));
     }
 }
 

@@ -1,13 +1,9 @@
 //! The log's record of who changed what, and who was denied what. Its lines have the target `audit`.
 
-use std::{
-    collections::HashMap,
-    fmt::Display,
-    sync::LazyLock,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, fmt::Display, sync::LazyLock, time::Duration};
 
 use flotilla_base::{Error, ErrorKind};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::access::Principal;
 use parking_lot::Mutex;
 
@@ -16,10 +12,10 @@ const DENIALS_PER_PERIOD: u64 = 100;
 const PERIOD: Duration = Duration::from_secs(10);
 
 /// There is one log for the process, and so one allowance.
-static DENIALS: LazyLock<Mutex<Tally>> = LazyLock::new(|| Mutex::new(Tally::new(Instant::now())));
+static DENIALS: LazyLock<Mutex<Tally>> = LazyLock::new(|| Mutex::new(Tally::new(host::now())));
 
 pub fn denied(principal: &Principal, what: impl Display) {
-    let count = DENIALS.lock().count(principal, Instant::now());
+    let count = DENIALS.lock().count(principal, host::now());
     if count <= DENIALS_PER_PERIOD {
         tracing::warn!(target: "audit", %principal, "denied {what}");
     } else if count == DENIALS_PER_PERIOD + 1 {
@@ -83,7 +79,7 @@ mod tests {
 
     #[test]
     fn each_principal_starts_afresh_in_each_period() {
-        let (start, [a, b]) = (Instant::now(), ["a", "b"].map(|name| Principal::Node(name.into())));
+        let (start, [a, b]) = (host::now(), ["a", "b"].map(|name| Principal::Node(name.into())));
         let mut tally = Tally::new(start);
         assert_eq!([&a, &a, &b].map(|principal| tally.count(principal, start)), [1, 2, 1]);
         assert_eq!(tally.count(&a, start + PERIOD), 1);

@@ -6,13 +6,14 @@
 use std::{fmt, iter, ops::ControlFlow, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Metadata, Topic, TopicChange,
     tightening::{Limit, Tightening},
 };
 use flotilla_record::{Batch, Record};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::Session;
 use crate::{Extent, Fetched, Partition, calls::Call, partition::Retention};
@@ -72,7 +73,7 @@ impl Stake {
 
 /// The deadline for all the counting of a request that begins now.
 pub(super) fn deadline() -> Instant {
-    Instant::now() + PATIENCE
+    host::now() + PATIENCE
 }
 
 /// Looks at what some topics hold, to tell what a change would do to it.

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
 use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId};
+use flotilla_host as host;
 use flotilla_metadata::{
     Command, Topic,
     access::{Resource, Right},
@@ -13,7 +14,7 @@ use flotilla_schema::{Conflict, Schema};
 use tokio::sync::Semaphore;
 
 use super::{Session, losses, stored_values::ValueCheck};
-use crate::{Partition, Position, blocking::off_thread, calls::Call, schemas};
+use crate::{Partition, Position, calls::Call, schemas};
 
 /// Compiling is slow beside anything else that a request can ask for, so a node does it for one at a time.
 static TURN: Semaphore = Semaphore::const_new(1);
@@ -126,7 +127,7 @@ impl Session {
 
     pub(super) async fn compiling<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
         let (turn, session) = (TURN.acquire().await, self.clone());
-        off_thread(move || {
+        host::blocking(move || {
             let _turn = turn;
             work(&session)
         })
@@ -170,6 +171,6 @@ fn explain(conflict: &Conflict, version: &str) -> String {
 }
 
 fn change_for(topic: &Topic, definition: Option<Definition>) -> Change {
-    let (token, replaces) = (TopicId::from_random(rand::random()), topic.models.current_number());
+    let (token, replaces) = (TopicId::from_random(host::random()), topic.models.current_number());
     Change { token, name: topic.name.clone(), id: topic.id, replaces, definition, in_use: BTreeSet::new() }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use flotilla_base::{Denial, ErrorKind, FeatureLevel, LogId, Result, TopicId, TopicName};
 use flotilla_expression::Program;
+use flotilla_host as host;
 use flotilla_metadata::{
     Command, Metadata,
     access::{Resource, Right},
@@ -82,7 +83,7 @@ impl Session {
                 if !name.lies_in(self.home()) {
                     self.require(Right::Admin, Resource::Tenant(name.tenant()))?;
                 }
-                (rand::random(), Action::Create(spec))
+                (host::random(), Action::Create(spec))
             }
             ProcessorStep::Update(fields) => {
                 let it = present()?;
@@ -98,7 +99,7 @@ impl Session {
             }
             ProcessorStep::Delete => (present()?.id, Action::Delete),
         };
-        Ok(Command::Processor(Change { token: TopicId::from_random(rand::random()), name, id, action }))
+        Ok(Command::Processor(Change { token: TopicId::from_random(host::random()), name, id, action }))
     }
 
     /// The caller becomes the owner. Otherwise an update could put another user's rights to new uses.

@@ -1,9 +1,10 @@
 //! Writing and reading a partition, on whichever node leads it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, NodeId, Offset, Result, limits::MAX_FETCH_WAIT_MS, settings::majority};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::access::{Resource, Right};
 use flotilla_record::Compression;
 use flotilla_replication::Budget;
@@ -15,7 +16,6 @@ use crate::{
     calls::Call,
     codec::Pinned,
     memory::{self, Reader},
-    now_ms,
     partition::{Latch, Prepared, Replica},
 };
 
@@ -76,7 +76,7 @@ impl Session {
             Route::Through(node) => {
                 let sent = self.broker.send(node, Call::Append { log: partition.log().id, batch }).await;
                 // A task of its own gives the budget back even if the caller is slow to collect the answer.
-                let answering = sent.map(|answer| tokio::spawn(answer.inspect(move |_| drop(budget))));
+                let answering = sent.map(|answer| host::spawn_detached(answer.inspect(move |_| drop(budget))));
                 let stopped = |_| Err(ErrorKind::OutcomeUnknown.with("the node is stopping"));
                 answering.map(|task| task.map(move |answer| answer.unwrap_or_else(stopped)).boxed())
             }
@@ -101,7 +101,7 @@ impl Session {
         max_bytes: usize,
         patience: Duration,
     ) -> Result<Option<Fetched>> {
-        let (reader, began) = (self.reader(patience), Instant::now());
+        let (reader, began) = (self.reader(patience), host::now());
         let fetch = |max_bytes, room| self.fetch_within(partition, offset, max_bytes, Some(room));
         let Some((mut fetched, hold)) = reader.fetch(max_bytes, fetch).await? else { return Ok(None) };
         reader.attach(hold, fetched.batches.iter_mut().map(|batch| &mut batch.bytes));

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Result, TopicName};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{Command, Laggard, Phase, ShrinkStep, Terms, Topic, access::Resource};
 use futures::future::try_join_all;
 use tokio::time;
 
 use super::Session;
-use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, groups::Survey, now_ms};
+use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, groups::Survey};
 
 /// How long a request waits beyond the time that the groups have.
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(20);
@@ -40,7 +41,7 @@ impl Session {
         let topic = self.current(name).await?;
         let deadline_ms = now_ms().saturating_add(timeout.as_millis().try_into().unwrap_or(i64::MAX));
         let step = ShrinkStep::Request {
-            id: id.unwrap_or_else(rand::random),
+            id: id.unwrap_or_else(host::random),
             terms: Terms { partitions, deadline_ms, force },
         };
         let what = format!("shrink topic {} to {partitions} partitions", topic.name.full());

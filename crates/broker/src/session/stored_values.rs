@@ -5,6 +5,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use flotilla_base::{ErrorKind, Offset, Result, TopicId};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     access::{Resource, Right},
     data_model::Definition,
@@ -12,7 +13,7 @@ use flotilla_metadata::{
 use flotilla_record::Record;
 use flotilla_schema::{Schema, Violation};
 use futures::{StreamExt, stream};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::{
     Session,
@@ -75,7 +76,7 @@ impl Session {
 
         let forecast = Forecast::of(self, &topics, deadline).await;
         let Some(held) = forecast.held.clone() else {
-            let is_late = Instant::now() >= deadline;
+            let is_late = host::now() >= deadline;
             return Err(if is_late { too_slow() } else { unfinished("while a partition has no leader".to_owned()) });
         };
         if held.is_empty() {

@@ -3,10 +3,10 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
 };
 
 use flotilla_base::{GroupName, NodeId, Result, TopicId};
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
@@ -16,10 +16,7 @@ use flotilla_schema::Violation;
 use flotilla_storage::Histogram;
 
 use super::{ProcessorGauges, Session};
-use crate::{
-    now_ms,
-    telemetry::{Meters, Question, Refusal, Report, StorageFigures},
-};
+use crate::telemetry::{Meters, Question, Refusal, Report, StorageFigures};
 
 /// Since this node started.
 pub struct Instruments<'a> {
@@ -92,7 +89,7 @@ impl Session {
             batches: 1,
             last_ms: now_ms(),
         };
-        if self.broker.telemetry.refusals.lock().note(topic.id, refusal, Instant::now()) {
+        if self.broker.telemetry.refusals.lock().note(topic.id, refusal, host::now()) {
             tracing::warn!(
                 topic = %topic.name.full(),
                 version = version.number,

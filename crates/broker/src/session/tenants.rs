@@ -5,6 +5,7 @@ mod rehearsal;
 use std::{collections::BTreeSet, sync::Arc};
 
 use flotilla_base::{ErrorKind, Home, Result, Settings, TopicId, check_scope_name, quoted};
+use flotilla_host as host;
 use flotilla_metadata::{
     Command, Metadata, Topic,
     access::{Resource, Right},
@@ -192,7 +193,7 @@ fn summarize_with(metadata: &Metadata, name: &str, usage: Vec<Usage>) -> Result<
 }
 
 fn command_for(action: Action) -> Command {
-    Command::Tenants(Change { token: TopicId::from_random(rand::random()), action })
+    Command::Tenants(Change { token: TopicId::from_random(host::random()), action })
 }
 
 fn in_words(action: &Action) -> String {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName};
+use flotilla_host as host;
 use flotilla_metadata::{
     Command, Entropy, Metadata, Topic, TopicChange, TopicSpec,
     access::{Resource, Right},
@@ -174,6 +175,6 @@ impl Session {
 
     fn entropy(&self) -> Entropy {
         let live = self.broker.node.reachable().into_keys().collect();
-        Entropy { topic: TopicId::from_random(rand::random()), first_log: rand::random(), live }
+        Entropy { topic: TopicId::from_random(host::random()), first_log: host::random(), live }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_base::{Denial, FeatureLevel, Fingerprint, Home, Result};
+use flotilla_host as host;
 use flotilla_metadata::{
     Command, Topic,
     access::{Certificate, Change, Grant, Grantee, Principal, Resource, Right, User, UserName},
@@ -50,7 +51,7 @@ impl Session {
         self.require(Right::Admin, Resource::Tenant(home.tenant()))?;
         let certificate = self.vouch_for(certificate)?;
         let what = format!("create user {name} in {home}, with certificate {}", certificate.fingerprint);
-        self.change(what, Change::CreateUser { name: name.clone(), id: rand::random(), home, certificate }).await?;
+        self.change(what, Change::CreateUser { name: name.clone(), id: host::random(), home, certificate }).await?;
         self.managed_user(&name).await
     }
 

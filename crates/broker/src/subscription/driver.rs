@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use flotilla_base::{ErrorKind, LogId, Result};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::access::{Resource, Right};
 use futures::{Stream, StreamExt, future};
-use tokio::{
-    sync::mpsc,
-    time::{self, Instant},
-};
+use tokio::{sync::mpsc, time};
 
 use super::{Ack, Event, goal::Goal, member::Member};
 
@@ -100,7 +98,7 @@ impl<D: Delivery> Driver<D> {
         let mut acks = acks.ready_chunks(MAX_ACKS_AT_ONCE);
         let (mut next_heartbeat, mut is_drained) = (self.member.next_heartbeat(0), false);
         while !self.member.goal.as_ref().is_some_and(Goal::is_reached) {
-            if self.delivery.expire(Instant::now()) {
+            if self.delivery.expire(host::now()) {
                 self.heartbeat().await?;
                 is_drained = false;
             }
@@ -129,7 +127,7 @@ impl<D: Delivery> Driver<D> {
                     None => break,
                 },
                 () = self.events.closed() => return Ok(()),
-                () = time::sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+                () = time::sleep_until(deadline.unwrap_or_else(host::now)), if deadline.is_some() => {}
                 () = self.member.extents.changed() => {}
                 () = future::ready(()), if may_deliver => is_drained = !self.delivery.deliver(&mut self.member).await?,
                 // After delivery, so that a backlog which the consumer has room for is sent and not dropped.

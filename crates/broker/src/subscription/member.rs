@@ -8,6 +8,7 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, Offset, Result, TopicId};
+use flotilla_host as host;
 use flotilla_metadata::Topic;
 use flotilla_record::Record;
 use futures::{FutureExt, future::BoxFuture};
@@ -56,7 +57,7 @@ impl Member {
         let beat = Heartbeat {
             style: wanted.style,
             ephemeral: wanted.ephemeral,
-            member: format!("node{}-{}", session.node_id(), TopicId::from_random(rand::random())),
+            member: format!("node{}-{}", session.node_id(), TopicId::from_random(host::random())),
             epoch: Heartbeat::JOIN,
             instance: wanted.consumer_id.clone(),
             client: wanted.client.clone(),

@@ -13,6 +13,7 @@ mod shared;
 use std::time::Duration;
 
 use flotilla_base::{ErrorKind, GroupName, Offset, Result, limits::MAX_IN_FLIGHT};
+use flotilla_host as host;
 use flotilla_metadata::access::{Resource, Right};
 use flotilla_record::Record;
 use futures::Stream;
@@ -114,9 +115,9 @@ impl Session {
         if wanted.style == Style::Shared {
             let timeout = wanted.ack_timeout.unwrap_or(DEFAULT_ACK_TIMEOUT);
             let shared = Shared::new(window(DEFAULT_SHARED_IN_FLIGHT), timeout, dead_letter);
-            tokio::spawn(Driver::new(member, shared, events).run(acks));
+            host::spawn_detached(Driver::new(member, shared, events).run(acks));
         } else {
-            tokio::spawn(Driver::new(member, Ordered::new(window(DEFAULT_IN_FLIGHT)), events).run(acks));
+            host::spawn_detached(Driver::new(member, Ordered::new(window(DEFAULT_IN_FLIGHT)), events).run(acks));
         }
         Ok(received)
     }

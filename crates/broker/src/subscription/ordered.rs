@@ -8,8 +8,8 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_host::{self as host, Instant};
 use flotilla_record::Record;
-use tokio::time::Instant;
 
 use super::{
     Ack, DELIVERY_BYTES, Verdict,
@@ -99,7 +99,7 @@ impl Ordered {
             records: records.into(),
             next,
             missed,
-            read_at: Instant::now(),
+            read_at: host::now(),
         });
         self.last_read = log;
         Ok(true)
@@ -155,7 +155,7 @@ impl Delivery for Ordered {
 
     async fn assign(&mut self, member: &mut Member, logs: BTreeSet<LogId>) -> Result<Vec<u32>> {
         for (log, reading) in &mut self.readings {
-            let release_by = reading.release_by.unwrap_or_else(|| Instant::now() + REVOCATION_GRACE);
+            let release_by = reading.release_by.unwrap_or_else(|| host::now() + REVOCATION_GRACE);
             reading.release_by = (!logs.contains(log)).then_some(release_by);
         }
         self.backlog.take_if(|backlog| !logs.contains(&backlog.log));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Result};
-use tokio::time::Instant;
+use flotilla_host::{self as host, Instant};
 
 use super::{Ack, DELIVERY_BYTES, Verdict, dead_letter::DeadLetter, driver::Delivery, member::Member};
 use crate::{
@@ -47,7 +47,7 @@ impl Shared {
         }
         self.turn = (self.turn + 1) % extents.len();
         extents.rotate_left(self.turn);
-        let until = Instant::now() + self.timeout;
+        let until = host::now() + self.timeout;
         let request = Request::Lease { member: member.id(), extents, wanted, timeout: self.timeout };
         let leased: Leased = member.ask(request).await?.unwrap_or_default();
         self.leases.extend(leased.leases.into_iter().map(|lease| (lease, until)));

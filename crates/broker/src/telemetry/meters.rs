@@ -7,10 +7,10 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
 };
 
 use flotilla_base::{Offset, TopicId};
+use flotilla_host::{self as host, Instant};
 use flotilla_record::Batch;
 use flotilla_storage::Histogram;
 use parking_lot::RwLock;
@@ -76,7 +76,7 @@ impl Meters {
 
     pub(crate) fn receive(self: &Arc<Self>, topic: TopicId, batch: &Batch) -> Receipt {
         let (records, bytes) = (batch.record_count().into(), batch.size() as u64);
-        Receipt { meters: self.clone(), topic, records, bytes, arrived: Instant::now(), is_taken: false }
+        Receipt { meters: self.clone(), topic, records, bytes, arrived: host::now(), is_taken: false }
     }
 
     pub(crate) fn note_fetch(&self, topic: TopicId, from: Offset, Fetched { batches, .. }: &Fetched, began: Instant) {

@@ -30,11 +30,12 @@ pub use self::{
     refusals::Refusal,
     storage::{MigrationProgress, StorageFigures},
 };
+use flotilla_host::now_ms;
+
 use crate::{
     Broker, Extent,
     calls::Call,
     codec::{self, Pinned},
-    now_ms,
 };
 
 #[derive(Default)]

@@ -5,10 +5,11 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::TopicId;
+use flotilla_host::Instant;
 use flotilla_metadata::access::Principal;
 use serde::{Deserialize, Serialize};
 
@@ -95,6 +96,8 @@ impl Refusals {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_host as host;
+
     use super::*;
 
     fn refusal(field: impl ToString, last_ms: i64) -> Refusal {
@@ -104,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_cause_is_counted_each_time_and_logged_once_in_a_period() {
-        let (mut refusals, topic, start) = (Refusals::default(), TopicId::from_random(rand::random()), Instant::now());
+        let (mut refusals, topic, start) = (Refusals::default(), TopicId::from_random(host::random()), host::now());
         let logged = [("a", 1), ("b", 2), ("a", 3)].map(|(field, ms)| refusals.note(topic, refusal(field, ms), start));
         assert_eq!(logged, [true, true, false]);
         assert!(refusals.note(topic, refusal("a", 4), start + PERIOD));
@@ -114,8 +117,8 @@ mod tests {
 
     #[test]
     fn a_flood_of_causes_takes_few_lines_and_none_of_another_topic() {
-        let (mut refusals, now) = (Refusals::default(), Instant::now());
-        let [noisy, quiet] = [(); 2].map(|()| TopicId::from_random(rand::random()));
+        let (mut refusals, now) = (Refusals::default(), host::now());
+        let [noisy, quiet] = [(); 2].map(|()| TopicId::from_random(host::random()));
         let lines = (0..1000).filter(|n| refusals.note(noisy, refusal(n, *n), now)).count();
         assert_eq!((lines, refusals.recent(noisy).len()), (LINES_PER_PERIOD, KEPT_PER_TOPIC));
         assert!(refusals.note(quiet, refusal("a", 0), now));

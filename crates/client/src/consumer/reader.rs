@@ -14,8 +14,9 @@ use std::{
 };
 
 use flotilla_base::limits::MAX_FETCH_BYTES;
+use flotilla_host as host;
 use flotilla_proto::v1::{FetchRequest, FetchResponse, Reason};
-use tokio::{sync::mpsc::UnboundedSender, task::JoinSet, time::Instant};
+use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
 use super::{
     ConsumerOptions,
@@ -114,7 +115,7 @@ impl Reader {
             }
             self.check(&error).await?;
             let timeout = self.shared.router.client.options.timeout;
-            if failing_since.get_or_insert_with(Instant::now).elapsed() >= timeout {
+            if failing_since.get_or_insert_with(host::now).elapsed() >= timeout {
                 // Waiting for the application keeps these reports from piling up.
                 drop(self.shared.budget.reserve(0).await);
                 let _ = self.queue.send(Err(Error::timed_out(timeout, error)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use flotilla_host as host;
 use flotilla_proto::v1::{
     Ack, Reason, Start, SubscribeRequest, SubscribeResponse, subscribe_request::Request, subscribe_response::Event,
 };
@@ -44,7 +45,7 @@ impl Link {
         let _ = requests.send(SubscribeRequest { request: Some(Request::Start(start.clone())) });
         let call = groups.subscribe(UnboundedReceiverStream::new(outgoing));
         let responses = cluster.attempt(&node, client.options.timeout, call).await?;
-        let (id, requests, until_end) = (rand::random(), Some(requests), start.until_end);
+        let (id, requests, until_end) = (host::random(), Some(requests), start.until_end);
         Ok(Self { id, cluster, node, _connection: connection, requests, responses, until_end })
     }
 

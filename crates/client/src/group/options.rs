@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use flotilla_host as host;
 use flotilla_proto::v1::{self, Reason, SubscriptionType};
 
 use crate::{Error, Result, Start};
@@ -39,7 +40,7 @@ impl GroupOptions {
             resume: None,
             ephemeral: self.ephemeral,
             max_in_flight: positive("max_in_flight", self.max_in_flight.map(u128::from))?,
-            consumer_id: self.consumer_id.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
+            consumer_id: self.consumer_id.unwrap_or_else(|| format!("{:016x}", host::random::<u64>())),
             until_end: self.until_end,
             ack_timeout_ms: positive("ack_timeout, in milliseconds,", self.ack_timeout.map(|it| it.as_millis()))?,
             dead_letter_topic: self.dead_letter_topic.unwrap_or_default(),

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use flotilla_host::Instant;
 use flotilla_record::{Batch, BatchBuilder, Compression, HEADER_BYTES, Producer, Record};
-use tokio::time::Instant;
 
 use super::delivery::{Completion, Delivery, Outcome};
 use crate::Error;

@@ -3,10 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use flotilla_base::Address;
-use tokio::{
-    sync::mpsc::error::SendError,
-    time::{Instant, sleep_until},
-};
+use flotilla_host as host;
+use tokio::{sync::mpsc::error::SendError, time::sleep_until};
 
 use super::{
     Shared,
@@ -34,11 +32,11 @@ impl Dispatcher {
         loop {
             let routes = match self.shared.router.latest() {
                 Ok(routes) => routes,
-                Err(error) => return self.shared.update(|ledger| ledger.ruin(error, Instant::now())),
+                Err(error) => return self.shared.update(|ledger| ledger.ruin(error, host::now())),
             };
             let (attempts, due, is_finished) = self.shared.update(|ledger| {
-                ledger.reshape(routes.shape, routes.max_message_bytes, Instant::now());
-                (ledger.step(Instant::now()), ledger.next_due(), ledger.is_finished())
+                ledger.reshape(routes.shape, routes.max_message_bytes, host::now());
+                (ledger.step(host::now()), ledger.next_due(), ledger.is_finished())
             });
             if is_finished {
                 return;
@@ -48,7 +46,7 @@ impl Dispatcher {
                 biased;
                 () = self.shared.work.notified() => {}
                 _ = changes.changed() => {}
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                () = sleep_until(due.unwrap_or_else(host::now)), if due.is_some() => {}
             }
         }
     }

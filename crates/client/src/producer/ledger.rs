@@ -6,9 +6,9 @@ mod reshaping;
 
 use std::{collections::BTreeSet, time::Duration};
 
+use flotilla_host::Instant;
 use flotilla_proto::v1::Reason;
 use flotilla_record::{BatchBuilder, MAX_HEADERS, Record, partition_for_key};
-use tokio::time::Instant;
 
 use super::{
     Delivery, ProducerOptions, ProducerStats,

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
+use flotilla_host::{self as host, Instant};
 use flotilla_proto::v1::{ProduceBatchRequest, ProduceBatchResponse, produce_batch_response::Result as Verdict};
 use futures::{StreamExt, TryFutureExt};
 use tokio::{
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
-    time::{Instant, sleep_until},
+    time::sleep_until,
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Response;
@@ -27,7 +28,7 @@ pub type Link = UnboundedSender<Attempt>;
 pub fn open(shared: Arc<Shared>, node: Arc<Node>, first: Attempt) -> Link {
     let (link, attempts) = mpsc::unbounded_channel();
     let _ = link.send(first);
-    tokio::spawn(Carrier { shared, node, attempts, unanswered: BTreeMap::new(), requests: 0 }.run());
+    host::spawn_detached(Carrier { shared, node, attempts, unanswered: BTreeMap::new(), requests: 0 }.run());
     link
 }
 
@@ -84,7 +85,7 @@ impl Carrier {
                     None => return Ok(()),
                 },
                 error = &mut disowned, if is_suspect => return Err(error),
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => if is_suspect {
+                () = sleep_until(deadline.unwrap_or_else(host::now)), if deadline.is_some() => if is_suspect {
                     return Err(Error::silence(&self.node.address, ANSWER_TIMEOUT));
                 },
             }
@@ -97,7 +98,7 @@ impl Carrier {
     ) -> ProduceBatchRequest {
         self.requests += 1;
         let (topic, batch) = (self.shared.router.topic.clone(), payload.as_bytes().clone());
-        self.unanswered.insert(self.requests, Unanswered { partition, attempt, sent: Instant::now() });
+        self.unanswered.insert(self.requests, Unanswered { partition, attempt, sent: host::now() });
         let topic_id = Some(self.shared.router.topic_id.clone());
         ProduceBatchRequest { id: self.requests, topic, topic_id, partition, batch, shape_version: Some(shape_version) }
     }

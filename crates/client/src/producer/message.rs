@@ -1,8 +1,7 @@
 //! A record on its way to a producer.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use bytes::Bytes;
+use flotilla_host::now_ms;
 use flotilla_record::{Header, Record};
 
 /// A record, with its timestamp and partition still open.
@@ -49,8 +48,4 @@ impl From<Record> for Message {
     fn from(Record { key, value, headers, timestamp_ms }: Record) -> Self {
         Self { key, value, headers, timestamp_ms: Some(timestamp_ms), partition: None }
     }
-}
-
-fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -10,9 +10,9 @@
 use std::{collections::VecDeque, time::Duration};
 
 use flotilla_base::limits::{PRODUCER_RETRY_WINDOW_MS, REMEMBERED_BATCHES};
+use flotilla_host::Instant;
 use flotilla_proto::v1::{Location, Reason};
 use flotilla_record::{Producer, Record};
-use tokio::time::Instant;
 
 use super::{
     ProducerOptions,

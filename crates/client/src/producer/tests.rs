@@ -5,9 +5,9 @@ mod shrinking;
 use std::{collections::VecDeque, time::Duration};
 
 use flotilla_base::limits::REMEMBERED_BATCHES;
+use flotilla_host::{self as host, Instant};
 use flotilla_record::{Batch, Header, MAX_HEADERS, Record};
 use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
-use tokio::time::Instant;
 
 use super::{
     Delivery, ProducerOptions,
@@ -28,8 +28,8 @@ struct Rig {
 impl Rig {
     fn new(partitions: u32, options: ProducerOptions) -> Self {
         let mut ledger = Ledger::new("orders", options, 0);
-        ledger.reshape(Shape { version: 0, partitions, open: partitions }, LIMIT, Instant::now());
-        Self { ledger, now: Instant::now() }
+        ledger.reshape(Shape { version: 0, partitions, open: partitions }, LIMIT, host::now());
+        Self { ledger, now: host::now() }
     }
 
     /// One partition that has stored a first record, and that takes a batch for each record from now on.

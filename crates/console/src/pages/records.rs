@@ -13,6 +13,7 @@ use flotilla_base::{
     units::{parse_count, parse_moment},
 };
 use flotilla_broker::{Partition, Position};
+use flotilla_host as host;
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
@@ -47,12 +48,13 @@ pub fn routes() -> Router<Arc<Console>> {
 
 /// Reads a time in UTC, or how long ago.
 pub fn time_of(text: &str) -> Result<Position> {
-    Ok(Position::Time(parse_moment(text, &Timestamp::now().to_zoned_datetime(TimeZone::UTC))?.as_millisecond()))
+    let now = Timestamp::try_from(host::system_time()).unwrap_or_default();
+    Ok(Position::Time(parse_moment(text, &now.to_zoned_datetime(TimeZone::UTC))?.as_millisecond()))
 }
 
 /// Decoding and laying out a large value takes too long for an async thread.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| ErrorKind::Unavailable.with("the node is stopping"))
+    host::try_blocking(work).await.ok_or_else(|| ErrorKind::Unavailable.with("the node is stopping"))
 }
 
 async fn readable_topic(viewer: &Viewer, params: &Params) -> Result<Arc<Topic>> {

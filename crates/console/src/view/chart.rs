@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flotilla_broker::now_ms;
+use flotilla_host::now_ms;
 use maud::{Markup, html};
 
 use super::time;

@@ -77,6 +77,6 @@ fn apply(program: &Program, drops_tombstones: bool, format: &LineFormat, line: B
     if drops_tombstones && value.is_none() {
         return Ok(None);
     }
-    let timestamp_ms = timestamp_ms.unwrap_or_else(flotilla_broker::now_ms);
+    let timestamp_ms = timestamp_ms.unwrap_or_else(flotilla_host::now_ms);
     program.apply(&Record { key, value, headers, timestamp_ms }).map_err(|why| anyhow!(why))
 }

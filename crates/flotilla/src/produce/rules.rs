@@ -11,8 +11,8 @@ use flotilla_base::{
     Settings,
     settings::{CLEANUP_POLICY, TIMESTAMP_AFTER_MAX_MS, TIMESTAMP_BEFORE_MAX_MS, TIMESTAMP_TYPE},
 };
-use flotilla_broker::now_ms;
 use flotilla_client::{Client, Message};
+use flotilla_host::now_ms;
 
 use crate::{
     moment,

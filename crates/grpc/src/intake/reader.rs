@@ -5,11 +5,12 @@ use std::task::Poll;
 use bytes::{Buf, Bytes};
 use flotilla_base::{ErrorKind, units::format_duration};
 use flotilla_broker::{Hold, STALL_LIMIT, step_bytes};
+use flotilla_host::{self as host, Task};
 use futures::{Stream, TryStreamExt, stream};
 use http_body_util::{BodyDataStream, BodyExt};
 use hyper::body::Incoming;
 use tokio::time::{sleep, timeout};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::{Intake, Jam, Received, Share, budget::FREE_BYTES, malformed, weight::Weigh};
@@ -72,7 +73,7 @@ impl Reader {
     }
 
     /// The wait goes on in a task of its own, so that the watchdog starts even if the stream is no longer polled.
-    async fn await_room(&mut self, size: usize) -> Result<(Share, AbortOnDropHandle<()>), Status> {
+    async fn await_room(&mut self, size: usize) -> Result<(Share, Task), Status> {
         let (intake, jam, hang_up) = (self.intake.clone(), self.jam.clone(), self.hang_up.clone());
         let mut waiting = Box::pin(async move {
             let share = intake.0.budget.receive(size, &jam).await?;
@@ -81,7 +82,7 @@ impl Reader {
         if let Poll::Ready(at_once) = futures::poll!(&mut waiting) {
             return at_once;
         }
-        AbortOnDropHandle::new(tokio::spawn(waiting)).await.map_err(|_| Status::unavailable("the node is stopping"))?
+        host::spawn(waiting).await.map_err(|_| Status::unavailable("the node is stopping"))?
     }
 
     /// Like [`Self::read`], but fails if the client stalls while other requests wait for the room.
@@ -150,12 +151,12 @@ impl Reader {
 
 /// A timeout works only while it is polled, and a stream is not while its client reads no answers. This closes the
 /// connection of a message that has outlasted all of its timeouts, unless it is dropped first.
-fn watchdog_of(intake: &Intake, hang_up: CancellationToken) -> AbortOnDropHandle<()> {
+fn watchdog_of(intake: &Intake, hang_up: CancellationToken) -> Task {
     let limit = intake.transport().receive_timeout * 2;
-    AbortOnDropHandle::new(tokio::spawn(async move {
+    host::spawn(async move {
         sleep(limit).await;
         hang_up.cancel();
-    }))
+    })
 }
 
 async fn in_time<T>(intake: &Intake, reading: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {

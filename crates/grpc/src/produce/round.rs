@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use flotilla_base::Result;
-use flotilla_broker::{Session, now_ms};
+use flotilla_broker::Session;
+use flotilla_host::now_ms;
 use flotilla_metadata::Topic;
 use flotilla_proto::v1;
 use flotilla_record::{Header, Record};

@@ -4,10 +4,11 @@ use std::{collections::HashMap, hash::Hash, time::Duration};
 
 use flotilla_base::limits::MAX_TOPICS;
 use flotilla_broker::{Consent, Session};
+use flotilla_host as host;
 use flotilla_metadata::TopicChange;
 use futures::{StreamExt, stream};
 use kafka_protocol::ResponseError;
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use crate::refusal::Refusal;
 
@@ -20,7 +21,7 @@ pub async fn change_each<S: Clone + Eq + Hash, C, T, F: Future<Output = Result<T
     patience: Duration,
     make: impl Fn(S, C) -> F,
 ) -> Vec<(S, Result<T, Refusal>)> {
-    let (deadline, is_too_long) = (Instant::now() + patience, changes.len() > MAX_TOPICS);
+    let (deadline, is_too_long) = (host::now() + patience, changes.len() > MAX_TOPICS);
     let mut mentions = HashMap::<S, usize>::new();
     changes.iter().for_each(|(subject, _)| *mentions.entry(subject.clone()).or_default() += 1);
     let checked = changes.into_iter().filter_map(|(subject, change)| {
@@ -34,7 +35,7 @@ pub async fn change_each<S: Clone + Eq + Hash, C, T, F: Future<Output = Result<T
     let (checked, make): (Vec<_>, _) = (checked.collect(), &make);
     let attempt = |(subject, change): (S, Result<C, Refusal>)| async move {
         let outcome = match change {
-            Ok(_) if Instant::now() >= deadline => Err(ResponseError::RequestTimedOut.into()),
+            Ok(_) if host::now() >= deadline => Err(ResponseError::RequestTimedOut.into()),
             Ok(change) => {
                 time::timeout_at(deadline, make(subject.clone(), change)).await.unwrap_or_else(|_| Err(late()))
             }

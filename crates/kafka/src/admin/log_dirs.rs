@@ -3,6 +3,7 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use flotilla_broker::Partition;
+use flotilla_host as host;
 use flotilla_metadata::access::{Resource, Right};
 use kafka_protocol::messages::{
     DescribeLogDirsRequest, DescribeLogDirsResponse,
@@ -51,7 +52,7 @@ pub async fn describe_log_dirs(call: &Call, request: DescribeLogDirsRequest) -> 
 }
 
 async fn disk_space(folder: PathBuf) -> Option<(i64, i64)> {
-    let disk = tokio::task::spawn_blocking(move || statvfs(&folder)).await.ok()?.ok()?;
+    let disk = host::try_blocking(move || statvfs(&folder)).await?.ok()?;
     let bytes = |blocks| (blocks as i64).saturating_mul(disk.fragment_size() as i64);
     Some((bytes(disk.blocks()), bytes(disk.blocks_available())))
 }

@@ -4,11 +4,11 @@ use std::{
     io,
     pin::Pin,
     task::{Context, Poll},
-    time::Instant,
 };
 
 use bytes::BytesMut;
 use flotilla_broker::groups::Arrival;
+use flotilla_host::{self as host, Instant};
 use futures::FutureExt;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, BufReader, ReadBuf},
@@ -28,7 +28,7 @@ pub struct Input<R> {
 
 impl<R: AsyncRead + Unpin> Input<R> {
     pub fn new(socket: R, accepted: Instant) -> Self {
-        let arrival = Arrival { accepted, queued_since: Instant::now(), place_in_run: 0, is_closed: false };
+        let arrival = Arrival { accepted, queued_since: host::now(), place_in_run: 0, is_closed: false };
         Self { socket: BufReader::new(socket), ahead: BytesMut::new(), arrival }
     }
 
@@ -42,7 +42,7 @@ impl<R: AsyncRead + Unpin> Input<R> {
         let is_queued = peek(&mut self.socket).is_some();
         let has_more = self.socket.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty());
         if !is_queued {
-            (self.arrival.queued_since, self.arrival.place_in_run) = (Instant::now(), 1);
+            (self.arrival.queued_since, self.arrival.place_in_run) = (host::now(), 1);
         }
         has_more
     }

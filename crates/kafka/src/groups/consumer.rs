@@ -7,6 +7,7 @@ use flotilla_broker::{
     Session,
     groups::assigned::{Assignor, Heartbeat, Style},
 };
+use flotilla_host as host;
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, consumer_group_heartbeat_request as asked,
     consumer_group_heartbeat_response::{Assignment, TopicPartitions},
@@ -62,7 +63,7 @@ async fn translate(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Resul
     Ok(Heartbeat {
         style: Style::Kafka,
         ephemeral: false,
-        member: if needs_id { TopicId::from_random(rand::random()).to_string() } else { request.member_id.to_string() },
+        member: if needs_id { TopicId::from_random(host::random()).to_string() } else { request.member_id.to_string() },
         epoch: request.member_epoch,
         instance: request.instance_id.as_deref().map(Into::into),
         client: client(call),

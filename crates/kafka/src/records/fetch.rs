@@ -7,13 +7,14 @@ use flotilla_base::{
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
 use flotilla_broker::{Extent, Partition, Pool, Session};
+use flotilla_host::{self as host, Instant};
 use flotilla_record::Batch;
 use futures::{StreamExt, stream::FuturesUnordered};
 use kafka_protocol::{
     ResponseError,
     messages::{FetchRequest, fetch_request::FetchPartition},
 };
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use super::{
     fetch_answer::{FetchAnswer, PartitionAnswer, PlacedBatch},
@@ -27,7 +28,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
         return FetchAnswer { error: Some(ResponseError::FetchSessionIdNotFound), topics: Vec::new() };
     }
     let session = call.session();
-    let deadline = Instant::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(size(request.max_wait_ms) as u64));
+    let deadline = host::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(size(request.max_wait_ms) as u64));
     let mut room = Room { max_bytes: size(request.max_bytes).min(MAX_FETCH_BYTES), used_bytes: 0 };
     let min_bytes = size(request.min_bytes).min(room.max_bytes.max(1));
 
@@ -45,7 +46,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
         }
         let has_failed = cursors.iter().any(|cursor| cursor.partition.is_err());
         let available_bytes: usize = cursors.iter().map(|cursor| cursor.available_bytes()).sum();
-        if cursors.is_empty() || has_failed || available_bytes >= min_bytes || Instant::now() >= deadline {
+        if cursors.is_empty() || has_failed || available_bytes >= min_bytes || host::now() >= deadline {
             break;
         }
         // Waiting for more is no reason to keep memory that others need.
@@ -60,7 +61,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
 }
 
 async fn await_news(session: &Session, cursors: &[&mut Cursor], deadline: Instant) {
-    let max_wait = deadline.saturating_duration_since(Instant::now());
+    let max_wait = deadline.saturating_duration_since(host::now());
     let mut waits = FuturesUnordered::new();
     for cursor in cursors.iter().filter(|cursor| !cursor.is_full) {
         waits.extend(cursor.partition.iter().map(|it| session.await_records(it, cursor.next, max_wait)));

@@ -2,6 +2,7 @@
 
 use flotilla_base::Offset;
 use flotilla_broker::{Position, Session};
+use flotilla_host::{self as host, Instant};
 use kafka_protocol::{
     ResponseError,
     messages::{
@@ -15,7 +16,7 @@ use kafka_protocol::{
         offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult},
     },
 };
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use super::targets::{Target, TopicKey, answer_each, check_epoch};
 use crate::{
@@ -94,7 +95,7 @@ async fn end_of_epoch(session: &Session, target: Target<OffsetForLeaderPartition
 }
 
 pub async fn delete_records(call: &Call, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
-    let deadline = Instant::now() + patience(request.timeout_ms);
+    let deadline = host::now() + patience(request.timeout_ms);
     let answer = async |target: Target<_>| {
         let answer = DeleteRecordsPartitionResult::default().with_partition_index(target.number);
         match trim(call.session(), target, deadline).await {

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use flotilla_base::quoted;
 use flotilla_broker::{Appended, Partition, PendingAppend};
+use flotilla_host::{self as host, Instant};
 use flotilla_record::{Batch, Compression};
 use futures::FutureExt;
 use kafka_protocol::{
@@ -14,7 +15,7 @@ use kafka_protocol::{
         produce_response::{BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse},
     },
 };
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use super::{
     gaps::Place,
@@ -45,7 +46,7 @@ pub async fn produce(call: &Call, body: &mut Decoder) -> Result<Reply> {
         return legacy_produce::refuse(call, body).map(apis::ready);
     }
     let request: ProduceRequest = body.decode(call.version())?;
-    let (acks, deadline) = (request.acks, Instant::now() + patience(request.timeout_ms));
+    let (acks, deadline) = (request.acks, host::now() + patience(request.timeout_ms));
     let writes = queue_all(call, request).await;
     ensure!(!call.client.gaps.lock().are_too_many(), "too many refused batches were never retried");
 
@@ -188,6 +189,6 @@ pub async fn init_producer_id(_: &Call, request: InitProducerIdRequest) -> InitP
     let response = InitProducerIdResponse::default();
     match request.transactional_id {
         Some(_) => response.with_error_code(no_transactions().code()).with_producer_epoch(-1),
-        None => response.with_producer_id(ProducerId(rand::random::<i64>() & i64::MAX)),
+        None => response.with_producer_id(ProducerId(host::random::<i64>() & i64::MAX)),
     }
 }

@@ -3,13 +3,11 @@
 use std::sync::{Arc, atomic::AtomicU32};
 
 use flotilla_base::{LogId, LogIndex, NodeId, Placement};
+use flotilla_host::{self as host, Instant};
 use flotilla_storage::Flush;
 use openraft::{ServerState, async_runtime::WatchReceiver};
 use parking_lot::Mutex;
-use tokio::{
-    sync::{mpsc, watch},
-    time::Instant,
-};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{divergence::Comparisons, pipeline::Request, supervisor};
@@ -75,7 +73,7 @@ impl Core {
             comparisons: Arc::default(),
             stopping: CancellationToken::new(),
         });
-        tokio::spawn(supervisor::run(core.clone(), inbox));
+        host::spawn_detached(supervisor::run(core.clone(), inbox));
         core
     }
 
@@ -135,7 +133,7 @@ impl Core {
 
     pub fn campaign(&self) {
         if let Some(raft) = self.raft() {
-            tokio::spawn(async move { raft.trigger().elect(true).await });
+            host::spawn_detached(async move { raft.trigger().elect(true).await });
         }
     }
 
@@ -164,7 +162,7 @@ impl Core {
             && let Some(raft) = self.raft()
         {
             let replica = self.replica.clone();
-            tokio::spawn(async move {
+            host::spawn_detached(async move {
                 // A snapshot is built from the entries' headers, and Raft would stop if one could not be read.
                 if replica.log.damage().is_empty() || replica.build_snapshot().await.is_ok() {
                     let _ = raft.trigger().snapshot().await;

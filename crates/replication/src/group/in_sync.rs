@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_base::ReplicaId;
-use tokio::time::Instant;
+use flotilla_host::Instant;
 
 use crate::timing::{CAUGHT_UP, STALL};
 
@@ -113,6 +113,8 @@ impl InSync {
 
 #[cfg(test)]
 mod tests {
+    use flotilla_host as host;
+
     use std::time::Duration;
 
     use super::*;
@@ -132,16 +134,16 @@ mod tests {
     #[test]
     fn a_majority_is_not_enough_and_the_leader_counts_too() {
         let mut in_sync = InSync::new(set(&[1, 2, 3]));
-        observe(&mut in_sync, [9, 9, 4], Instant::now());
+        observe(&mut in_sync, [9, 9, 4], host::now());
         assert_eq!(in_sync.watermark(), 4);
-        observe(&mut in_sync, [9, 12, 12], Instant::now());
+        observe(&mut in_sync, [9, 12, 12], host::now());
         assert_eq!(in_sync.watermark(), 9);
     }
 
     #[test]
     fn a_leaver_is_awaited_until_its_removal_commits() {
         let mut in_sync = InSync::new(set(&[1, 2, 3]));
-        observe(&mut in_sync, [9, 9, 4], Instant::now());
+        observe(&mut in_sync, [9, 9, 4], host::now());
         in_sync.propose(set(&[1, 2]));
         assert_eq!(in_sync.watermark(), 4);
         in_sync.commit();
@@ -152,7 +154,7 @@ mod tests {
     fn a_joiner_is_awaited_from_the_proposal_and_reported_after_it_flushes() {
         let mut in_sync = InSync::new(set(&[1, 2]));
         in_sync.confirm(&set(&[1, 2]));
-        observe(&mut in_sync, [9, 9, 8], Instant::now());
+        observe(&mut in_sync, [9, 9, 8], host::now());
         in_sync.propose(set(&[1, 2, 3]));
         assert_eq!(in_sync.watermark(), 8);
         in_sync.commit();
@@ -163,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_short_pause_or_a_long_idle_time_ejects_nobody() {
-        let (mut in_sync, start) = (InSync::new(set(&[1, 2, 3])), Instant::now());
+        let (mut in_sync, start) = (InSync::new(set(&[1, 2, 3])), host::now());
         observe(&mut in_sync, [4, 4, 4], start);
         let later = start + 100 * STALL;
         assert_eq!(observe(&mut in_sync, [5, 5, 4], later), set(&[1, 2, 3]));
@@ -174,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_replica_joins_under_load_once_it_keeps_up() {
-        let (mut in_sync, start) = (InSync::new(set(&[1, 2])), Instant::now());
+        let (mut in_sync, start) = (InSync::new(set(&[1, 2])), host::now());
         let at = |millis| start + Duration::from_millis(millis);
         assert_eq!(observe(&mut in_sync, [100, 100, 0], at(0)), set(&[1, 2]));
         assert_eq!(observe(&mut in_sync, [150, 150, 100], at(3000)), set(&[1, 2]));

@@ -2,6 +2,7 @@
 
 use std::{error::Error, sync::atomic::Ordering::Relaxed};
 
+use flotilla_host as host;
 use flotilla_storage as storage;
 use futures::{
     FutureExt,
@@ -11,7 +12,6 @@ use openraft::{
     async_runtime::WatchReceiver,
     raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest, VoteResponse},
 };
-use tokio::time::Instant;
 
 use super::Core;
 use crate::{
@@ -46,7 +46,7 @@ impl Core {
         let Some(raft) = self.raft() else { return refuse("its replica is restarting") };
         match request.body {
             Some(Body::Append(entries)) => {
-                *self.heard.lock() = Some(Instant::now());
+                *self.heard.lock() = Some(host::now());
                 self.failed_handovers.store(0, Relaxed);
                 append(raft, vote, entries).boxed()
             }
@@ -57,11 +57,11 @@ impl Core {
             }
             Some(Body::Campaign(it)) => async move { Ok(ballot(raft.vote(candidacy(&raft, vote, it)).await?)) }.boxed(),
             Some(Body::Transfer(it)) => {
-                *self.heard.lock() = Some(Instant::now());
+                *self.heard.lock() = Some(host::now());
                 transfer(raft, vote, it).boxed()
             }
             Some(Body::ArchiveChunk(chunk)) => {
-                *self.heard.lock() = Some(Instant::now());
+                *self.heard.lock() = Some(host::now());
                 let storing = self.replica.receiving.accept(&self.replica, vote.leader_id.term, chunk);
                 async move { Ok(storing?.await.map(|()| response::Body::Done(vote.to_wire()))?) }.boxed()
             }
@@ -71,7 +71,7 @@ impl Core {
             },
             Some(Body::History(_)) => {
                 // A leader has called, so this replica must not campaign before that leader's first entries arrive.
-                *self.heard.lock() = Some(Instant::now());
+                *self.heard.lock() = Some(host::now());
                 async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
             }
             Some(Body::Copy(_) | Body::SnapshotCopy(_)) | None => refuse("it does not know this request"),

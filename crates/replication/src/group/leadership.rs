@@ -7,14 +7,12 @@ use std::{
 };
 
 use flotilla_base::{FeatureLevel, LogId, LogIndex, ReplicaId};
+use flotilla_host::{self as host, Instant};
 use futures::{FutureExt, future::BoxFuture};
 use openraft::{
     LogIdOptionExt, ReadPolicy, ServerState, async_runtime::WatchReceiver, metrics, type_config::alias::WatchReceiverOf,
 };
-use tokio::{
-    sync::watch,
-    time::{self, Instant},
-};
+use tokio::{sync::watch, time};
 
 use super::{
     core::{Core, Standing},
@@ -109,7 +107,7 @@ impl Leadership<'_> {
         let (mut placement, mut requests) = (self.core.placement.subscribe(), Vec::new());
         loop {
             self.check_mandate()?;
-            let now = Instant::now();
+            let now = host::now();
             self.acknowledge(now);
             self.review(now);
             match self.successor {
@@ -161,7 +159,7 @@ impl Leadership<'_> {
         }
         self.roster = self.core.replica.state.read().roster.clone();
         self.in_sync = InSync::new(self.roster.in_sync.clone());
-        self.propose(self.wanted_roster(Instant::now()));
+        self.propose(self.wanted_roster(host::now()));
         self.level = self.core.replica.state.read().level;
         self.record_level();
         Ok(())
@@ -305,7 +303,7 @@ impl Leadership<'_> {
         // It counts as failed until this replica hears from another leader.
         self.core.failed_handovers.fetch_add(1, Relaxed);
         let _ = self.raft.trigger().transfer_leader(successor).await;
-        let deadline = Instant::now() + timing::HANDOVER_STEP;
+        let deadline = host::now() + timing::HANDOVER_STEP;
         while self.server.borrow_and_update().vote.leader_id.term == self.term {
             tokio::select! {
                 Ok(()) = self.server.changed() => {}
@@ -314,7 +312,7 @@ impl Leadership<'_> {
             }
         }
         // Give the successor the time to win, before this replica campaigns again.
-        *self.core.heard.lock() = Some(Instant::now());
+        *self.core.heard.lock() = Some(host::now());
         End::Deposed
     }
 

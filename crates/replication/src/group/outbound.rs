@@ -3,6 +3,7 @@
 use std::{iter, pin::pin, sync::Arc, time::Duration};
 
 use flotilla_base::{LogId, ReplicaId, limits::COORDINATORS};
+use flotilla_host as host;
 use futures::{
     FutureExt, Stream, StreamExt, TryStreamExt,
     future::BoxFuture,
@@ -227,7 +228,7 @@ struct AppendStream<'a, S> {
 
 impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> {
     async fn next(&mut self) -> Result<Option<AppendResult<Types>>, Unreachable> {
-        let mut deadline = time::Instant::now() + timing::APPEND_TIMEOUT;
+        let mut deadline = host::now() + timing::APPEND_TIMEOUT;
         while !(self.input.is_done() && self.in_flight.is_empty()) {
             let is_idle = self.in_flight.is_empty();
             let has_room = self.bytes < WINDOW_BYTES && self.in_flight.len() < WINDOW_REQUESTS;
@@ -245,7 +246,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
                         self.target.check_room()?;
                     }
                     if is_idle {
-                        deadline = time::Instant::now() + timing::APPEND_TIMEOUT;
+                        deadline = host::now() + timing::APPEND_TIMEOUT;
                     }
                     let sending = time::timeout_at(deadline, self.target.send_append(&self.session, append));
                     let (bytes, result) = sending.await.map_err(|_| stalled())?;
@@ -265,7 +266,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
     fn check_pace(&mut self, append: &AppendEntriesRequest<Types>) -> Result<(), Unreachable> {
         let is_overdue =
             append.entries.first().is_some_and(|first| self.target.source.awaits_purge(first.log_id.index));
-        self.overdue_since = is_overdue.then(|| self.overdue_since.unwrap_or_else(time::Instant::now));
+        self.overdue_since = is_overdue.then(|| self.overdue_since.unwrap_or_else(host::now));
         if self.overdue_since.is_some_and(|since| since.elapsed() > timing::STALL) { Err(stalled()) } else { Ok(()) }
     }
 }

@@ -3,9 +3,10 @@
 //! openraft follows each commit with an append that has no entries, which doubles the messages of a lightly loaded
 //! group. The next append that has entries says the same, and its answer settles both.
 
+use flotilla_host as host;
 use futures::{Stream, StreamExt, stream};
 use openraft::raft::AppendEntriesRequest;
-use tokio::time::{self, Instant};
+use tokio::time;
 
 use crate::{raft::Types, timing};
 
@@ -15,7 +16,7 @@ type Append = AppendEntriesRequest<Types>;
 pub fn commits(appends: impl Stream<Item = Append> + Unpin) -> impl Stream<Item = Append> {
     stream::unfold((appends.fuse(), true), |(mut appends, is_first)| async move {
         let mut append = appends.next().await?;
-        let deadline = Instant::now() + timing::COMMIT_DELAY;
+        let deadline = host::now() + timing::COMMIT_DELAY;
         while !is_first
             && append.entries.is_empty()
             && let Ok(Some(next)) = time::timeout_at(deadline, appends.next()).await

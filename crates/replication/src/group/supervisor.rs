@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use flotilla_host as host;
 use openraft::{ServerState, async_runtime::WatchReceiver};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
@@ -64,7 +65,7 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
     let vote = raft.server_metrics().borrow_watched().vote;
     if vote.committed && vote.leader_id.voted_for != replica.id {
         // openraft starts with a lease for the leader that it followed, and would ignore a campaign until that is over.
-        *core.heard.lock() = Some(time::Instant::now());
+        *core.heard.lock() = Some(host::now());
     }
     core.phase.send_replace(Phase::Running(raft.clone()));
 

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc};
 
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId};
+use flotilla_host as host;
 use tokio::{sync::watch, time};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::sync::CancellationToken;
 
 use super::{Lane, Peers, Presence, Session, Unreachable};
 use crate::{
@@ -50,7 +51,7 @@ async fn hold_session(peers: &Peers, node: NodeId, address: &Address) -> Result<
     let session = Arc::new(Session { control, log, calls, ended: CancellationToken::new() });
     let _ends = session.ended.clone().drop_guard();
     // The bulk lanes get tasks of their own, so that reading them never delays a pong.
-    let [log_reader, calls_reader] = [log_reader, calls_reader].map(|it| AbortOnDropHandle::new(tokio::spawn(it)));
+    let [log_reader, calls_reader] = [log_reader, calls_reader].map(host::spawn);
     tokio::select! {
         why = peers.lineage.estranged(&hello) => Err(Unreachable(why)),
         cause = control_reader => Err(cause),

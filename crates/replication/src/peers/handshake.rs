@@ -1,6 +1,7 @@
 //! Opening a connection to a peer, and deciding whether it is one.
 
 use flotilla_base::{Address, ClusterId, FeatureLevel, Incarnation, NodeId, quoted};
+use flotilla_host as host;
 use flotilla_tls::NodeTls;
 use tonic::transport::{Channel, Endpoint};
 
@@ -42,7 +43,7 @@ pub(super) async fn open_channel(address: &Address, tls: Option<&NodeTls>) -> Re
         .max_frame_size(HTTP2_FRAME_BYTES);
     let channel = match tls {
         Some(tls) => endpoint.connect_with_connector(tls.connector(address)).await,
-        None => endpoint.connect().await,
+        None => endpoint.connect_with_connector(host::net::connector(timing::CONNECT_TIMEOUT)).await,
     };
     channel.map_err(Unreachable::because)
 }

@@ -20,6 +20,8 @@ use std::{
     sync::Arc,
 };
 
+use flotilla_host as host;
+
 pub use claims::{Claims, Leader};
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
@@ -143,7 +145,11 @@ impl Peers {
         let mut dialers = self.dialers.lock();
         let dialer = dialers.entry(node).or_insert_with(|| {
             let (dialer, addresses) = watch::channel(Whereabouts { known: address.clone(), claimed: None });
-            tokio::spawn(self.stop.clone().run_until_cancelled_owned(dialer::run(self.clone(), node, addresses)));
+            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(dialer::run(
+                self.clone(),
+                node,
+                addresses,
+            )));
             dialer
         });
         dialer.send_if_modified(|current| std::mem::replace(&mut current.known, address.clone()) != *address);

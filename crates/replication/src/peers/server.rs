@@ -8,6 +8,7 @@ use std::{
 };
 
 use flotilla_base::{Address, FeatureLevel, NodeId};
+use flotilla_host::net::TcpListener;
 use flotilla_tls::NodeTls;
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -16,7 +17,7 @@ use futures::{
 };
 use http::{HeaderValue, header};
 use parking_lot::Mutex;
-use tokio::{net::TcpListener, sync::SetOnce, time};
+use tokio::{sync::SetOnce, time};
 use tonic::{Status, Streaming, body::Body, server::NamedService, transport::server::TcpIncoming};
 use tower_service::Service;
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
-use tokio::time::{self, Instant};
+use tokio::time;
 
 /// Unused time counts for this long, which makes up for timers that fire late.
 const BURST: Duration = Duration::from_millis(50);
@@ -16,7 +17,7 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(bytes_per_second: u64) -> Self {
-        Self { bytes_per_second, paid_at: Mutex::new(Instant::now()) }
+        Self { bytes_per_second, paid_at: Mutex::new(host::now()) }
     }
 
     pub async fn pass(&self, bytes: usize) {
@@ -24,7 +25,7 @@ impl Throttle {
             return;
         }
         let turn = {
-            let (mut paid_at, now) = (self.paid_at.lock(), Instant::now());
+            let (mut paid_at, now) = (self.paid_at.lock(), host::now());
             let turn = (*paid_at).max(now.checked_sub(BURST).unwrap_or(now));
             *paid_at = turn + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64);
             turn

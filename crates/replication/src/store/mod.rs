@@ -16,6 +16,7 @@ mod transfer;
 
 use std::sync::Arc;
 
+use flotilla_host as host;
 use flotilla_storage::Storage;
 
 pub use applier::Applier;
@@ -34,5 +35,5 @@ pub async fn on_disk<T: Send + 'static>(
     work: impl FnOnce(&Storage) -> flotilla_storage::Result<T> + Send + 'static,
 ) -> crate::Result<T> {
     let storage = storage.clone();
-    Ok(tokio::task::spawn_blocking(move || work(&storage)).await.unwrap_or(Err(flotilla_storage::Error::Closed))?)
+    Ok(host::try_blocking(move || work(&storage)).await.unwrap_or(Err(flotilla_storage::Error::Closed))?)
 }

@@ -13,14 +13,12 @@ use std::{
 };
 
 use flotilla_base::{LogIndex, ReplicaId};
+use flotilla_host::{self as host, Instant};
 use flotilla_storage::{Flush, Head, Log, Parts, Replacement, Slot};
 use openraft::EntryPayload;
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
-use tokio::{
-    sync::{Notify, watch},
-    time::Instant,
-};
+use tokio::sync::{Notify, watch};
 
 use super::{state::State, transfer::Receiving};
 use crate::{
@@ -131,13 +129,13 @@ impl Replica {
             tracing::debug!(log = %self.log.id(), entries = saved.checkpoint, "checkpoint");
             let encoded = state.checkpoint().encode_to_vec();
             let rest = Duration::from_secs(encoded.len() as u64) / timing::CHECKPOINT_BYTES_PER_SECOND;
-            saved.next_checkpoint_at = Some(Instant::now() + rest);
+            saved.next_checkpoint_at = Some(host::now() + rest);
             self.log.save(Slot::Checkpoint, encoded.into())
         })
     }
 
     pub fn checkpoint_if_due(&self) -> Option<Flush> {
-        let is_due = self.saved.lock().next_checkpoint_at.is_none_or(|at| at <= Instant::now());
+        let is_due = self.saved.lock().next_checkpoint_at.is_none_or(|at| at <= host::now());
         is_due.then(|| self.checkpoint()).flatten()
     }
 

@@ -66,7 +66,7 @@ async fn open(folder: &TempDir) -> (Storage, LogStore, Applier) {
     let storage = Storage::open(folder.path()).unwrap();
     let replica = ReplicaId::default();
     let new = NewGroup { log: LogId(1), topic: TopicId(1), replica, founders: vec![], machine: Counter::default() };
-    let log = tokio::task::block_in_place(|| storage.create_logs(vec![new.into_log()])).unwrap().remove(0);
+    let log = super::on_disk(&storage, |storage| storage.create_logs(vec![new.into_log()])).await.unwrap().remove(0);
     let replica = Arc::new(Replica::open(log, loader::<Counter>()).unwrap());
     (storage, LogStore(replica.clone()), Applier::new(replica, Arc::new(Mutex::new(())).lock_owned().await))
 }

@@ -7,9 +7,9 @@
 use std::{io, sync::Arc};
 
 use flotilla_base::LogIndex;
+use flotilla_host::{self as host, Instant};
 use flotilla_storage::{Flush, Head, Parts, Replacement};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use super::{Replica, replica::covers};
 use crate::{
@@ -37,7 +37,7 @@ impl Sending {
             return Ok(None);
         }
         let summary = ArchiveSummary {
-            transfer: rand::random(),
+            transfer: host::random(),
             chunks: 0,
             end: head.end.min(replica.next_row_after(snapshot)?),
             note: head.note.clone(),
@@ -87,10 +87,10 @@ impl Receiving {
         let mut current = self.0.lock();
         if chunk.number == 0 && current.as_ref().is_none_or(|other| other.term <= term) {
             let replacement = replica.log.archive().replace()?;
-            *current = Some(Transfer { id: chunk.transfer, term, chunks: 0, heard: Instant::now(), replacement });
+            *current = Some(Transfer { id: chunk.transfer, term, chunks: 0, heard: host::now(), replacement });
         }
         let transfer = current.as_mut().filter(|it| it.is_at(chunk.transfer, chunk.number)).ok_or_else(interrupted)?;
-        (transfer.chunks, transfer.heard) = (transfer.chunks + 1, Instant::now());
+        (transfer.chunks, transfer.heard) = (transfer.chunks + 1, host::now());
         Ok(transfer.replacement.put(wire::receive_items(chunk.items))?)
     }
 

@@ -6,11 +6,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    thread,
     time::Duration,
 };
 
 use flotilla_base::{LogId, TopicId, settings::WriteBuffers};
+use flotilla_host as host;
 use rocksdb::WriteOptions;
 
 use crate::{
@@ -84,7 +84,7 @@ fn flushes_end_soon(family: &Handle) -> bool {
         if matches!(family.property("rocksdb.num-running-flushes"), Ok(0)) {
             return true;
         }
-        thread::sleep(Duration::from_millis(1));
+        host::sleep_thread(Duration::from_millis(1));
     }
     false
 }

@@ -3,10 +3,11 @@
 use std::{
     collections::BTreeMap,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::{FeatureLevel, LogId, TopicId};
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 use rocksdb::{BottommostLevelCompaction, CompactOptions};
 
@@ -67,7 +68,7 @@ pub struct Reclaimer {
 
 impl Reclaimer {
     pub fn new() -> Self {
-        Self { last_round: Instant::now(), written_at_round: 0, written_at_release: 0, wal_release_due: None }
+        Self { last_round: host::now(), written_at_round: 0, written_at_release: 0, wal_release_due: None }
     }
 
     pub fn run_if_due(&mut self, format1: &Format1, logs: &Logs) {
@@ -77,18 +78,18 @@ impl Reclaimer {
             return;
         }
         if format1.compact_trimmed(shared) {
-            self.wal_release_due.get_or_insert(Instant::now() + WAL_RELEASE_INTERVAL);
+            self.wal_release_due.get_or_insert(host::now() + WAL_RELEASE_INTERVAL);
         }
         let is_format_1 = format1.engine.disk.folder.level() == FeatureLevel::V1;
         if format1.trims.family_dropped.swap(false, Relaxed)
             || (is_format_1 && written >= self.written_at_release + WAL_RELEASE_BYTES)
-            || self.wal_release_due.is_some_and(|due| due <= Instant::now())
+            || self.wal_release_due.is_some_and(|due| due <= host::now())
         {
             // RocksDB starts a new WAL file only when it flushes something, and even an empty write has a number.
             shared.report(shared.writer.flush(Write::default()).wait().and_then(|()| logs.tidy_tail()));
             (self.wal_release_due, self.written_at_release) = (None, written);
         }
-        (self.last_round, self.written_at_round) = (Instant::now(), written);
+        (self.last_round, self.written_at_round) = (host::now(), written);
     }
 }
 

@@ -5,14 +5,11 @@ mod opening;
 mod reading;
 mod writing;
 
-use std::{
-    ops::Range,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use flotilla_base::{LogId, LogIndex, TopicId};
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 pub use self::{mending::Damage, writing::Append};
@@ -84,7 +81,7 @@ impl Rate {
         let age = self.began.map_or(Duration::MAX, |began| began.elapsed());
         if age >= BUSY_WINDOW {
             let was_busy = age < 2 * BUSY_WINDOW && self.is_busy();
-            *self = Self { began: Some(Instant::now()), bytes: 0, appends: 0, was_busy };
+            *self = Self { began: Some(host::now()), bytes: 0, appends: 0, was_busy };
         }
         (self.bytes, self.appends) = (self.bytes + bytes, self.appends + 1);
         bytes >= BUSY_BYTES || self.was_busy || self.is_busy()

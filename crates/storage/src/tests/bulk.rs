@@ -1,5 +1,7 @@
 //! Batches whose payloads skip the WAL.
 
+use flotilla_host as host;
+
 use super::*;
 use crate::engine::rocksdb::tally;
 
@@ -76,7 +78,7 @@ fn after_a_bulk_batch() -> (TempDir, [(PathBuf, Vec<u8>); 2]) {
 
 #[tokio::test]
 async fn payloads_whose_headers_a_crash_took_are_deleted() {
-    let (folder, [(tally, count), _]) = tokio::task::spawn_blocking(after_a_bulk_batch).await.unwrap();
+    let (folder, [(tally, count), _]) = host::blocking(after_a_bulk_batch).await;
     fs::write(newest(folder.path(), ".log"), "").unwrap();
     fs::write(tally, count).unwrap();
 
@@ -89,7 +91,7 @@ async fn payloads_whose_headers_a_crash_took_are_deleted() {
 
 #[tokio::test]
 async fn payloads_that_a_shortened_manifest_has_lost_are_damage() {
-    let (folder, [_, (manifest, earlier)]) = tokio::task::spawn_blocking(after_a_bulk_batch).await.unwrap();
+    let (folder, [_, (manifest, earlier)]) = host::blocking(after_a_bulk_batch).await;
     fs::write(manifest, earlier).unwrap();
     assert!(matches!(Storage::open(folder.path()), Err(Error::Corrupt(cause)) if cause.contains("MANIFEST-")));
 
@@ -102,7 +104,7 @@ async fn payloads_that_a_shortened_manifest_has_lost_are_damage() {
 
 #[tokio::test]
 async fn a_reader_that_is_no_longer_polled_holds_up_no_other() {
-    let (folder, _) = tokio::task::spawn_blocking(after_a_bulk_batch).await.unwrap();
+    let (folder, _) = host::blocking(after_a_bulk_batch).await;
     let storage = Storage::open(folder.path()).unwrap();
     let log = storage.logs().remove(0);
     append(&log, 2, 5..6);

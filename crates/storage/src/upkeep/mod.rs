@@ -3,13 +3,10 @@
 pub mod mover;
 pub mod scrub;
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use flotilla_base::{LogId, TopicId};
+use flotilla_host as host;
 use parking_lot::Mutex;
 
 use crate::{
@@ -63,18 +60,18 @@ pub fn begin(logs: &Arc<Logs>) {
 }
 
 fn keep_segments(logs: &Logs) -> Result<()> {
-    let (shared, mut maintained, mut next_sealing) = (&logs.shared, Instant::now(), Instant::now());
+    let (shared, mut maintained, mut next_sealing) = (&logs.shared, host::now(), host::now());
     loop {
         shared.stopping.sleep(TICK)?;
         drop_segments(logs);
-        let began = Instant::now();
+        let began = host::now();
         if began >= next_sealing {
             seal_segments(logs);
             next_sealing = began + began.elapsed() * SEALING_SHARE;
         }
         if maintained.elapsed() >= MAINTENANCE_INTERVAL {
             shared.engine.maintain();
-            maintained = Instant::now();
+            maintained = host::now();
         }
     }
 }

@@ -5,8 +5,10 @@
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use flotilla_host as host;
 
 use super::TICK;
 use crate::{Log, Result, format1::reclaim::Reclaimer, logs::Logs, writer::Write};
@@ -21,7 +23,7 @@ const FREEING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub fn run(logs: &Logs) -> Result<()> {
     let (shared, mut reclaimer) = (&logs.shared, Reclaimer::new());
-    let (mut written_at_tidying, mut left_at_tidying, mut looked) = (0, 0, Instant::now());
+    let (mut written_at_tidying, mut left_at_tidying, mut looked) = (0, 0, host::now());
     loop {
         shared.stopping.sleep(TICK)?;
         if let Some(format1) = &shared.format1 {
@@ -33,7 +35,7 @@ pub fn run(logs: &Logs) -> Result<()> {
         if (!is_cycle_due && looked.elapsed() < FREEING_INTERVAL) || logs.format_1_in_force().is_some() {
             continue;
         }
-        looked = Instant::now();
+        looked = host::now();
         if is_cycle_due {
             move_out(logs, logs.all(), MIN_MOVE_BYTES);
         }

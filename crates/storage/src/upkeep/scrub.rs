@@ -6,6 +6,7 @@ use std::{
 };
 
 use flotilla_base::LogId;
+use flotilla_host as host;
 use prost::Message;
 
 use crate::{
@@ -147,5 +148,5 @@ fn check(log: &Log, listed: &Segment, pace: Pace) -> Result<Option<String>> {
 }
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    host::now_ms() as u64 / 1000
 }

@@ -3,6 +3,7 @@
 use std::{fmt::Display, io, net::IpAddr, sync::Arc, time::Duration};
 
 use flotilla_base::Fingerprint;
+use flotilla_host::net::TcpStream;
 use futures::{Stream, StreamExt, future};
 use rustls::{
     ServerConfig,
@@ -11,7 +12,6 @@ use rustls::{
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, sink},
-    net::TcpStream,
     time::timeout,
 };
 use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};

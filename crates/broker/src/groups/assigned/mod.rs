@@ -15,13 +15,14 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_base::{
     ErrorKind, GroupFault, LogId, Result, TopicName,
     limits::{MAX_GROUP_MEMBERS, MAX_MEMBERSHIP_BYTES},
 };
+use flotilla_host::Instant;
 use flotilla_metadata::{Metadata, Topic};
 pub use messages::{Assignment, Assignor, Heartbeat, Interest, Style};
 use serde::{Deserialize, Serialize};

@@ -1,11 +1,9 @@
 //! Working out each member's target, and moving it there.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_base::LogId;
+use flotilla_host::Instant;
 
 use super::{
     Assigned, Assignor, Heartbeat, Style,

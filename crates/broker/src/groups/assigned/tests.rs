@@ -1,4 +1,5 @@
 use flotilla_base::{ClusterId, Home, TopicId};
+use flotilla_host as host;
 use flotilla_metadata::{Command, Entropy, TopicChange, TopicSpec};
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -32,7 +33,7 @@ struct World {
 impl World {
     fn new(style: Style, topics: &[(&str, u32)]) -> Self {
         let metadata = Metadata::found(ClusterId(1), &[1.into()]);
-        let mut world = Self { group: Assigned::new(style), metadata, consumers: BTreeMap::new(), now: Instant::now() };
+        let mut world = Self { group: Assigned::new(style), metadata, consumers: BTreeMap::new(), now: host::now() };
         topics.iter().for_each(|(topic, partitions)| world.grow(topic, *partitions));
         world
     }

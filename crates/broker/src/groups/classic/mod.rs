@@ -7,16 +7,14 @@ mod rebalance;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Instant,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use flotilla_base::{
     Error, GroupFault, LogId, Result, TopicName,
     limits::{MAX_GROUP_MEMBERS, MAX_MEMBERSHIP_BYTES},
 };
+use flotilla_host::Instant;
 pub(crate) use messages::Reply;
 pub use messages::{Allotment, Credentials, Join, Joined, JoinedMember, Protocol, Sync, Synced};
 use serde::{Deserialize, Serialize};

@@ -1,11 +1,9 @@
 //! The phases of a rebalance: everyone joins, the leader assigns, and the group is stable again.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use flotilla_base::Error;
+use flotilla_host::Instant;
 
 use super::{Allotment, Classic, Member, Reply, rebalancing};
 use crate::groups::{GroupState, MemberId, member};

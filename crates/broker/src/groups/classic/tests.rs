@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use flotilla_base::ErrorKind;
+use flotilla_host as host;
 
 use super::{rebalance::GATHERING, *};
 
@@ -15,7 +16,7 @@ struct Story {
 impl Story {
     /// A stable group whose first member leads. An id such as `a@1` has the instance `1`.
     fn stable(members: &[&str]) -> Self {
-        let mut story = Self { group: Classic::default(), now: Instant::now() };
+        let mut story = Self { group: Classic::default(), now: host::now() };
         members.iter().for_each(|id| story.join(id).unwrap());
         story.pass(GATHERING);
         story.assign(members);

@@ -1,8 +1,7 @@
 //! Who may commit for a group, and for which partitions.
 
-use std::time::Instant;
-
 use flotilla_base::{GroupFault, LogId, Result, limits::MAX_COMMIT_METADATA_BYTES};
+use flotilla_host::Instant;
 
 use super::{LiveGroup, Members};
 use crate::groups::{Commit, Committer, assigned::Style, ledger::Change, member};

@@ -19,8 +19,9 @@ use tokio::time;
 
 use self::keys::MAX_KEYS;
 pub(super) use self::{pass::Pass, progress::Progress, schedule::Schedule};
+use flotilla_host::now_ms;
+
 use super::{Replica, Upkeep, state::Command};
-use crate::now_ms;
 
 /// The least time between two looks at a busy partition.
 const INTERVAL: Duration = Duration::from_secs(1);

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use flotilla_base::{Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_host::{self as host, now_ms};
 use flotilla_record::{Batch, Record};
 use flotilla_storage::{Edit, Head, Parts};
 
 use super::{Order, Progress, keys::KeyMap};
-use crate::{
-    blocking::off_thread,
-    now_ms,
-    partition::{
-        Replica,
-        index::{IndexRow, Indexed, failed, overtaken, read_archive, read_log, unreadable},
-    },
+use crate::partition::{
+    Replica,
+    index::{IndexRow, Indexed, failed, overtaken, read_archive, read_log, unreadable},
 };
 
 /// Batches are read, and rewritten, about this many bytes at a time.
@@ -70,7 +67,7 @@ impl<'a> Pass<'a> {
         let mut keys = KeyMap::starting_at(start, self.max_keys);
         while keys.end < Offset(self.order.horizon) && !keys.is_full() {
             let batches = self.read_log(keys.end).await?;
-            keys = off_thread(move || keys.extend(batches).map(|()| keys)).await.map_err(unreadable)?;
+            keys = host::blocking(move || keys.extend(batches).map(|()| keys)).await.map_err(unreadable)?;
         }
         Ok(keys)
     }
@@ -184,7 +181,7 @@ impl<F: Fn(Offset, &Record) -> bool + Send + 'static> Keep for F {}
 
 async fn thin(batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<Indexed>> {
     let thinning = move || batches.into_iter().map(|batch| thin_one(batch, &keep)).collect::<Result<_, _>>();
-    off_thread(thinning).await.map_err(unreadable)
+    host::blocking(thinning).await.map_err(unreadable)
 }
 
 fn thin_one(Indexed { mut row, bytes }: Indexed, keep: &impl Keep) -> Result<Indexed, flotilla_record::Error> {

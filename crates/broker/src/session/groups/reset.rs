@@ -1,12 +1,12 @@
 //! Moving the positions of a group that has no members.
 
 use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
+use flotilla_host::now_ms;
 use flotilla_metadata::access::{Resource, Right};
 
 use crate::{
     Extent, Located, Partition, Position, Session,
     groups::{Commit, Committer, Request},
-    now_ms,
 };
 
 /// How far the caller's clock may be ahead of this node's, when it asks for the present time.

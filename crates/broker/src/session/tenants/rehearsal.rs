@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName, limits::MAX_PLAN_STEPS};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Command, Entropy, Metadata, ShrinkStep, Terms, Topic, TopicChange, TopicSpec,
     access::{Grant, Grantee, Resource, Right},
     processor::ProcessorName,
     tenant::Action,
 };
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::sync::Semaphore;
 
 use super::{TenantSummary, command_for};
 use crate::{
     Loss, NewModel, ProcessorStep, Session,
-    blocking::off_thread,
     session::{
         losses::{self, Stake},
         stored_values::ValueCheck,
@@ -93,7 +93,7 @@ impl Session {
         }
         let (turn, session) = (TURN.acquire().await, self.clone());
         let mut copy = Metadata::clone(&*self.current_metadata().await?);
-        let rehearsing = off_thread(move || {
+        let rehearsing = host::blocking(move || {
             let _turn = turn;
             let outcomes = steps.into_iter().map(|step| session.try_step(&mut copy, step)).collect();
             Rehearsal { outcomes, tenants: session.summaries(&copy) }
@@ -159,7 +159,7 @@ impl Session {
     /// Returns what the leaders must be asked about: the limits that the step tightens, or the values that must fit it.
     fn try_on_topic(&self, copy: &mut Metadata, name: &TopicName, step: TopicStep) -> Result<Effect> {
         let live = copy.nodes.keys().copied().collect();
-        let entropy = Entropy { topic: TopicId::from_random(rand::random()), first_log: rand::random(), live };
+        let entropy = Entropy { topic: TopicId::from_random(host::random()), first_log: host::random(), live };
         let mut effect = Effect::default();
         match step {
             TopicStep::Create(spec) => {
@@ -194,7 +194,7 @@ fn shrink(copy: &mut Metadata, name: &TopicName, partitions: u32, retired: Topic
     let id = copy.topic(name)?.id;
     let command = |step| Command::Shrink { name: name.clone(), id, step };
     let terms = Terms { partitions, deadline_ms: 0, force: true };
-    copy.apply(command(ShrinkStep::Request { id: rand::random(), terms }))?;
+    copy.apply(command(ShrinkStep::Request { id: host::random(), terms }))?;
     let attempt = copy.topic(name)?.shape.version;
     copy.apply(command(ShrinkStep::Retire { attempt, laggards: Vec::new(), ends: Vec::new(), retired }))
 }

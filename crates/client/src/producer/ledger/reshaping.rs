@@ -4,8 +4,8 @@
 //! same log even after that has been retired. When the log says that it is closed to the oldest, none of them is stored
 //! and none ever will be: the queue is stranded, and its records are routed afresh.
 
+use flotilla_host::Instant;
 use flotilla_record::Record;
-use tokio::time::Instant;
 
 use super::Ledger;
 use crate::{

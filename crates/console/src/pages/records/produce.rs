@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::response::Redirect;
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, quoted};
-use flotilla_broker::{Partition, now_ms};
+use flotilla_broker::Partition;
+use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
@@ -45,7 +46,7 @@ async fn append(viewer: &Viewer, topic: &Arc<Topic>, form: &Params) -> Result<(P
     }
     let by_key = || match &record.key {
         Some(key) => partition_for_key(key, topic.open_partitions()),
-        None => rand::random_range(0..topic.open_partitions()),
+        None => host::random_range(0..topic.open_partitions()),
     };
     let partition = Partition::of(topic, form.count("partition")?.unwrap_or_else(by_key))?;
     flotilla_broker::RecordRules::of(topic, record.timestamp_ms).check(&record)?;

@@ -2,17 +2,11 @@
 //!
 //! A search stops after a bounded effort, and its cursor says where. So paging on skips no record and repeats none.
 
-use std::{
-    collections::VecDeque,
-    fmt,
-    ops::Range,
-    str::FromStr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, fmt, ops::Range, str::FromStr, sync::Arc, time::Duration};
 
 use flotilla_base::{Error, ErrorKind, Offset, Result};
 use flotilla_broker::{Extent, Partition, Position};
+use flotilla_host as host;
 use futures::{StreamExt, TryStreamExt, stream};
 use maud::Markup;
 
@@ -83,7 +77,7 @@ struct Entry {
 
 impl Search<'_> {
     pub async fn run(&self, partitions: Vec<Partition>, start: Start) -> Result<Found> {
-        let (began, extents) = (Instant::now(), self.viewer.extents(&partitions).await);
+        let (began, extents) = (host::now(), self.viewer.extents(&partitions).await);
         let is_filtered = !(self.filter.key.is_empty() && self.filter.text.is_empty());
         let lookahead =
             if is_filtered { LOOKAHEAD_RECORDS } else { 2 * PAGE_RECORDS }.div_ceil(partitions.len()).max(4);

@@ -7,9 +7,10 @@ use std::{
     ops::Range,
     path::PathBuf,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
+use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 use super::{
@@ -185,8 +186,8 @@ impl OpenSegments {
 
     fn index(&self, id: SegmentId) -> SharedIndex {
         let mut indexes = self.indexes.lock();
-        let (used, index) = indexes.entry(id).or_insert_with(|| (Instant::now(), Arc::default()));
-        *used = Instant::now();
+        let (used, index) = indexes.entry(id).or_insert_with(|| (host::now(), Arc::default()));
+        *used = host::now();
         index.clone()
     }
 

@@ -1,0 +1,19 @@
+//! The monotonic clock, which measures durations, and the wall clock, which gives dates.
+
+use std::time::SystemTime;
+
+pub use tokio::time::Instant;
+
+pub fn now() -> Instant {
+    Instant::now()
+}
+
+/// The wall clock. It can jump, and differs between machines.
+pub fn system_time() -> SystemTime {
+    SystemTime::now()
+}
+
+/// The wall clock in milliseconds since 1970, as record timestamps count them.
+pub fn now_ms() -> i64 {
+    system_time().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

@@ -1,37 +1,16 @@
-//! One node's broker: starting it, what it holds, and stopping it.
+//! One node's broker: starting it, running it and stopping it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::Path,
-    sync::{Arc, atomic::AtomicU64},
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use flotilla_base::{Address, Listener, LogId, NodeId};
-use flotilla_host::{self as host, net::TcpListener};
-use flotilla_metadata::{self as model, Metadata, nodes::Departure};
-use flotilla_replication::{self as replication, Expulsion, Group, Node};
+use flotilla_base::{Address, Listener, NodeId};
+use flotilla_host::{Tasks, net::TcpListener};
+use flotilla_memory::Memory;
+use flotilla_metadata::nodes::Departure;
+use flotilla_replication::{self as replication, Expulsion, Node, rpc::Router};
 use flotilla_storage::{Storage, Tuning};
 use flotilla_tls::NodeTls;
-use parking_lot::RwLock;
-use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Memory,
-    attention::Concerns,
-    calls,
-    controller::{self, Controller, LatestAgenda},
-    groups::Coordinator,
-    login::Console,
-    partition::{Replica, Upkeep},
-    processing::Workshop,
-    schemas::Schemas,
-    scrub::LatestScrub,
-    telemetry::Telemetry,
-};
-
-/// How many compressed batches are expanded at once, which bounds the memory for that.
-const DECOMPRESSORS: usize = 2;
+use crate::{DataFolder, Gate, parts::Parts};
 
 pub struct Config {
     pub node: NodeId,
@@ -46,6 +25,8 @@ pub struct Config {
     pub rack: Option<String>,
     pub tls: Option<NodeTls>,
     pub memory: Memory,
+    /// Where browsers reach this node's console, as a URL with no path.
+    pub console_url: Option<String>,
 }
 
 /// Why a node cannot start, or cannot go on.
@@ -63,39 +44,14 @@ pub enum Failure {
     /// The next claim of the data folder sets its contents aside, and the node can then start as an empty one.
     #[error("node {witness} has seen this node hold more than it does, so its data folder is an older copy")]
     Outdated { witness: NodeId },
+    #[error("its background task \"{0}\" has panicked, which is a bug")]
+    Panicked(&'static str),
 }
 
-pub struct DataFolder(pub(crate) Arc<Storage>);
-
+/// Dropping it without [`Self::stop`] ends the node as a crash would.
 pub struct Broker {
-    pub(crate) storage: Arc<Storage>,
-    pub(crate) node: Arc<Node>,
-    pub(crate) controller: Group<Controller>,
-    /// What this node tells the controller about itself.
-    pub(crate) registration: model::Node,
-    pub(crate) replicas: RwLock<HashMap<LogId, Replica>>,
-    pub(crate) coordinators: RwLock<HashMap<LogId, Arc<Coordinator>>>,
-    /// How many of the controller's entries this node has acted on, by making and deleting replicas.
-    pub(crate) reconciled: watch::Sender<u64>,
-    /// How many topics it has looked at for that.
-    pub(crate) reconciled_topics: AtomicU64,
-    /// How many of the controller's entries there were when it registered this run of the node.
-    pub(crate) registered_at: watch::Sender<Option<u64>>,
-    pub(crate) latest_agenda: LatestAgenda,
-    pub(crate) joined: CancellationToken,
-    pub(crate) stopping: CancellationToken,
-    pub(crate) upkeep: Upkeep,
-    pub(crate) telemetry: Telemetry,
-    pub(crate) concerns: Concerns,
-    pub(crate) latest_scrub: LatestScrub,
-    pub(crate) tls: Option<NodeTls>,
-    pub(crate) console: Console,
-    pub(crate) schemas: Schemas,
-    pub(crate) workshop: Workshop,
-    pub(crate) memory: Memory,
-    /// For the batches that are not yet acknowledged, including those of requests too small to need room in `memory`.
-    pub(crate) write_budget: Arc<Semaphore>,
-    pub(crate) decompressors: Arc<Semaphore>,
+    pub(crate) parts: Arc<Parts>,
+    tasks: Tasks,
 }
 
 impl Broker {
@@ -104,8 +60,8 @@ impl Broker {
         Ok(DataFolder(Arc::new(Storage::open_tuned(data_dir, tuning)?)))
     }
 
-    /// Opens the folder's replicas. On an empty folder this waits until there is a cluster to belong to.
-    pub async fn start(DataFolder(storage): DataFolder, config: Config) -> Result<Arc<Self>, Failure> {
+    /// Opens the folder's replicas, and then the gate. On an empty folder this waits until there is a cluster to belong to.
+    pub async fn start(DataFolder(storage): DataFolder, config: Config, gate: &Gate) -> Result<Self, Failure> {
         let peer_address = config.peer_listener.as_ref().map(|(_, address)| address.clone());
         let peering = replication::Config {
             node: config.node,
@@ -118,95 +74,57 @@ impl Broker {
             Err(replication::Error::Expelled(expulsion)) => return Err(expel(&storage, config.node, expulsion)),
             node => node?,
         };
-        let controller = controller::open(&node).await?;
-        let joined = CancellationToken::new();
-        let upkeep = Upkeep::once(joined.clone());
-        let replicas =
-            node.open_stored().await?.into_iter().map(|group| (group.log().id(), Replica::start(group, &upkeep)));
-        let broker = Arc::new(Self {
-            registration: model::Node {
-                incarnation: node.incarnation(),
-                peer_address,
-                listeners: config.listeners,
-                rack: config.rack,
-                version: env!("CARGO_PKG_VERSION").to_owned(),
-            },
-            replicas: RwLock::new(replicas.collect()),
-            reconciled: watch::Sender::new(0),
-            reconciled_topics: AtomicU64::new(0),
-            registered_at: watch::Sender::new(None),
-            stopping: CancellationToken::new(),
-            coordinators: RwLock::default(),
-            latest_agenda: LatestAgenda::default(),
-            joined,
-            upkeep,
-            telemetry: Telemetry::default(),
-            concerns: Concerns::default(),
-            latest_scrub: LatestScrub::default(),
-            tls: config.tls,
-            console: Console::default(),
-            schemas: Schemas::default(),
-            workshop: Workshop::default(),
-            write_budget: Arc::new(Semaphore::new(config.memory.requests.capacity())),
-            memory: config.memory,
-            decompressors: Arc::new(Semaphore::new(DECOMPRESSORS)),
-            storage,
-            node,
-            controller,
-        });
-        broker.adopt_coordinators(broker.node.open_stored().await?);
-        let (replicas, replayed) = broker.node.backlog();
+        let registration = flotilla_metadata::Node {
+            incarnation: node.incarnation(),
+            peer_address,
+            listeners: config.listeners,
+            rack: config.rack,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+        };
+        let parts = Parts::open(node.clone(), registration, config.tls, config.memory).await;
+        let parts = Arc::new(parts.inspect_err(|_| node.halt())?);
+        let (replicas, replayed) = node.backlog();
         tracing::info!(replicas, replayed, "opened replicas");
-        broker.node.serve(calls::handler(Arc::downgrade(&broker)));
-        Ok(broker)
+        config.console_url.into_iter().for_each(|url| parts.console.announce(url));
+        let mut router = Router::default();
+        parts.list_calls(&mut router);
+        node.serve(router.into_handler());
+        gate.open(parts.clone());
+        Ok(Self { parts, tasks: Tasks::default() })
     }
 
-    /// Joins the cluster and does what the controller says, until something makes that impossible.
-    pub async fn run(self: &Arc<Self>) -> Failure {
-        let joining = async {
-            self.join().await?;
-            tracing::info!(node = %self.node.id(), cluster = %self.node.founding().cluster, "joined the cluster");
-            self.joined.cancel();
-            std::future::pending().await
-        };
+    /// Joins the cluster and does what the controller says. It returns only when something makes that impossible. The
+    /// work goes on if the future is dropped, until [`Self::stop`].
+    pub async fn run(&self) -> Failure {
+        let node = &self.parts.node;
         tokio::select! {
-            error = self.storage.failed() => error.into(),
-            expulsion = self.node.expelled() => expel(&self.storage, self.node.id(), expulsion),
-            Err(failure) = self.reconcile() => failure,
-            never = self.keep_history() => match never {},
-            never = self.gather_concerns() => match never {},
-            never = self.gather_storage_figures() => match never {},
-            never = self.steward() => match never {},
-            never = self.restore_controller() => match never {},
-            never = self.drive_shrinks() => match never {},
-            never = self.drive_processors() => match never {},
-            Err::<(), flotilla_base::Error>(refusal) = joining => refusal.into(),
+            biased;
+            error = node.storage().failed() => error.into(),
+            expulsion = node.expelled() => expel(node.storage(), node.id(), expulsion),
+            task = node.panicked() => Failure::Panicked(task),
+            task = self.tasks.panicked() => Failure::Panicked(task),
+            failure = self.parts.start(&self.tasks) => match failure {
+                flotilla_controller::Failure::Refused(refusal) => refusal.into(),
+                flotilla_controller::Failure::Replication(error) => error.into(),
+            },
         }
     }
 
     /// Gives this node's leaderships to its peers. It goes on serving, by forwarding.
     pub async fn hand_over(&self) {
-        self.stopping.cancel();
-        self.node.hand_over().await;
+        self.parts.node.hand_over().await;
     }
 
-    pub async fn stop(&self) {
-        self.node.stop().await;
+    /// Stops the background tasks and then the replicas, each of which writes a checkpoint.
+    pub async fn stop(self) {
+        self.tasks.stop().await;
+        self.parts.node.stop().await;
     }
+}
 
-    /// This node's copy, which may be a moment behind the controller's.
-    pub(crate) fn metadata(&self) -> Arc<Metadata> {
-        self.controller.read(|controller, _| controller.metadata.clone())
-    }
-
-    /// Runs work that expands a compressed batch or parses its values, off the async threads and a few at a time.
-    pub(crate) async fn decompressing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let turn = self.decompressors.clone().acquire_owned().await;
-        host::blocking(move || {
-            let _turn = turn;
-            work()
-        })
-        .await
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.parts.node.halt();
     }
 }
 

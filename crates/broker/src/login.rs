@@ -4,13 +4,14 @@
 
 use std::{collections::HashMap, sync::OnceLock, time::Duration};
 
-use flotilla_base::{ErrorKind, Result};
+use flotilla_base::Result;
 use flotilla_host::{self as host, Instant};
 use flotilla_metadata::access::Principal;
+use flotilla_replication::rpc::Call;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Broker, Gate, Routing, Visitor, calls::Call};
+use crate::Visitor;
 
 const LINK_LIFETIME: Duration = Duration::from_secs(120);
 /// Another one ends the oldest. Nobody can thereby push out the passes of others.
@@ -60,7 +61,7 @@ impl Passes {
 
 /// This node's console, if it has one.
 #[derive(Default)]
-pub(crate) struct Console {
+pub struct Console {
     address: OnceLock<String>,
     links: Passes,
 }
@@ -70,7 +71,16 @@ impl Console {
         self.address.get().cloned()
     }
 
-    pub fn link_for(&self, principal: &Principal, visitor: Visitor) -> Option<LoginLink> {
+    /// Says where browsers reach it, as a URL with no path.
+    pub fn announce(&self, address: String) {
+        self.address.get_or_init(|| address);
+    }
+
+    pub fn redeem(&self, token: &str) -> Option<Visitor> {
+        self.links.take(token)
+    }
+
+    fn link_for(&self, principal: &Principal, visitor: Visitor) -> Option<LoginLink> {
         let address = self.address()?;
         if visitor.chain.is_empty() {
             return Some(LoginLink { url: address, lifetime: None });
@@ -80,34 +90,17 @@ impl Console {
     }
 }
 
-impl Broker {
-    /// Says where browsers reach this node's console, as a URL with no path.
-    pub fn announce_console(&self, address: String) {
-        self.console.address.get_or_init(|| address);
-    }
-}
+/// A link to the node's console, if it has one.
+#[derive(Serialize, Deserialize)]
+pub struct AskLoginLink(pub Principal, pub Visitor);
 
-impl Gate {
-    /// To this node's console, or else to that of the first reachable node that has one.
-    pub async fn login_link(&self, visitor: &Visitor) -> Result<LoginLink> {
-        let session = self.session(visitor, Routing::Forward)?;
-        let broker = self.broker()?;
-        let mut link = broker.console.link_for(session.principal(), visitor.clone());
-        for peer in broker.node.reachable().into_keys().filter(|node| *node != session.node_id()) {
-            if link.is_none() {
-                link = broker
-                    .call(peer, Call::LoginLink(session.principal().clone(), visitor.clone()))
-                    .await
-                    .unwrap_or_default();
-            }
-        }
-        let advice = "no node that is up serves the console: start one with --http-listen HOST:PORT";
-        link.ok_or_else(|| ErrorKind::NotFound.with(advice))
-    }
+impl Call for AskLoginLink {
+    const NAME: &'static str = "LoginLink";
+    type Part = Console;
+    type Answer = Option<LoginLink>;
 
-    /// Who a link was made for. It answers once.
-    pub fn redeem(&self, token: &str) -> Result<Option<Visitor>> {
-        Ok(self.broker()?.console.links.take(token))
+    async fn answer(self, console: &Console) -> Result<Option<LoginLink>> {
+        Ok(console.link_for(&self.0, self.1))
     }
 }
 

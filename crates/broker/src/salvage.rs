@@ -9,11 +9,13 @@ use std::{
 };
 
 use flotilla_base::{ClusterId, ErrorKind, NodeId, Offset, Result, TopicName};
+use flotilla_controller::ControllerState;
 use flotilla_metadata::{Log, Metadata};
+use flotilla_partition::PartitionState;
 use flotilla_replication::{Offline, StateMachine};
 use flotilla_tls::NodeTls;
 
-use crate::{DataFolder, controller::Controller, partition::PartitionState};
+use crate::DataFolder;
 
 pub struct Salvage {
     folder: Offline,
@@ -54,7 +56,7 @@ impl Salvage {
         tls: Option<&NodeTls>,
     ) -> Result<Self> {
         let folder = Offline::open(storage).map_err(failed)?.ok_or_else(empty)?;
-        let controller = folder.inspect::<Controller>().await.map_err(failed)?.pop().ok_or_else(empty)?;
+        let controller = folder.inspect::<ControllerState>().await.map_err(failed)?.pop().ok_or_else(empty)?;
         let (node, metadata) = (folder.node(), controller.machine.metadata);
         let is_member = metadata.nodes.get(&node).is_some_and(|it| it.incarnation == folder.incarnation());
         if !is_member || controller.survivor.last.is_none() {

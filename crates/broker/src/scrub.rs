@@ -5,27 +5,31 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
 use flotilla_base::{ErrorKind, LogId, NodeId, Result, TopicName};
+use flotilla_controller::Controller;
 use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::Log;
+use flotilla_replication::{Node, rpc::Call};
 use flotilla_storage::Scrub;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
-
-use crate::Broker;
 
 /// How long a call waits for the scrub to end before it answers that the scrub is still running.
 const WAIT: Duration = Duration::from_secs(1);
 /// A failing disk can damage every file, and an answer must still fit in one message.
 const MAX_LISTED_FILES: usize = 1_000;
 
-/// The latest scrub that this node was asked for since it started.
-#[derive(Default)]
-pub struct LatestScrub(Mutex<Option<Run>>);
+pub struct Scrubber {
+    node: Arc<Node>,
+    controller: Arc<Controller>,
+    /// The latest scrub that this node was asked for since it started.
+    latest: Mutex<Option<Run>>,
+}
 
 #[derive(Clone)]
 struct Run {
@@ -73,10 +77,30 @@ pub enum MendingState {
     NoOtherReplica,
 }
 
-impl Broker {
+/// How the node's latest scrub stands, after it has begun one if `start` is set. Release 0.1.0 does not know this call.
+#[derive(Serialize, Deserialize)]
+pub struct AskScrub {
+    pub start: bool,
+}
+
+impl Call for AskScrub {
+    const NAME: &'static str = "Scrub";
+    type Part = Scrubber;
+    type Answer = Option<ScrubReport>;
+
+    async fn answer(self, scrubber: &Scrubber) -> Result<Option<ScrubReport>> {
+        scrubber.scrub_here(self.start).await
+    }
+}
+
+impl Scrubber {
+    pub fn new(controller: Arc<Controller>) -> Self {
+        Self { node: controller.node().clone(), controller, latest: Mutex::default() }
+    }
+
     /// Says how this node's latest scrub stands, or `None` if it has had none. With `start` it first begins one, unless
     /// one is running.
-    pub(crate) async fn scrub_here(&self, start: bool) -> Result<Option<ScrubReport>> {
+    async fn scrub_here(&self, start: bool) -> Result<Option<ScrubReport>> {
         let Some(Run { started_ms, mut outcome }) = self.scrub_run(start) else { return Ok(None) };
         // Whether it ended in time is read below.
         let _ = timeout(WAIT, async { outcome.wait_for(Option::is_some).await.is_ok() }).await;
@@ -92,7 +116,7 @@ impl Broker {
     }
 
     fn scrub_run(&self, start: bool) -> Option<Run> {
-        let mut latest = self.latest_scrub.0.lock();
+        let mut latest = self.latest.lock();
         let is_running = |run: &Run| run.outcome.has_changed().is_ok() && run.outcome.borrow().is_none();
         if start && !latest.as_ref().is_some_and(is_running) {
             *latest = Some(self.start_scrub());
@@ -101,7 +125,7 @@ impl Broker {
     }
 
     fn start_scrub(&self) -> Run {
-        let (storage, stopping, node) = (self.storage.clone(), self.stopping.clone(), self.node.id());
+        let (storage, stopping, node) = (self.node.storage().clone(), self.node.leaving().clone(), self.node.id());
         let (sender, outcome) = watch::channel(None);
         host::spawn_detached(async move {
             let Some(ended) = stopping.run_until_cancelled(storage.scrub()).await else { return };
@@ -122,7 +146,7 @@ impl Broker {
         for (log, cause) in damaged {
             causes.entry(log).or_default().push(cause);
         }
-        let (metadata, still_damaged, mut files) = (self.metadata(), self.damaged_logs(), Vec::new());
+        let (metadata, still_damaged, mut files) = (self.controller.metadata(), self.damaged_logs(), Vec::new());
         for topic in metadata.topics.values() {
             for (partition, log) in (0..).zip(&topic.partitions) {
                 let Some(causes) = causes.remove(&log.id) else { continue };
@@ -137,12 +161,12 @@ impl Broker {
     }
 
     /// The logs whose replicas on this node have a damaged segment.
-    pub(crate) fn damaged_logs(&self) -> HashSet<LogId> {
-        self.storage.damaged_logs().borrow().iter().copied().collect()
+    pub fn damaged_logs(&self) -> HashSet<LogId> {
+        self.node.storage().damaged_logs().borrow().iter().copied().collect()
     }
 
     /// For a log whose replica on this node is damaged.
-    pub(crate) fn mending_of(&self, log: &Log) -> MendingState {
+    pub fn mending_of(&self, log: &Log) -> MendingState {
         let others: Vec<NodeId> = log.holders().map(|it| it.node).filter(|node| *node != self.node.id()).collect();
         let reachable = self.node.reachable();
         if others.is_empty() {

@@ -22,7 +22,8 @@ mod viewer;
 use std::sync::Arc;
 
 use flotilla_base::{Listener, Result};
-use flotilla_broker::{Admission, Gate, Identity, Memory, Passes, Routing, Session, Visitor};
+use flotilla_broker::{Admission, Gate, Identity, Passes, Routing, Session, Visitor};
+use flotilla_memory::Memory;
 use flotilla_metadata::access::Principal;
 use flotilla_tls::NodeTls;
 pub use origin::Origin;

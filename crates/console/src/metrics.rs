@@ -7,9 +7,8 @@ mod shares;
 mod storage;
 
 use axum::{http::header, response::IntoResponse};
-use flotilla_broker::{
-    Condition, Health, Instruments, Partition, ProcessorGauges, ReplicaState, Session, Subject, Traffic,
-};
+use flotilla_broker::{Condition, Health, Instruments, ProcessorGauges, ReplicaState, Session, Subject, Traffic};
+use flotilla_partition::Partition;
 
 use self::exposition::Exposition;
 use crate::State;

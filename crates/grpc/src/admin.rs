@@ -7,9 +7,10 @@ use flotilla_base::{
     limits::SHRINK_TIMEOUT,
     settings::{Effective, Source},
 };
-use flotilla_broker::{Consent, Partition, Position, Session, ShrinkRequest, Shrunk, StorageFigures};
+use flotilla_broker::{Consent, Session, ShrinkRequest, Shrunk, StorageFigures};
 use flotilla_host::now_ms;
 use flotilla_metadata::{Laggard, Topic, TopicChange, TopicSpec};
+use flotilla_partition::{Partition, Position};
 use flotilla_proto::v1::{self, admin_server::Admin, trim_partition_request::Before};
 use tonic::{Request, Response};
 

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, future, pin::pin, sync::Arc, time::Duration};
 
 use flotilla_base::{Error, Transport};
-use flotilla_broker::Account;
+use flotilla_memory::Account;
 use futures::{FutureExt, future::BoxFuture};
 use http::{Request, Response};
 use http_body_util::BodyExt;

@@ -9,11 +9,12 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use flotilla_base::{LogId, Offset, Result};
-use flotilla_broker::{Extent, Partition, Position, Session};
+use flotilla_broker::Session;
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
 };
+use flotilla_partition::{Extent, Partition, Position};
 use flotilla_proto::v1;
 use futures::{
     FutureExt, Stream, StreamExt,
@@ -61,7 +62,7 @@ pub async fn start(
     request: v1::ConsumeRequest,
 ) -> Result<impl Stream<Item = Result<v1::FetchResponse>>> {
     let topic = session.topic(&request.topic).await?;
-    session.require(Right::Read, Resource::Topic(&topic.name))?;
+    session.permit().consume(&topic.name)?;
     request.offsets.keys().try_for_each(|number| topic.partition(*number).map(drop))?;
     let wanted = request.partitions.iter().copied().collect();
     let from = records::position(request.from);

@@ -6,8 +6,9 @@ use flotilla_base::{
     Error, ErrorKind, Offset, Result,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
-use flotilla_broker::{Extent, Fetched, Page, Partition, Position, Session};
+use flotilla_broker::{Page, Session};
 use flotilla_host as host;
+use flotilla_partition::{Extent, Fetched, Partition, Position};
 use flotilla_proto::v1;
 use flotilla_record::Record;
 

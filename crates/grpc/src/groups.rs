@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 
 use flotilla_base::Result;
-use flotilla_broker::{
-    Partition, Session,
-    groups::{GroupDescription, GroupState, GroupSummary},
-};
+use flotilla_broker::Session;
+use flotilla_groups::{GroupDescription, GroupState, GroupSummary};
+use flotilla_partition::Partition;
 use flotilla_proto::v1::{self, groups_server::Groups};
 use tonic::{Request, Streaming};
 
@@ -68,7 +67,7 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResp
     let readers: HashMap<_, _> = members.iter().flat_map(|it| it.assigned.iter().map(|log| (*log, &it.id))).collect();
     let partitions = session.partitions_of(|log| positions.contains_key(log) || readers.contains_key(log));
     let extents = session.extents(&partitions).await;
-    let describe = |(partition, extent): (&Partition, Option<flotilla_broker::Extent>)| {
+    let describe = |(partition, extent): (&Partition, Option<flotilla_partition::Extent>)| {
         let progress = positions.get(&partition.log().id);
         v1::GroupPartition {
             topic: session.name_of(&partition.topic().name).to_owned(),

@@ -6,7 +6,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::{BufMut, Bytes};
-use flotilla_broker::{Account, Unsent};
+use flotilla_memory::{Account, Unsent};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use http_body_util::{BodyStream, StreamBody};

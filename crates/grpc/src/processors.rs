@@ -1,10 +1,9 @@
 //! The `Processors` service.
 
-use flotilla_broker::{
-    Partition, ProcessorFields, ProcessorStatus, ProcessorStep, Session,
-    processing::{Fault, Hold, Standing, Tally},
-};
+use flotilla_broker::{ProcessorFields, ProcessorStatus, ProcessorStep, Session};
 use flotilla_metadata::processor::{Expressions, Spec};
+use flotilla_partition::Partition;
+use flotilla_processors::{Fault, Hold, Standing, Tally};
 use flotilla_proto::v1::{self, ProcessorState, processor_partition, processors_server::Processors};
 use tonic::{Request, Response};
 

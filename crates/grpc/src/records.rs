@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use flotilla_base::{Offset, Result};
-use flotilla_broker::{Partition, Position, Session};
+use flotilla_broker::Session;
 use flotilla_metadata::Topic;
+use flotilla_partition::{Partition, Position};
 use flotilla_proto::v1::{self, position, records_server::Records};
 use futures::{TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status, Streaming};

@@ -2,8 +2,9 @@
 
 use std::{io, net::IpAddr, sync::Arc};
 
-use flotilla_broker::{Account, Gate, Routing, Session, Visitor};
+use flotilla_broker::{Gate, Routing, Session, Visitor};
 use flotilla_host as host;
+use flotilla_memory::Account;
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
     tenants_server,

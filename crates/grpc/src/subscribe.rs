@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use flotilla_base::{Error, ErrorKind, Offset, Result};
-use flotilla_broker::{
-    Ack, Event, GroupPosition, GroupPositions, Session, Subscription, Verdict,
-    groups::{Client, assigned::Style},
-};
+use flotilla_broker::{Ack, Event, GroupPosition, GroupPositions, Session, Subscription, Verdict};
+use flotilla_groups::{Client, consumer::Style};
 use flotilla_proto::v1::{self, subscribe_request, subscribe_response};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_stream::wrappers::ReceiverStream;

@@ -52,6 +52,11 @@ impl Tasks {
         self.cancelled.cancel();
     }
 
+    /// Is cancelled with the tasks, for work that some library runs on a task of its own.
+    pub fn cancellation(&self) -> CancellationToken {
+        self.cancelled.child_token()
+    }
+
     /// Cancels the tasks, and waits until they have let go of all that they hold.
     pub async fn stop(&self) {
         self.cancel();

@@ -4,7 +4,8 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
-use flotilla_broker::{Hold, groups::Arrival};
+use flotilla_groups::Arrival;
+use flotilla_memory::Hold;
 use futures::{
     FutureExt,
     future::{self, BoxFuture},

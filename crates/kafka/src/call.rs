@@ -2,7 +2,9 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use flotilla_broker::{Account, Hold, Session, groups::Arrival};
+use flotilla_broker::Session;
+use flotilla_groups::Arrival;
+use flotilla_memory::{Account, Hold};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 

@@ -6,8 +6,8 @@ use std::{io, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use flotilla_base::Transport;
-use flotilla_broker::{Account, Unsent};
 use flotilla_host::Instant;
+use flotilla_memory::{Account, Unsent};
 use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use tokio::{

@@ -6,8 +6,9 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, NodeId};
-use flotilla_broker::{Partition, Session};
+use flotilla_broker::Session;
 use flotilla_metadata::{Topic, TopicSpec, access::Resource};
+use flotilla_partition::Partition;
 use futures::future::join_all;
 use kafka_protocol::{
     ResponseError,

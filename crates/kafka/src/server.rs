@@ -4,8 +4,9 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use flotilla_base::Transport;
-use flotilla_broker::{Account, Gate, Memory, Routing, Visitor};
+use flotilla_broker::{Gate, Routing, Visitor};
 use flotilla_host::Instant;
+use flotilla_memory::{Account, Memory};
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncRead, AsyncWrite},

@@ -11,8 +11,9 @@
 //! - **A node stores nothing of a feature level that its data folder does not name**, and each log records where a
 //!   level's rules begin.
 //!
-//! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries opaque calls to its peers.
+//! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries [`rpc`] calls to its peers.
 
+pub mod codec;
 mod copies;
 mod elections;
 mod error;
@@ -25,6 +26,7 @@ mod node;
 mod offline;
 mod peers;
 mod raft;
+pub mod rpc;
 mod store;
 mod timing;
 mod wire;

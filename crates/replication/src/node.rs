@@ -10,7 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, Placement, ReplicaId, TopicId};
-use flotilla_host::{self as host, net::TcpListener};
+use flotilla_host::{Tasks, net::TcpListener};
 use flotilla_metadata::Metadata;
 use flotilla_storage::{Log, NewLog, Space, Storage};
 use flotilla_tls::NodeTls;
@@ -87,7 +87,9 @@ pub struct Node {
     pub(crate) peers: Arc<Peers>,
     pub(crate) opened: Notify,
     pub(crate) elections: AtomicU64,
-    pub(crate) stop: CancellationToken,
+    /// Cancelled once the node has begun to hand over its leaderships.
+    leaving: CancellationToken,
+    tasks: Tasks,
 }
 
 impl Node {
@@ -100,11 +102,9 @@ impl Node {
         let listed = config.peers.keys().copied().collect();
         let server =
             Arc::new(Server { lineage: lineage.clone(), listed, callers: Mutex::default(), node: SetOnce::new() });
-        let stop = CancellationToken::new();
+        let tasks = Tasks::default();
         match listener {
-            Some(listener) => drop(host::spawn_detached(
-                stop.clone().run_until_cancelled_owned(server.clone().serve(listener, config.tls.clone())),
-            )),
+            Some(listener) => tasks.spawn("peer port", server.clone().serve(listener, config.tls.clone())),
             None if lineage.addresses().keys().any(|node| *node != me.node) => return Err(Error::NeedsPeers),
             None => {}
         }
@@ -128,18 +128,18 @@ impl Node {
             founding::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::begin_upkeep).await?;
-        let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls, stop.clone());
-        let (groups, calls, opened, elections) = Default::default();
-        Ok(Arc::new(Self { founding, storage, groups, server, calls, peers, opened, elections, stop }))
+        let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls);
+        let (groups, calls, opened, elections, leaving) = Default::default();
+        Ok(Arc::new(Self { founding, storage, groups, server, calls, peers, opened, elections, leaving, tasks }))
     }
 
     /// Begins to answer peers and hold elections. Open the stored groups first.
     pub fn serve(self: &Arc<Self>, calls: CallHandler) {
         if self.calls.set(calls).is_ok() && self.server.node.set(Arc::downgrade(self)).is_ok() {
-            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(elections::run(self.clone())));
-            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().keep_tidy()));
-            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().keep_marks()));
-            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(self.clone().watch_disk()));
+            self.tasks.spawn("elections", elections::run(self.clone()));
+            self.tasks.spawn("checkpoints", self.clone().keep_tidy());
+            self.tasks.spawn("marks", self.clone().keep_marks());
+            self.tasks.spawn("disk space", self.clone().watch_disk());
         }
     }
 
@@ -204,6 +204,25 @@ impl Node {
         on_disk(&self.storage, move |storage| storage.delete_logs(&logs)).await
     }
 
+    /// The replica of a log that this node holds.
+    pub fn replica_of(&self, log: LogId) -> Option<ReplicaId> {
+        self.groups.read().get(&log).map(|group| group.replica.id)
+    }
+
+    /// Makes this node's replica the only member of its Raft group, unless its log has reached this term. It is safe only
+    /// if no other replica can ever win an election.
+    pub async fn force_membership(&self, log: LogId, term: u64) {
+        let group = self.groups.read().get(&log).cloned();
+        if let Some(group) = group {
+            group.force_membership(term).await;
+        }
+    }
+
+    /// The storage that the replicas lie in.
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
     /// How many replicas are open, and how many of their entries have yet to be applied.
     pub fn backlog(&self) -> (usize, u64) {
         let groups = self.groups();
@@ -238,7 +257,7 @@ impl Node {
 
     /// Sends a call to a peer's [`CallHandler`], and returns what waits for the answer. An error from this first step
     /// means that nothing was sent.
-    pub async fn call(
+    pub(crate) async fn send_bytes(
         &self,
         node: NodeId,
         call: Bytes,
@@ -255,6 +274,7 @@ impl Node {
     /// Gives away every group that another node can lead, and takes no more.
     pub async fn hand_over(&self) {
         let mut changed = self.leaders_changed();
+        self.leaving.cancel();
         self.peers.set_leaving(self.id(), true);
         let led = self.peers.claims.own();
         let is_pending = |log: &LogId| {
@@ -271,9 +291,29 @@ impl Node {
         }
     }
 
+    /// Cancelled once [`Self::hand_over`] has been called. Whatever waits for long should give up then.
+    pub fn leaving(&self) -> &CancellationToken {
+        &self.leaving
+    }
+
+    /// Ready when one of the node's own tasks has panicked, with its name.
+    pub async fn panicked(&self) -> &'static str {
+        tokio::select! {
+            name = self.tasks.panicked() => name,
+            name = self.peers.tasks.panicked() => name,
+        }
+    }
+
+    /// Ends every task and Raft group without a checkpoint, as a crash would, and does not wait for them.
+    pub fn halt(&self) {
+        self.tasks.cancel();
+        self.peers.tasks.cancel();
+        std::mem::take(&mut *self.groups.write()).values().for_each(|group| group.halt());
+    }
+
     /// Stops every group, with a checkpoint, and closes the peer port.
     pub async fn stop(&self) {
-        self.stop.cancel();
+        tokio::join!(self.tasks.stop(), self.peers.tasks.stop());
         self.peers.lineage.save_marks();
         let groups = std::mem::take(&mut *self.groups.write());
         join_all(groups.values().map(|group| group.stop())).await;

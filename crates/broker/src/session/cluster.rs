@@ -7,9 +7,10 @@ use flotilla_metadata::{
     Log,
     access::{Resource, Right},
 };
+use flotilla_partition::Partition;
 
 use super::Session;
-use crate::{Concern, Partition, Space, StorageFigures, Subject};
+use crate::{Concern, Space, StorageFigures, Subject};
 
 #[derive(Debug, Clone)]
 pub struct NodeStatus {
@@ -60,28 +61,29 @@ pub struct Leadership {
 
 impl Session {
     pub fn cluster_id(&self) -> ClusterId {
-        self.broker.node.founding().cluster
+        self.permit().describe_cluster().node.founding().cluster
     }
 
     /// The node that serves this session.
     pub fn node_id(&self) -> NodeId {
-        self.broker.node.id()
+        self.permit().describe_cluster().node.id()
     }
 
     pub fn controller(&self) -> Option<NodeId> {
-        self.broker.controller_node().ok()
+        self.permit().describe_cluster().controller.leader().ok()
     }
 
     pub fn default_replication_factor(&self) -> usize {
-        self.broker.metadata().default_replication_factor
+        self.permit().describe_cluster().controller.metadata().default_replication_factor
     }
 
     pub fn nodes(&self) -> Vec<NodeStatus> {
-        let (metadata, reachable) = (self.broker.metadata(), self.broker.node.reachable());
-        let levels = self.broker.node.supported_levels();
+        let parts = self.permit().describe_cluster();
+        let (metadata, reachable) = (parts.controller.metadata(), parts.node.reachable());
+        let levels = parts.node.supported_levels();
         let status = |(&id, node): (&NodeId, &flotilla_metadata::Node)| {
             // What this node says of itself is newer than the controller's record until it has registered.
-            let node = if id == self.node_id() { &self.broker.registration } else { node };
+            let node = if id == self.node_id() { parts.controller.registration() } else { node };
             NodeStatus {
                 id,
                 address: node.address_on(&self.caller.listener).cloned(),
@@ -101,7 +103,8 @@ impl Session {
     }
 
     pub fn cluster_status(&self) -> ClusterStatus {
-        let (metadata, agenda) = (self.broker.metadata(), self.broker.agenda());
+        let parts = self.permit().describe_cluster();
+        let (metadata, plan) = (parts.controller.metadata(), parts.controller.plan());
         let mut status = ClusterStatus::default();
         for topic in self.visible_topics(&metadata) {
             status.topics += 1;
@@ -110,22 +113,22 @@ impl Session {
                 .iter()
                 .for_each(|log| status.count(log, self.leadership_of(log), topic.replication_factor));
         }
-        status.moving = agenda.moves.len() + metadata.all_logs().filter(|log| log.is_moving()).count();
+        status.moving = plan.moves.len() + metadata.all_logs().filter(|log| log.is_moving()).count();
         status.stranded = metadata.all_logs().filter(|log| log.doubt.is_some()).count();
         if self.may(Right::Admin, Resource::Cluster) {
-            (status.disks, status.reserved_bytes) = (self.broker.node.disks(), metadata.reserved_bytes_by_node());
-            status.storage = self.broker.storage_by_node();
+            (status.disks, status.reserved_bytes) = (parts.node.disks(), metadata.reserved_bytes_by_node());
+            status.storage = parts.telemetry.storage_by_node();
         }
         let is_whole = |log: &Log, replicas| self.leadership_of(log).is_some_and(|it| it.in_sync.len() >= replicas);
-        let controller = self.broker.node.leader(LogId::CONTROLLER).filter(|it| it.ready && it.settled);
+        let controller = parts.node.leader(LogId::CONTROLLER).filter(|it| it.ready && it.settled);
         status.concerns = self.concerns();
-        status.settled = self.broker.joined.is_cancelled()
+        status.settled = parts.controller.has_joined()
             && controller.is_some_and(|it| {
                 (it.placement, it.in_sync.len()) == (metadata.controller.version, metadata.nodes.len())
             })
             && self.nodes().iter().all(|node| node.up && !node.draining)
-            && agenda.conditions.full.is_empty()
-            && metadata.next_voters(&agenda.conditions.live, &BTreeSet::new()).is_none()
+            && plan.conditions.full.is_empty()
+            && metadata.next_voters(&plan.conditions.live, &BTreeSet::new()).is_none()
             && status.moving + status.stranded == 0
             && metadata.coordinators.iter().all(|log| is_whole(log, log.holders().count()))
             && metadata
@@ -137,7 +140,14 @@ impl Session {
 
     /// What needs a person, of the things that the caller may see.
     pub fn concerns(&self) -> Vec<Concern> {
-        self.broker.concerns.latest().iter().filter(|it| self.is_told_of(&it.subject)).cloned().collect()
+        self.permit()
+            .describe_cluster()
+            .telemetry
+            .concerns()
+            .iter()
+            .filter(|it| self.is_told_of(&it.subject))
+            .cloned()
+            .collect()
     }
 
     fn is_told_of(&self, subject: &Subject) -> bool {
@@ -148,15 +158,20 @@ impl Session {
             | Subject::Migration(_)
             | Subject::Groups(None) => true,
             Subject::Groups(Some(tenant)) => self.sees(Resource::Tenant(tenant)),
-            Subject::Processor(name) => {
-                self.broker.metadata().processors.get(name).is_some_and(|it| self.sees_processor(it))
-            }
+            Subject::Processor(name) => self
+                .permit()
+                .describe_cluster()
+                .controller
+                .metadata()
+                .processors
+                .get(name)
+                .is_some_and(|it| self.sees_processor(it)),
             Subject::Topic(topic) | Subject::Damage(topic, _) => self.sees(Resource::Topic(topic)),
         }
     }
 
     fn leadership_of(&self, log: &Log) -> Option<Leadership> {
-        let leader = self.broker.node.leader(log.id).filter(|leader| leader.ready)?;
+        let leader = self.permit().describe_cluster().node.leader(log.id).filter(|leader| leader.ready)?;
         let in_sync = log.holders().map(|replica| replica.node).filter(|node| leader.in_sync.contains(node));
         Some(Leadership { node: leader.node, epoch: log.first_epoch + leader.term as u32, in_sync: in_sync.collect() })
     }

@@ -16,33 +16,44 @@ use super::Session;
 impl Session {
     /// All of them, or none.
     pub async fn grant(&self, grants: Vec<(Grantee, Grant)>) -> Result<()> {
-        let command = self.vet_grants(&*self.current_metadata().await?, &grants)?;
-        self.administer(format!("grant {}", listed(&grants)), command).await
+        let parts = self.permit().manage_users();
+        let command = self.vet_grants(&*parts.controller.current_metadata().await?, &grants)?;
+        self.administer(parts, format!("grant {}", listed(&grants)), command).await
     }
 
     /// All of them, or none. One that does not exist is an error, because a slip would leave the right in place.
     pub async fn withdraw(&self, grants: Vec<(Grantee, Grant)>) -> Result<()> {
-        let command = self.vet_withdrawals(&*self.current_metadata().await?, &grants)?;
-        self.administer(format!("withdraw {}", listed(&grants)), command).await
+        let parts = self.permit().manage_users();
+        let command = self.vet_withdrawals(&*parts.controller.current_metadata().await?, &grants)?;
+        self.administer(parts, format!("withdraw {}", listed(&grants)), command).await
     }
 
     /// Refuses a caller who may not withdraw all of these.
     pub fn check_withdrawal(&self, grants: &[(Grantee, Grant)]) -> Result<()> {
-        let metadata = self.broker.metadata();
+        let metadata = self.permit().manage_users().controller.metadata();
         grants.iter().try_for_each(|(grantee, grant)| {
             let may_drop = user_named(&metadata, grantee).is_some_and(|user| self.may_drop(user, grant));
-            if may_drop { Ok(()) } else { self.require(Right::Admin, grant.scope.owner()) }
+            if may_drop { Ok(()) } else { self.permit().change_grants(&grant.scope).map(drop) }
         })
     }
 
     /// The caller's own, and those that it could withdraw.
     pub async fn grants(&self) -> Vec<(Grantee, Grant)> {
-        self.recent_metadata().await.access.users().flat_map(|user| self.visible_grants(user)).collect()
+        self.permit()
+            .manage_users()
+            .controller
+            .recent_metadata()
+            .await
+            .access
+            .users()
+            .flat_map(|user| self.visible_grants(user))
+            .collect()
     }
 
     /// The same user as [`Self::grants`] spells it, which is without its tenant if the caller needs none.
     pub fn as_listed(&self, grantee: Grantee) -> Grantee {
-        let is_own = user_named(&self.broker.metadata(), &grantee).is_some_and(|user| self.manages(user));
+        let is_own = user_named(&self.permit().manage_users().controller.metadata(), &grantee)
+            .is_some_and(|user| self.manages(user));
         if is_own { grantee.name.into() } else { grantee }
     }
 
@@ -56,7 +67,7 @@ impl Session {
     /// The command that gives grants, if the caller may.
     pub(super) fn vet_grants(&self, metadata: &Metadata, grants: &[(Grantee, Grant)]) -> Result<Command> {
         check_count(grants)?;
-        grants.iter().try_for_each(|(_, grant)| self.require(Right::Admin, grant.scope.owner()))?;
+        grants.iter().try_for_each(|(_, grant)| self.permit().change_grants(&grant.scope).map(drop))?;
         let identify =
             |(grantee, _): &(Grantee, Grant)| self.id_of(metadata, grantee).map(|id| (grantee.name.clone(), id));
         let ids = grants.iter().map(identify).collect::<Result<BTreeMap<_, _>>>()?;

@@ -54,7 +54,7 @@ pub struct Health {
 
 impl Session {
     pub fn health(&self) -> Health {
-        let (metadata, up) = (self.broker.metadata(), self.nodes_up());
+        let (metadata, up) = (self.permit().describe_cluster().controller.metadata(), self.nodes_up());
         let controller = &metadata.controller;
         let coordinator = |log: &Log| self.assess(log.id, &log.placement, log.holders(), 0, &up);
         Health {
@@ -71,13 +71,14 @@ impl Session {
 
     /// Fails, with the reason, unless this node is one to send clients to.
     pub fn check_ready(&self) -> Result<()> {
-        if self.broker.stopping.is_cancelled() {
+        let parts = self.permit().describe_cluster();
+        if parts.node.leaving().is_cancelled() {
             return Err(ErrorKind::Unavailable.with("the node is stopping"));
         }
-        if !self.broker.joined.is_cancelled() {
+        if !parts.controller.has_joined() {
             return Err(ErrorKind::Unavailable.with("the node has yet to join its cluster"));
         }
-        self.broker.controller_node().map(drop)
+        parts.controller.leader().map(drop)
     }
 
     fn nodes_up(&self) -> BTreeSet<NodeId> {
@@ -97,7 +98,7 @@ impl Session {
         min_in_sync: usize,
         up: &BTreeSet<NodeId>,
     ) -> LogHealth {
-        let leader = self.broker.node.leader(log).filter(|leader| leader.ready);
+        let leader = self.permit().describe_cluster().node.leader(log).filter(|leader| leader.ready);
         let standing = |node| match &leader {
             Some(leader) if leader.node == node => ReplicaState::Leader,
             _ if !up.contains(&node) => ReplicaState::Down,

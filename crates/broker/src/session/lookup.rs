@@ -1,16 +1,14 @@
 //! Finding topics and partitions. Nothing is called unknown until the controller has confirmed that, and nothing is
 //! found that the caller has no right to.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use flotilla_base::{ErrorKind, Result, TopicId};
-use flotilla_metadata::{Topic, access::Resource};
+use flotilla_controller::Controller;
+use flotilla_metadata::Topic;
+use flotilla_partition::Partition;
 
 use super::Session;
-use crate::Partition;
-
-/// How long a look-up waits for the controller: enough for one failover.
-pub(super) const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The look-ups of one request. However many of them miss, it asks the controller once.
 pub struct Lookup<'a> {
@@ -27,15 +25,15 @@ impl Session {
 impl Lookup<'_> {
     pub async fn topic(&mut self, name: &str) -> Result<Arc<Topic>> {
         let name = self.session.parse(name)?;
-        self.session.require_sight(Resource::Topic(&name))?;
-        self.find(|session| session.broker.metadata().topic(&name).cloned()).await
+        self.session.permit().describe_topic(&name)?;
+        self.find(|session| session.permit().find_topics().controller.metadata().topic(&name).cloned()).await
     }
 
     /// A denial would confirm the id, so a topic that the caller may not see is unknown.
     pub async fn topic_with_id(&mut self, id: TopicId) -> Result<Arc<Topic>> {
         self.find(|session| {
-            let topic = session.broker.controller.read(|controller, _| controller.topic_with_id(id));
-            let topic = topic.filter(|topic| session.require_sight(Resource::Topic(&topic.name)).is_ok());
+            let topic = session.permit().find_topics().controller.topic_with_id(id);
+            let topic = topic.filter(|topic| session.permit().describe_topic(&topic.name).is_ok());
             topic.ok_or_else(|| ErrorKind::UnknownTopic.with(format!("no topic has the id {id}")))
         })
         .await
@@ -50,14 +48,14 @@ impl Lookup<'_> {
     }
 
     async fn find<T>(&mut self, look: impl Fn(&Session) -> Result<T>) -> Result<T> {
-        let broker = &self.session.broker;
+        let controller = &self.session.permit().find_topics().controller;
         if self.caught_up.is_none() {
-            if broker.joined.is_cancelled()
+            if controller.has_joined()
                 && let Ok(found) = look(self.session)
             {
                 return Ok(found);
             }
-            self.caught_up = Some(broker.catch_up(LOOKUP_PATIENCE).await);
+            self.caught_up = Some(controller.catch_up(Controller::LOOKUP_PATIENCE).await);
         }
         look(self.session).map_err(|unknown| self.caught_up.clone().and_then(Result::err).unwrap_or(unknown))
     }

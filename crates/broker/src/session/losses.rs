@@ -6,17 +6,19 @@
 use std::{fmt, iter, ops::ControlFlow, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_controller::Controller;
 use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Metadata, Topic, TopicChange,
     tightening::{Limit, Tightening},
 };
+use flotilla_partition::{Extent, Fetched, Partition, Partitions, Retention, calls};
 use flotilla_record::{Batch, Record};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::time::timeout_at;
 
 use super::Session;
-use crate::{Extent, Fetched, Partition, calls::Call, partition::Retention};
+use crate::{Routing, parts::Parts};
 
 /// How long one request spends on counting. Records that are not counted by then are taken to be at risk.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -78,19 +80,20 @@ pub(super) fn deadline() -> Instant {
 
 /// Looks at what some topics hold, to tell what a change would do to it.
 pub(super) struct Forecast {
-    session: Session,
+    controller: Arc<Controller>,
+    partitions: Arc<Partitions>,
     deadline: Instant,
     /// The partitions that are not empty, or `None` if some leader did not say.
     pub(super) held: Option<Vec<(Partition, Extent)>>,
 }
 
 impl Forecast {
-    pub(super) async fn of(session: &Session, topics: &[Arc<Topic>], deadline: Instant) -> Self {
+    pub(super) async fn of(parts: &Parts, topics: &[Arc<Topic>], deadline: Instant) -> Self {
         let partitions: Vec<_> = topics.iter().flat_map(Partition::all).collect();
-        let extents = timeout_at(deadline, session.extents(&partitions)).await.ok();
+        let extents = timeout_at(deadline, parts.partitions.extents_of(&partitions)).await.ok();
         let extents = extents.and_then(|extents| extents.into_iter().collect::<Option<Vec<_>>>());
         let held = extents.map(|all| partitions.into_iter().zip(all).filter(|(_, it)| it.start < it.end).collect());
-        Self { session: session.forwarding(), deadline, held }
+        Self { controller: parts.controller.clone(), partitions: parts.partitions.clone(), deadline, held }
     }
 
     async fn count(&self, limit: Limit) -> Option<u64> {
@@ -113,11 +116,11 @@ impl Forecast {
 
     /// The leader answers with the very code that enforces retention.
     async fn beyond(&self, retention: Retention, partition: &Partition, extent: Extent) -> Result<u64> {
-        if self.session.forwards(partition) {
-            self.session.broker.metadata().require_level(FeatureLevel::V2, "counting on another node")?;
+        if self.partitions.is_led_elsewhere(partition) {
+            self.controller.metadata().require_level(FeatureLevel::V2, "counting on another node")?;
         }
-        let call = Call::RetentionCut { log: partition.log().id, retention };
-        let cut = self.session.on_leader(partition, call, |it| async move { it.retention_cut(retention).await });
+        let call = calls::RetentionCut { log: partition.log().id, retention };
+        let cut = self.partitions.call(partition, Routing::Forward, call);
         Ok(cut.await?.0.saturating_sub(extent.start.0))
     }
 
@@ -136,14 +139,13 @@ impl Forecast {
         let mut next = extent.start;
         while next < extent.end {
             let offset = next;
-            let call = Call::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES, room: None };
-            let fetching =
-                self.session.on_leader(partition, call, |it| async move { it.fetch(offset, READ_BYTES).await });
+            let call = calls::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES, room: None };
+            let fetching = self.partitions.call(partition, Routing::Forward, call);
             match fetching.await {
                 Ok(fetched) => {
                     next = fetched.batches.last().map_or(extent.end, |last| last.next_offset);
                     let visiting = move || visit_all(fetched, offset, &mut state, visit).map(|flow| (state, flow));
-                    let visited = self.session.decompressing(visiting).await;
+                    let visited = self.partitions.decompressors.run(visiting).await;
                     let (after, flow) = visited.map_err(|cause| ErrorKind::Internal.with(cause.to_string()))?;
                     state = after;
                     if flow.is_break() {
@@ -188,21 +190,21 @@ fn count_keyless(count: &mut u64, _: Offset, record: Record) -> ControlFlow<()> 
 
 impl Session {
     /// What goes with a topic, its retired topics included.
-    pub(super) async fn loss_by_deletion(&self, topic: TopicId, deadline: Instant) -> Loss {
-        let mut topics = self.existing(&[topic]);
-        let retired = topics.first().map(|topic| self.broker.metadata().deleted_with(topic)).unwrap_or_default();
+    pub(super) async fn loss_by_deletion(&self, parts: &Parts, topic: TopicId, deadline: Instant) -> Loss {
+        let mut topics = self.existing(parts, &[topic]);
+        let retired = topics.first().map(|topic| parts.controller.metadata().deleted_with(topic)).unwrap_or_default();
         let retired_topics = self.names_of_unexpired(&retired);
         topics.extend(retired);
-        let held = Forecast::of(self, &topics, deadline).await.held;
+        let held = Forecast::of(parts, &topics, deadline).await.held;
         let records = held.map(|held| held.iter().map(|(_, it)| it.end.0 - it.start.0).sum::<u64>());
         Loss { cause: "the topic goes for good".to_owned(), records, retired_topics, needs_consent: false }
     }
 
-    pub(super) async fn losses_by_change(&self, stakes: Vec<Stake>, deadline: Instant) -> Vec<Loss> {
+    pub(super) async fn losses_by_change(&self, parts: &Parts, stakes: Vec<Stake>, deadline: Instant) -> Vec<Loss> {
         let mut losses = Vec::new();
         for Stake { tightening: Tightening { limit, cause, is_side_effect }, topics: ids } in stakes {
-            let topics = self.existing(&ids);
-            let forecast = Forecast::of(self, &topics, deadline).await;
+            let topics = self.existing(parts, &ids);
+            let forecast = Forecast::of(parts, &topics, deadline).await;
             let is_empty = forecast.held.as_ref().is_some_and(Vec::is_empty);
             let records = if is_empty { Some(0) } else { forecast.count(limit).await };
             // A compacted topic refuses records that have no key, so none can come later.
@@ -217,8 +219,8 @@ impl Session {
 
     /// A topic that a plan has yet to create holds nothing, and the records of one that it has yet to retire are still
     /// in their origin.
-    pub(super) fn existing(&self, ids: &[TopicId]) -> Vec<Arc<Topic>> {
-        let find = |id: &TopicId| self.broker.controller.read(|controller, _| controller.topic_with_id(*id));
+    pub(super) fn existing(&self, parts: &Parts, ids: &[TopicId]) -> Vec<Arc<Topic>> {
+        let find = |id: &TopicId| parts.controller.topic_with_id(*id);
         ids.iter().filter_map(find).collect()
     }
 
@@ -227,13 +229,19 @@ impl Session {
     }
 
     /// Refuses a change whose side effects the caller has not accepted. `altered` is the topic as it would leave it.
-    pub(super) async fn require_consent(&self, altered: &Topic, change: &TopicChange, consent: Consent) -> Result<()> {
+    pub(super) async fn require_consent(
+        &self,
+        parts: &Parts,
+        altered: &Topic,
+        change: &TopicChange,
+        consent: Consent,
+    ) -> Result<()> {
         if consent == Consent::Given {
             return Ok(());
         }
-        let mut stakes = Stake::all(&self.broker.metadata(), altered, change);
+        let mut stakes = Stake::all(&parts.controller.metadata(), altered, change);
         stakes.retain(|stake| stake.tightening.is_side_effect);
-        let mut losses = self.losses_by_change(stakes, deadline()).await;
+        let mut losses = self.losses_by_change(parts, stakes, deadline()).await;
         losses.retain(|loss| loss.needs_consent && (consent == Consent::Withheld || loss.records != Some(0)));
         if losses.is_empty() {
             return Ok(());

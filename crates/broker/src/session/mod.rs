@@ -1,6 +1,5 @@
 //! The broker's API. Every request of every front end is a call on a [`Session`].
 
-mod audit;
 mod cluster;
 mod grants;
 mod groups;
@@ -24,80 +23,64 @@ pub mod translation;
 mod upgrade;
 mod users;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use bytes::Bytes;
-pub use cluster::{ClusterStatus, Leadership, NodeStatus};
-use flotilla_base::{ErrorKind, Home, Result, TopicName};
+use flotilla_base::{Home, Result, TopicName};
+use flotilla_memory::Account;
 use flotilla_metadata::access::Principal;
-pub use groups::Reset;
-pub use lookup::Lookup;
-pub use losses::{Consent, Loss};
-pub use models::NewModel;
-pub use nodes::{ForcedRecovery, StrandedLog};
-pub use processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep};
-pub use reading::Page;
-pub use records::PendingAppend;
-pub use shrinking::{ShrinkRequest, Shrunk};
-pub use users::{Catalog, NewCertificate};
 
-use crate::{Broker, Visitor, controller::ELECTION_PATIENCE};
+use self::rights::Guarded;
+pub use self::{
+    cluster::{ClusterStatus, Leadership, NodeStatus},
+    groups::Reset,
+    lookup::Lookup,
+    losses::{Consent, Loss},
+    models::NewModel,
+    nodes::{ForcedRecovery, StrandedLog},
+    processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep},
+    reading::Page,
+    shrinking::{ShrinkRequest, Shrunk},
+    users::{Catalog, NewCertificate},
+};
+use crate::{Routing, Visitor, parts::Parts};
 
 /// Who is asking, and by which way they came.
 #[derive(Debug, Clone)]
-pub struct Caller {
-    pub principal: Principal,
-    pub home: Home,
+struct Caller {
+    principal: Principal,
+    home: Home,
     /// The name of the listener. The caller is told the addresses of that name.
-    pub listener: Arc<str>,
+    listener: Arc<str>,
     /// The certificate that it has shown, in DER.
-    pub certificate: Option<Bytes>,
-}
-
-impl Caller {
-    /// The node itself, which may do anything.
-    pub(crate) fn internal() -> Self {
-        Self { principal: Principal::Unchecked, home: Home::default(), listener: Arc::default(), certificate: None }
-    }
-}
-
-/// What becomes of a request for a partition that another node leads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Routing {
-    Forward,
-    /// It fails with `NotLeader`.
-    LeaderOnly,
+    certificate: Option<Bytes>,
 }
 
 #[derive(Clone)]
 pub struct Session {
-    broker: Arc<Broker>,
+    parts: Guarded,
     caller: Caller,
     routing: Routing,
     /// See [`Self::for_client`].
     client: Option<Arc<str>>,
     /// See [`Self::on_account`].
-    account: Option<Arc<crate::Account>>,
+    account: Option<Arc<Account>>,
     /// See [`crate::Visitor::end_ms`].
     end_ms: Option<i64>,
 }
 
 impl Session {
-    /// For a principal that has shown its certificate, now or when it left some work behind. Its rights are looked up
-    /// at each use, and [`Self::withdrawal`] tells when one is gone.
-    pub(crate) fn acting_as(broker: Arc<Broker>, principal: Principal, visitor: &Visitor, routing: Routing) -> Self {
-        let home = broker.metadata().access.home_of(&principal);
+    /// The principal's rights are looked up at each use, and [`Self::withdrawal`] tells when one is gone.
+    pub(crate) fn new(parts: Arc<Parts>, principal: Principal, visitor: &Visitor, routing: Routing) -> Self {
+        let home = parts.controller.metadata().access.home_of(&principal);
         let (listener, certificate) = (visitor.listener.clone(), visitor.chain.first().cloned());
-        Self::new(broker, Caller { principal, home, listener, certificate }, routing)
-    }
-
-    pub(crate) fn new(broker: Arc<Broker>, caller: Caller, routing: Routing) -> Self {
-        Self { broker, caller, routing, client: None, account: None, end_ms: None }
+        let caller = Caller { principal, home, listener, certificate };
+        Self { parts: parts.into(), caller, routing, client: None, account: None, end_ms: visitor.end_ms }
     }
 
     /// The same session for a client's connection. The records that it reads keep their room until they are dropped, so
     /// drop them before a read that may wait.
-    pub fn on_account(self, account: Arc<crate::Account>) -> Self {
+    pub fn on_account(self, account: Arc<Account>) -> Self {
         Self { account: Some(account), ..self }
     }
 
@@ -114,26 +97,30 @@ impl Session {
     /// Repeats an attempt while it finds no leader, for long enough to see out an election. It never repeats a write
     /// that may have been stored.
     pub async fn patiently<T, F: Future<Output = Result<T>>>(&self, attempt: impl FnMut() -> F) -> Result<T> {
-        let is_passing = |kind| matches!(kind, ErrorKind::NotLeader | ErrorKind::Unavailable);
-        self.broker.retrying(ELECTION_PATIENCE, is_passing, attempt).await
+        self.permit().use_resources().node.patiently(attempt).await
     }
 
     pub fn home(&self) -> &Home {
         &self.caller.home
     }
 
+    /// A number that rises with each call on this node, by which records with no key take turns among partitions.
+    pub fn next_turn(&self) -> u32 {
+        self.permit().use_resources().turns.fetch_add(1, Ordering::Relaxed)
+    }
+
     /// Ready when the node has been asked to stop.
     pub(crate) async fn node_stopping(&self) {
-        self.broker.stopping.cancelled().await;
+        self.permit().use_resources().node.leaving().cancelled().await;
     }
 
     /// Ready when a reader waits for room in the node's memory for answers.
     pub(crate) async fn answers_contended(&self) {
-        self.broker.memory.answers.contended().await;
+        self.permit().use_resources().budgets.memory.answers.contended().await;
     }
 
     /// Runs work that expands a compressed batch, off the async threads and within the node's memory for that.
     pub async fn decompressing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        self.broker.decompressing(work).await
+        self.permit().use_resources().partitions.decompressors.run(work).await
     }
 }

@@ -6,18 +6,14 @@ use bytes::Bytes;
 use flotilla_base::{ErrorKind, FeatureLevel, Offset, Result, TopicId};
 use flotilla_host as host;
 use flotilla_metadata::{
-    Command, Topic,
-    access::{Resource, Right},
+    Command, Metadata, Topic,
     data_model::{Change, Definition, Format, Spans},
 };
+use flotilla_partition::{Partition, Position, calls, schemas};
 use flotilla_schema::{Conflict, Schema};
-use tokio::sync::Semaphore;
 
 use super::{Session, losses, stored_values::ValueCheck};
-use crate::{Partition, Position, calls::Call, schemas};
-
-/// Compiling is slow beside anything else that a request can ask for, so a node does it for one at a time.
-static TURN: Semaphore = Semaphore::const_new(1);
+use crate::parts::Parts;
 
 /// A new version of a model.
 #[derive(Debug, Clone)]
@@ -30,42 +26,40 @@ pub struct NewModel {
 impl Session {
     /// Returns the topic, and whether that made a new version. The present text makes none, so this can be repeated.
     pub async fn set_model(&self, name: &str, model: NewModel) -> Result<(Arc<Topic>, bool)> {
-        self.require(Right::Admin, Resource::Topic(&self.parse(name)?))?;
-        let (topic, forced) = (self.current(name).await?, if model.force { ", by force" } else { "" });
-        let (vetted, force) = (topic.clone(), model.force);
-        let Some((mut change, check)) = self.compiling(move |session| session.vet_model(&vetted, model)).await? else {
+        let ((parts, topic), forced) = (self.current(name).await?, if model.force { ", by force" } else { "" });
+        let (vetted, force, metadata) = (topic.clone(), model.force, parts.controller.metadata());
+        let Some((mut change, check)) = self.compiling(move |_| vet_model(&metadata, &vetted, model)).await? else {
             return Ok((topic, false));
         };
         if let Some(check) = check {
-            self.check_stored_values(check, losses::deadline()).await?;
+            self.check_stored_values(parts, check, losses::deadline()).await?;
         }
-        self.spare_versions(&topic, &mut change, force).await?;
+        self.spare_versions(parts, &topic, &mut change, force).await?;
         let what = format!("set the data model of topic {}{forced}", topic.name.full());
-        self.administer(what, Command::Model(change)).await?;
-        Ok((self.current(name).await?, true))
+        self.administer(parts, what, Command::Model(change)).await?;
+        Ok((self.current(name).await?.1, true))
     }
 
     /// Returns whether it had one.
     pub async fn remove_model(&self, name: &str) -> Result<bool> {
-        self.require(Right::Admin, Resource::Topic(&self.parse(name)?))?;
-        let topic = self.current(name).await?;
+        let (parts, topic) = self.current(name).await?;
         if topic.models.current().is_none() {
             return Ok(false);
         }
         let what = format!("remove the data model of topic {}", topic.name.full());
-        self.administer(what, Command::Model(change_for(&topic, None))).await.map(|()| true)
+        self.administer(parts, what, Command::Model(change_for(&topic, None))).await.map(|()| true)
     }
 
     /// The topic with its latest models. Without a controller, it is this node's last word.
     pub async fn modelled_topic(&self, name: &str) -> Result<Arc<Topic>> {
-        self.recent_metadata().await;
+        self.permit().find_topics().controller.recent_metadata().await;
         self.topic(name).await
     }
 
     /// Which version checked which of a partition's records, up to the offset that comes with it.
     pub async fn model_spans(&self, partition: &Partition) -> Result<(Spans, Offset)> {
-        self.require_on(Right::Read, partition)?;
-        self.spans_of(partition).await
+        let parts = self.permit().consume(&partition.topic().name)?;
+        self.spans_of(parts, partition).await
     }
 
     /// For a front end that splits a request into batches, so that it can refuse all before any is stored.
@@ -73,32 +67,18 @@ impl Session {
         if topic.models.current().is_none() {
             return Ok(());
         }
-        self.require(Right::Write, Resource::Topic(&topic.name))?;
-        let (session, topic, values) = (self.clone(), topic.clone(), Vec::from_iter(values));
-        self.decompressing(move || session.broker.schemas.check(&session, &topic, "request", values.into_iter())).await
-    }
-
-    /// The change that sets a model, with the check that the stored values must pass first, if any. `None` if the topic has
-    /// that model. This blocks.
-    pub(super) fn vet_model(&self, topic: &Topic, model: NewModel) -> Result<Option<(Change, Option<ValueCheck>)>> {
-        let NewModel { mut definition, force } = model;
-        definition.check()?;
-        definition.text =
-            flotilla_base::text::decode(definition.text.as_bytes())?.replace("\r\n", "\n").trim_end().into();
-        let schema = Schema::compile(&definition)?;
-        definition.message = schema.message().map(str::to_owned);
-        if topic.models.current().is_some_and(|present| present.definition == definition) {
-            return Ok(None);
-        }
-        schema.check_enforced()?;
-        self.broker.metadata().require_level(schema.level(), "this schema, which release 0.1 cannot read,")?;
-        let earlier = if force { Vec::new() } else { check_follows(&schema, topic)? };
-        let check = (!earlier.is_empty()).then(|| ValueCheck { topic: topic.id, new: definition.clone(), earlier });
-        Ok(Some((change_for(topic, Some(definition)), check)))
+        let parts = self.permit().produce(&topic.name)?;
+        let (session, partitions) = (self.clone(), parts.partitions.clone());
+        let (topic, values) = (topic.clone(), Vec::from_iter(values));
+        let check = move || {
+            let note = |version: &_, why: &_| session.note_refusal(&topic, version, why);
+            partitions.schemas.check(&topic, "request", values.into_iter(), note)
+        };
+        self.decompressing(check).await
     }
 
     /// Has a change spare the versions that records still need, if it must forget some to make room.
-    async fn spare_versions(&self, topic: &Arc<Topic>, change: &mut Change, force: bool) -> Result<()> {
+    async fn spare_versions(&self, parts: &Parts, topic: &Arc<Topic>, change: &mut Change, force: bool) -> Result<()> {
         let (Some(definition), models) = (&change.definition, &topic.models) else { return Ok(()) };
         let oldest = models.displaced_by(definition, &BTreeSet::new()).unwrap_or_default();
         if oldest.is_empty() {
@@ -106,7 +86,7 @@ impl Session {
         }
         let mut in_use = BTreeSet::new();
         for (partition, located) in self.locate_all(Partition::all(topic).collect(), |_| Position::Earliest).await? {
-            let (spans, end) = self.patiently(|| self.spans_of(&partition)).await?;
+            let (spans, end) = self.patiently(|| self.spans_of(parts, &partition)).await?;
             in_use.extend(spans.readers(located.offset..end, models.last_number()));
         }
         if force && models.displaced_by(definition, &in_use).is_none() {
@@ -114,25 +94,43 @@ impl Session {
         }
         if let Some(needed) = oldest.iter().find(|number| in_use.contains(number)) {
             let feature = format!("keeping version {needed} of the model, which records still need,");
-            self.broker.metadata().require_level(FeatureLevel::V2, &feature)?;
+            parts.controller.metadata().require_level(FeatureLevel::V2, &feature)?;
             change.in_use = in_use;
         }
         Ok(())
     }
 
-    async fn spans_of(&self, partition: &Partition) -> Result<(Spans, Offset)> {
-        let call = Call::ModelSpans { log: partition.log().id };
-        self.on_leader(partition, call, |replica| async move { replica.model_spans() }).await
+    async fn spans_of(&self, parts: &Parts, partition: &Partition) -> Result<(Spans, Offset)> {
+        let call = calls::ModelSpans { log: partition.log().id };
+        parts.partitions.call(partition, self.routing, call).await
     }
 
     pub(super) async fn compiling<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
-        let (turn, session) = (TURN.acquire().await, self.clone());
-        host::blocking(move || {
-            let _turn = turn;
-            work(&session)
-        })
-        .await
+        let session = self.clone();
+        self.permit().use_resources().budgets.compiler.run(move || work(&session)).await
     }
+}
+
+/// The change that sets a model, with the check that the stored values must pass first, if any. `None` if the topic has
+/// that model. This blocks.
+pub(super) fn vet_model(
+    metadata: &Metadata,
+    topic: &Topic,
+    model: NewModel,
+) -> Result<Option<(Change, Option<ValueCheck>)>> {
+    let NewModel { mut definition, force } = model;
+    definition.check()?;
+    definition.text = flotilla_base::text::decode(definition.text.as_bytes())?.replace("\r\n", "\n").trim_end().into();
+    let schema = Schema::compile(&definition)?;
+    definition.message = schema.message().map(str::to_owned);
+    if topic.models.current().is_some_and(|present| present.definition == definition) {
+        return Ok(None);
+    }
+    schema.check_enforced()?;
+    metadata.require_level(schema.level(), "this schema, which release 0.1 cannot read,")?;
+    let earlier = if force { Vec::new() } else { check_follows(&schema, topic)? };
+    let check = (!earlier.is_empty()).then(|| ValueCheck { topic: topic.id, new: definition.clone(), earlier });
+    Ok(Some((change_for(topic, Some(definition)), check)))
 }
 
 /// A model is compared with the versions from before a removal too, since their records and producers outlast it.

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use flotilla_base::{Error, ErrorKind, Incarnation, NodeId, Offset, ReplicaId, Result, TopicName};
 use flotilla_metadata::{
     Command, Log, Metadata,
-    access::{Resource, Right},
     nodes::{Change, Departure, Recovery},
 };
+use flotilla_partition::Partition;
+use flotilla_replication::rpc::ELECTION_PATIENCE;
 
 use super::Session;
-use crate::{Partition, controller::ELECTION_PATIENCE};
+use crate::parts::Parts;
 
 /// A log that a loss of nodes leaves without a majority.
 #[derive(Debug)]
@@ -36,35 +37,36 @@ pub struct ForcedRecovery {
 impl Session {
     /// Starts to move everything off these nodes. Each leaves when it holds nothing.
     pub async fn drain_nodes(&self, nodes: BTreeSet<NodeId>) -> Result<()> {
-        self.prepare_removal(&nodes).await?;
-        self.administer(format!("drain {}", listed(&nodes)), Command::Nodes(Change::Drain(nodes.clone()))).await
+        let parts = self.prepare_removal(&nodes).await?;
+        self.administer(parts, format!("drain {}", listed(&nodes)), Command::Nodes(Change::Drain(nodes.clone()))).await
     }
 
     pub async fn cancel_drain(&self, nodes: BTreeSet<NodeId>) -> Result<()> {
-        self.prepare_removal(&nodes).await?;
+        let parts = self.prepare_removal(&nodes).await?;
         let change = Command::Nodes(Change::CancelDrain(nodes.clone()));
-        self.administer(format!("stop draining {}", listed(&nodes)), change).await
+        self.administer(parts, format!("stop draining {}", listed(&nodes)), change).await
     }
 
     /// Gives up on the data of these nodes. Returns a serial that every recovery from now on lies above.
     pub async fn lose_nodes(&self, nodes: BTreeSet<NodeId>) -> Result<u64> {
-        self.prepare_removal(&nodes).await?;
-        let metadata = self.broker.metadata();
-        let lost = self.lost_folders(&metadata, &nodes)?;
-        self.administer(format!("declare {} lost", listed(&nodes)), Command::Nodes(Change::Lose { lost })).await?;
+        let parts = self.prepare_removal(&nodes).await?;
+        let metadata = parts.controller.metadata();
+        let lost = self.lost_folders(parts, &metadata, &nodes)?;
+        self.administer(parts, format!("declare {} lost", listed(&nodes)), Command::Nodes(Change::Lose { lost }))
+            .await?;
         Ok(metadata.last_recovery)
     }
 
     /// The logs that [`Self::lose_nodes`] would restore by force, or empty. That includes those that nodes which are
     /// not named have stranded by coming back with an empty folder.
     pub async fn preview_lost_nodes(&self, nodes: BTreeSet<NodeId>) -> Result<Vec<StrandedLog>> {
-        self.prepare_removal(&nodes).await?;
-        let metadata = self.broker.metadata();
-        let lost = self.lost_folders(&metadata, &nodes)?;
+        let parts = self.prepare_removal(&nodes).await?;
+        let metadata = parts.controller.metadata();
+        let lost = self.lost_folders(parts, &metadata, &nodes)?;
         let stranded = numbered_logs(&metadata).filter_map(|(topic, number, log)| {
             let filled = log.holders().filter(|it| !lost.contains(&it.incarnation) && !may_be_unfilled(log, it));
             let survivors: Vec<_> = filled.map(|replica| replica.node).collect();
-            let is_led = self.broker.node.leader(log.id).is_some_and(|it| it.ready && survivors.contains(&it.node));
+            let is_led = parts.node.leader(log.id).is_some_and(|it| it.ready && survivors.contains(&it.node));
             let is_affected = log.doubt.is_some() || log.holders().any(|it| lost.contains(&it.incarnation));
             let is_stranded = is_affected && !is_led && 2 * survivors.len() <= log.placement.voters.len();
             is_stranded.then(|| StrandedLog { topic: topic.cloned(), number, survivors })
@@ -73,8 +75,13 @@ impl Session {
     }
 
     /// Refuses a node that is up, unless it has come back with an empty folder.
-    fn lost_folders(&self, metadata: &Metadata, nodes: &BTreeSet<NodeId>) -> Result<BTreeSet<Incarnation>> {
-        let reachable = self.broker.node.reachable();
+    fn lost_folders(
+        &self,
+        parts: &Parts,
+        metadata: &Metadata,
+        nodes: &BTreeSet<NodeId>,
+    ) -> Result<BTreeSet<Incarnation>> {
+        let reachable = parts.node.reachable();
         let was_wiped = |id| metadata.former.values().any(|it| it.node == id && it.departure == Departure::Replaced);
         let mut lost = BTreeSet::new();
         for (id, node) in metadata.nodes.iter().filter(|(id, _)| nodes.contains(id)) {
@@ -90,8 +97,8 @@ impl Session {
     }
 
     pub fn recoveries(&self) -> Result<Vec<ForcedRecovery>> {
-        self.require(Right::Admin, Resource::Cluster)?;
-        let (metadata, mut found) = (self.broker.metadata(), Vec::new());
+        let parts = self.permit().change_cluster()?;
+        let (metadata, mut found) = (parts.controller.metadata(), Vec::new());
         for (topic, number, log) in numbered_logs(&metadata) {
             found.extend(log.recoveries.iter().map(|recovery| ForcedRecovery {
                 topic: topic.cloned(),
@@ -111,17 +118,17 @@ impl Session {
         (log.resume(offset, known), log.last_recovery())
     }
 
-    async fn prepare_removal(&self, nodes: &BTreeSet<NodeId>) -> Result<()> {
-        self.require(Right::Admin, Resource::Cluster)?;
+    async fn prepare_removal(&self, nodes: &BTreeSet<NodeId>) -> Result<&Parts> {
+        let parts = self.permit().change_cluster()?;
         if nodes.is_empty() {
             return Err(ErrorKind::InvalidRequest.with("no node was named"));
         }
         let advise = |error: Error| {
             error.kind.with(format!("{error}; if they are gone for good, run `flotilla recover` on a surviving node"))
         };
-        self.broker.catch_up(ELECTION_PATIENCE).await.map_err(advise)?;
-        let metadata = self.broker.metadata();
-        nodes.iter().try_for_each(|node| metadata.check_known(*node))
+        parts.controller.catch_up(ELECTION_PATIENCE).await.map_err(advise)?;
+        let metadata = parts.controller.metadata();
+        nodes.iter().try_for_each(|node| metadata.check_known(*node)).map(|()| parts)
     }
 }
 

@@ -8,20 +8,20 @@ mod status;
 
 use std::sync::Arc;
 
-use flotilla_base::{Denial, ErrorKind, FeatureLevel, LogId, Result, TopicId, TopicName};
+use flotilla_base::{Denial, ErrorKind, FeatureLevel, Result, TopicId, TopicName};
 use flotilla_expression::Program;
 use flotilla_host as host;
 use flotilla_metadata::{
     Command, Metadata,
     access::{Resource, Right},
     data_model::Format,
-    processor::{Action, Change, Expressions, Processor, ProcessorId, ProcessorName, Spec},
+    processor::{Action, Change, Expressions, Processor, ProcessorName, Spec},
 };
 use flotilla_tls::Details;
 
 pub use self::status::{ProcessorGauges, ProcessorStatus};
-use super::{Session, records::held_to_majority};
-use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, partition::Prepared, processing::Mark};
+
+use super::Session;
 
 /// What a request says of a processor. In an update, what is absent stays as it is, and what is empty is removed.
 #[derive(Debug, Clone, Default)]
@@ -53,14 +53,15 @@ impl Session {
             ProcessorStep::Delete => "delete",
         };
         let what = format!("{verb} processor {}", name.full());
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        let command = self.compiling(move |it| it.vet_processor(&it.broker.metadata(), name, step)).await?;
-        self.administer(what, command).await
+        let parts = self.permit().manage_processors();
+        let metadata = parts.controller.current_metadata().await?;
+        let command = self.compiling(move |it| it.vet_processor(&metadata, name, step)).await?;
+        self.administer(parts, what, command).await
     }
 
     /// For a tenant that has been deleted. From feature level 2 on, the controller has stopped them already.
     pub(super) async fn pause_processors_using(&self, tenant: &str) -> Result<()> {
-        let metadata = self.broker.metadata();
+        let metadata = self.permit().manage_processors().controller.metadata();
         if metadata.level < FeatureLevel::V2 {
             for processor in metadata.processors.values().filter(|it| it.spec.uses_tenant(tenant)) {
                 self.change_processor(processor.name.full(), ProcessorStep::SetPaused(true)).await?;
@@ -81,7 +82,7 @@ impl Session {
             ProcessorStep::Create(fields) => {
                 let spec = self.spec(fields, None, metadata)?;
                 if !name.lies_in(self.home()) {
-                    self.require(Right::Admin, Resource::Tenant(name.tenant()))?;
+                    self.permit().change_tenant(name.tenant())?;
                 }
                 (host::random(), Action::Create(spec))
             }
@@ -93,7 +94,7 @@ impl Session {
             ProcessorStep::SetPaused(is_paused) => {
                 let it = self.find_processor(metadata, &name, Self::may_pause_processor)?;
                 if !is_paused {
-                    self.require(Right::Read, Resource::Topic(&it.spec.source))?;
+                    self.permit().consume(&it.spec.source)?;
                 }
                 (it.id, Action::SetPaused(is_paused))
             }
@@ -144,7 +145,11 @@ impl Session {
             tombstones: tombstones.map(|it| it.parse()).transpose()?,
             keeps_bytes: is_upgraded,
         };
-        spec.needs().try_for_each(|(right, topic)| self.require(right, Resource::Topic(topic)))?;
+        spec.needs().try_for_each(|(right, topic)| match right {
+            Right::Read => self.permit().consume(topic).map(drop),
+            Right::Write => self.permit().produce(topic).map(drop),
+            Right::Admin => self.permit().change_topic(topic).map(drop),
+        })?;
         Program::compile(&spec.expressions).map(|_| spec)
     }
 
@@ -183,23 +188,6 @@ impl Session {
     /// A right in a new tenant gives no say over the processors that used a deleted one of its name.
     fn may_on_topic_of(&self, processor: &Processor, right: Right, topic: &TopicName) -> bool {
         self.may(right, if processor.has_outlived(topic) { Resource::Cluster } else { Resource::Topic(topic) })
-    }
-
-    pub(crate) async fn append_output(&self, partition: &Partition, batch: Prepared) -> Result<()> {
-        let batch = held_to_majority(batch, partition);
-        let call = Call::Append { log: partition.log().id, batch: batch.clone() };
-        self.on_leader(partition, call, |replica| async move { replica.append(batch, None)?.await }).await.map(drop)
-    }
-
-    /// The last output that a partition has taken from a source log.
-    pub(crate) async fn mark(
-        &self,
-        partition: &Partition,
-        processor: ProcessorId,
-        source: LogId,
-    ) -> Result<Option<Mark>> {
-        let call = Call::Mark { log: partition.log().id, processor, source };
-        self.on_leader(partition, call, |replica| async move { replica.mark(processor, source).await }).await
     }
 }
 

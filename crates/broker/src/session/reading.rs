@@ -4,10 +4,10 @@ use std::{ops::Range, time::Duration};
 
 use bytes::Bytes;
 use flotilla_base::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_partition::{Extent, Fetched, Partition, StoredBatch};
 use flotilla_record::{Batch, Compression, Header, Record};
 
 use super::Session;
-use crate::{Extent, Fetched, Partition, StoredBatch, memory};
 
 /// What a record or header counts for beyond its own bytes, so that a page cannot hold millions of empty ones.
 const ITEM_OVERHEAD_BYTES: usize = 64;
@@ -41,7 +41,7 @@ impl Session {
             let first = from.min(wanted.end);
             let reading = async {
                 let fetched = self.fetch_in_time(partition, from, max_bytes, patience).await?;
-                let fetched = fetched.ok_or_else(memory::no_room)?;
+                let fetched = fetched.ok_or_else(flotilla_memory::no_room)?;
                 self.unpack_in_time(partition, fetched, first..wanted.end, max_bytes, patience).await
             };
             match reading.await {
@@ -92,7 +92,7 @@ impl Session {
             None => {
                 // Many readers may be waiting, so each waits with nothing in hand.
                 drop(page);
-                let hold = reader.take(stored_bytes + expanded_bytes).await.ok_or_else(memory::no_room)?;
+                let hold = reader.take(stored_bytes + expanded_bytes).await.ok_or_else(flotilla_memory::no_room)?;
                 let fetched = self.fetch_within(partition, wanted.start, stored_bytes, None).await?;
                 page = expand(fetched).await.map_err(damaged)?;
                 hold

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use flotilla_base::{ErrorKind, Result, TopicName};
 use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{Command, Laggard, Phase, ShrinkStep, Terms, Topic, access::Resource};
-use futures::future::try_join_all;
+use flotilla_partition::Partition;
+use flotilla_replication::rpc::ELECTION_PATIENCE;
 use tokio::time;
 
 use super::Session;
-use crate::{Partition, calls::Call, controller::ELECTION_PATIENCE, groups::Survey};
 
 /// How long a request waits beyond the time that the groups have.
 const OUTCOME_PATIENCE: Duration = Duration::from_secs(20);
@@ -38,15 +38,15 @@ impl Session {
     /// Returns when every reachable node knows the outcome. The shrink goes on whether or not anybody waits for it.
     pub async fn shrink_topic(&self, name: &str, request: ShrinkRequest) -> Result<Shrunk> {
         let ShrinkRequest { id, partitions, timeout, force } = request;
-        let topic = self.current(name).await?;
+        let (parts, topic) = self.current(name).await?;
         let deadline_ms = now_ms().saturating_add(timeout.as_millis().try_into().unwrap_or(i64::MAX));
         let step = ShrinkStep::Request {
             id: id.unwrap_or_else(host::random),
             terms: Terms { partitions, deadline_ms, force },
         };
         let what = format!("shrink topic {} to {partitions} partitions", topic.name.full());
-        self.administer(what, Command::Shrink { name: topic.name.clone(), id: topic.id, step }).await?;
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
+        self.administer(parts, what, Command::Shrink { name: topic.name.clone(), id: topic.id, step }).await?;
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
         let unfinished = |why| {
             Err(ErrorKind::Unavailable.with(format!("the shrink of topic {} goes on by itself, but {why}", topic.name)))
         };
@@ -56,7 +56,7 @@ impl Session {
             () = self.node_stopping() => return unfinished("this node is stopping"),
             () = time::sleep(patience) => return unfinished("waits for nodes that are down"),
         };
-        self.broker.spread(self.broker.controller.read(|_, entries| entries)).await;
+        parts.controller.spread(parts.controller.applied()).await;
         for laggard in shrunk.laggards.iter_mut().filter(|it| !self.sees(Resource::Group(&it.group))) {
             laggard.group = self.group(HIDDEN_GROUP)?;
         }
@@ -84,13 +84,21 @@ impl Session {
 
     /// The topics that shrinks have retired from this one and that may still hold records, which a read of it misses.
     pub fn retired_topics(&self, topic: &Topic) -> Vec<Arc<Topic>> {
-        self.broker.metadata().retired_of(topic).into_iter().filter(|it| !it.has_expired()).cloned().collect()
+        self.permit()
+            .find_topics()
+            .controller
+            .metadata()
+            .retired_of(topic)
+            .into_iter()
+            .filter(|it| !it.has_expired())
+            .cloned()
+            .collect()
     }
 
     /// The same topic, with this version of its shape or a later one.
     pub async fn topic_at(&self, topic: &Topic, version: u64) -> Result<Arc<Topic>> {
         if self.latest(topic)?.shape.version < version {
-            self.broker.catch_up(ELECTION_PATIENCE).await?;
+            self.permit().find_topics().controller.catch_up(ELECTION_PATIENCE).await?;
         }
         self.latest(topic)
     }
@@ -110,7 +118,7 @@ impl Session {
             return Err(ErrorKind::InvalidRequest.with(format!("topic {name} never had the shape version {version}")));
         }
         let found = if topic.has_removed(number, version) {
-            let metadata = self.broker.metadata();
+            let metadata = self.permit().find_topics().controller.metadata();
             metadata
                 .retired_partition(topic.id, number, version)
                 .map(|(retired, number)| Partition::of(retired, number))
@@ -118,17 +126,5 @@ impl Session {
             Some(self.lookup().partition(&topic, number).await)
         };
         Ok(found.transpose()?.map(|partition| partition.routed_by(version)))
-    }
-
-    /// Asks each coordinator once.
-    pub(crate) async fn laggards(&self, survey: &Survey) -> Result<Vec<Laggard>> {
-        let ask = |log| async move {
-            match self.coordinator(log)? {
-                node if node == self.node_id() => self.broker.coordinator(log)?.laggards(&self.broker, survey).await,
-                node => self.broker.call(node, Call::Laggards { log, survey: survey.clone() }).await,
-            }
-        };
-        let logs = Vec::from_iter(self.broker.metadata().coordinators.iter().map(|log| log.id));
-        Ok(try_join_all(logs.into_iter().map(ask)).await?.concat())
     }
 }

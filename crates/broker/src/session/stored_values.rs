@@ -10,6 +10,7 @@ use flotilla_metadata::{
     access::{Resource, Right},
     data_model::Definition,
 };
+use flotilla_partition::{Extent, Partition};
 use flotilla_record::Record;
 use flotilla_schema::{Schema, Violation};
 use futures::{StreamExt, stream};
@@ -19,7 +20,7 @@ use super::{
     Session,
     losses::{CONCURRENT_PARTITIONS, Forecast, PATIENCE},
 };
-use crate::{Extent, Partition};
+use crate::parts::Parts;
 
 /// A new version that is taken only if it accepts each stored value that one of some earlier versions does.
 ///
@@ -60,10 +61,10 @@ impl Search {
 
 impl Session {
     /// Covers the topic's retired topics too. The caller has been found to be its admin.
-    pub(super) async fn check_stored_values(&self, check: ValueCheck, deadline: Instant) -> Result<()> {
-        let mut topics = self.existing(&[check.topic]);
+    pub(super) async fn check_stored_values(&self, parts: &Parts, check: ValueCheck, deadline: Instant) -> Result<()> {
+        let mut topics = self.existing(parts, &[check.topic]);
         let Some(topic) = topics.first().cloned() else { return Ok(()) };
-        let metadata = self.broker.metadata();
+        let metadata = parts.controller.metadata();
         topics.extend(metadata.retired_of(&topic).into_iter().cloned());
         let unfinished = |cause: String| {
             ErrorKind::Conflict.with(format!(
@@ -74,7 +75,7 @@ impl Session {
         };
         let too_slow = || unfinished(format!("within {} seconds", PATIENCE.as_secs()));
 
-        let forecast = Forecast::of(self, &topics, deadline).await;
+        let forecast = Forecast::of(parts, &topics, deadline).await;
         let Some(held) = forecast.held.clone() else {
             let is_late = host::now() >= deadline;
             return Err(if is_late { too_slow() } else { unfinished("while a partition has no leader".to_owned()) });

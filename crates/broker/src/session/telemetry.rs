@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
 };
 
 use flotilla_base::{GroupName, NodeId, Result, TopicId};
@@ -16,7 +16,10 @@ use flotilla_schema::Violation;
 use flotilla_storage::Histogram;
 
 use super::{ProcessorGauges, Session};
-use crate::telemetry::{Meters, Question, Refusal, Report, StorageFigures};
+use crate::telemetry::{
+    Meters, Refusal, Report, StorageFigures,
+    calls::{AskLagHistory, AskLags, AskRefusals, AskReport},
+};
 
 /// Since this node started.
 pub struct Instruments<'a> {
@@ -35,29 +38,32 @@ pub struct Instruments<'a> {
 
 impl Session {
     pub async fn instruments(&self) -> Result<Instruments<'_>> {
-        self.require(Right::Read, Resource::Cluster)?;
-        let broker = &self.broker;
+        let parts = self.permit().monitor_cluster()?;
         Ok(Instruments {
-            lags: broker.lags().await,
-            model_refusals: broker.telemetry.refusals.lock().counts(),
+            lags: parts.groups.lags().await,
+            model_refusals: parts.telemetry.refusals.lock().counts(),
             processors: self.processor_gauges(),
-            meters: &broker.telemetry.meters,
-            fsync_time: broker.storage.fsync_time(),
-            written_bytes: broker.storage.written_bytes(),
-            storage: broker.own_storage(),
-            reconciled_topics: broker.reconciled_topics.load(Relaxed),
-            elections: broker.node.elections(),
+            meters: &parts.telemetry.meters,
+            fsync_time: parts.node.storage().fsync_time(),
+            written_bytes: parts.node.storage().written_bytes(),
+            storage: parts.telemetry.own_storage(),
+            reconciled_topics: parts.reconciler.topics_seen(),
+            elections: parts.node.elections(),
         })
     }
 
     /// From each node that can be reached. They cover all tenants, so only a reader of the whole cluster gets them.
     pub async fn reports(&self) -> Option<BTreeMap<NodeId, Report>> {
-        if self.may(Right::Read, Resource::Cluster) { Some(self.broker.ask_all(Question::Report).await) } else { None }
+        if self.may(Right::Read, Resource::Cluster) {
+            Some(self.permit().describe_cluster().telemetry.ask_all(AskReport).await)
+        } else {
+            None
+        }
     }
 
     /// Of the groups that the caller may see.
     pub async fn lags(&self) -> HashMap<GroupName, u64> {
-        let answers = self.broker.ask_all::<Vec<(GroupName, u64)>>(Question::Lags).await;
+        let answers = self.permit().list_groups().telemetry.ask_all(AskLags).await;
         answers.into_values().flatten().filter(|(group, _)| self.sees(Resource::Group(group))).collect()
     }
 
@@ -70,7 +76,7 @@ impl Session {
     /// so a caller who cannot read the topic gets only their own.
     pub async fn refusals(&self, topic: &Topic) -> Vec<Refusal> {
         let reads = self.may(Right::Read, Resource::Topic(&topic.name));
-        let answers = self.broker.ask_all::<Vec<Refusal>>(Question::Refusals(topic.id)).await;
+        let answers = self.permit().find_topics().telemetry.ask_all(AskRefusals(topic.id)).await;
         let mut merged = Vec::new();
         for refusal in answers.into_values().flatten().filter(|it| reads || it.principal == *self.principal()) {
             refusal.merge_into(&mut merged);
@@ -89,7 +95,7 @@ impl Session {
             batches: 1,
             last_ms: now_ms(),
         };
-        if self.broker.telemetry.refusals.lock().note(topic.id, refusal, host::now()) {
+        if self.permit().use_resources().telemetry.refusals.lock().note(topic.id, refusal, host::now()) {
             tracing::warn!(
                 topic = %topic.name.full(),
                 version = version.number,
@@ -103,8 +109,8 @@ impl Session {
 
     /// By time. Every node is asked, because the group may have had several coordinators.
     pub async fn lag_history(&self, group: &GroupName) -> Result<BTreeMap<i64, u64>> {
-        self.require_sight(Resource::Group(group))?;
-        let answers = self.broker.ask_all::<Vec<(i64, u64)>>(Question::LagHistory(group.clone())).await;
+        let parts = self.permit().describe_group(group)?;
+        let answers = parts.telemetry.ask_all(AskLagHistory(group.clone())).await;
         Ok(answers.into_values().flatten().collect())
     }
 }

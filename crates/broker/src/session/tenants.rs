@@ -12,9 +12,12 @@ use flotilla_metadata::{
     tenant::{Action, Change, DefaultsChange, Reservations, Tenant, TenantChange, TopicDefaults, Usage},
 };
 
+use crate::parts::Parts;
+
 pub use self::rehearsal::{Effect, Outline, Rehearsal, Step, TopicStep};
+use flotilla_partition::Partition;
+
 use super::Session;
-use crate::{Partition, controller::ELECTION_PATIENCE};
 
 #[derive(Debug)]
 pub struct TenantSummary {
@@ -48,13 +51,13 @@ pub struct Environments {
 impl Session {
     /// Those that the caller may read, sorted by name.
     pub async fn tenants(&self) -> Result<Vec<TenantSummary>> {
-        let metadata = self.current_metadata().await?;
+        let metadata = self.permit().list_tenants().controller.current_metadata().await?;
         Ok(self.summaries(&metadata))
     }
 
     /// The same as this node last heard, which needs no quorum.
     pub fn known_tenants(&self) -> Vec<TenantSummary> {
-        self.summaries(&self.broker.metadata())
+        self.summaries(&self.permit().list_tenants().controller.metadata())
     }
 
     pub async fn describe_tenant(&self, name: &str) -> Result<TenantContents> {
@@ -74,12 +77,12 @@ impl Session {
 
     pub async fn create_tenant(&self, name: &str, change: TenantChange) -> Result<TenantSummary> {
         self.act(Action::Create { name: name.to_owned(), change }).await?;
-        summarize(&*self.current_metadata().await?, name)
+        summarize(&*self.permit().list_tenants().controller.current_metadata().await?, name)
     }
 
     pub async fn alter_tenant(&self, name: &str, change: TenantChange) -> Result<TenantSummary> {
         self.act(Action::Alter { name: name.to_owned(), change }).await?;
-        summarize(&*self.current_metadata().await?, name)
+        summarize(&*self.permit().list_tenants().controller.current_metadata().await?, name)
     }
 
     /// Refused while it has topics or users.
@@ -91,7 +94,7 @@ impl Session {
     /// What a tenant, or else the cluster, has set, and then what a new topic there gets.
     pub async fn topic_defaults(&self, tenant: Option<&str>) -> Result<(TopicDefaults, TopicDefaults)> {
         let Some(name) = tenant else {
-            let metadata = self.current_metadata().await?;
+            let metadata = self.permit().list_tenants().controller.current_metadata().await?;
             return Ok((metadata.tenants.defaults.clone(), metadata.defaults_in(None)));
         };
         let metadata = self.readable_tenant(name).await?;
@@ -104,7 +107,7 @@ impl Session {
     }
 
     pub async fn environments(&self) -> Result<Environments> {
-        let metadata = self.current_metadata().await?;
+        let metadata = self.permit().list_tenants().controller.current_metadata().await?;
         let own = metadata.tenants.by_name.iter().filter(|(name, _)| self.may(Right::Admin, Resource::Tenant(name)));
         Ok(Environments {
             cluster: metadata.tenants.environment.clone(),
@@ -124,7 +127,7 @@ impl Session {
     pub(super) async fn check_holdings(&self, topic: &Arc<Topic>, before: &Settings, after: &Settings) -> Result<()> {
         let is_lower = |new: &u64| before.size_bound().is_some_and(|old| *new < old);
         let Some(limit) = after.full_at_bytes().filter(is_lower) else { return Ok(()) };
-        let metadata = self.broker.metadata();
+        let metadata = self.permit().list_tenants().controller.metadata();
         let topics = metadata.retired_of(topic).into_iter().chain([topic]);
         let partitions: Vec<_> = topics.flat_map(Partition::all).collect();
         let extents = self.extents(&partitions).await;
@@ -139,40 +142,40 @@ impl Session {
     }
 
     async fn act(&self, action: Action) -> Result<()> {
-        self.authorize_action(&action)?;
+        let parts = self.authorize_action(&action)?;
         // A node of the last release would drop the share and apply the rest, so the entry must not be proposed.
         if matches!(&action, Action::Create { change, .. } | Action::Alter { change, .. } if change.share_percent.is_some())
         {
-            self.current_metadata().await?.require_shares()?;
+            parts.controller.current_metadata().await?.require_shares()?;
         }
-        self.administer(in_words(&action), command_for(action.normalized()?)).await
+        self.administer(parts, in_words(&action), command_for(action.normalized()?)).await
     }
 
     /// Rights are checked before existence, so that a refusal tells nothing about a tenant.
-    fn authorize_action(&self, action: &Action) -> Result<()> {
+    fn authorize_action(&self, action: &Action) -> Result<&Parts> {
         let admin_of = |name: &String| {
             check_scope_name("tenant", name)?;
-            self.require(Right::Admin, Resource::Tenant(name))
+            self.permit().change_tenant(name)
         };
         let moves_limits = |change: &TenantChange| {
             change.quota_bytes.is_some() || change.remove_quota || change.share_percent.is_some()
         };
         match action {
             Action::Alter { name, change } if !moves_limits(change) => admin_of(name),
-            Action::RecordEnvironment { tenants: Some(tenants), .. } => tenants.iter().try_for_each(admin_of),
-            _ => self.require(Right::Admin, Resource::Cluster),
+            Action::RecordEnvironment { tenants: Some(tenants), .. } => {
+                // The list is never empty, since `None` stands for the whole cluster.
+                let mut permits = tenants.iter().map(admin_of);
+                let first = permits.next().unwrap_or_else(|| self.permit().change_cluster());
+                permits.fold(first, |earlier, next| earlier.and(next))
+            }
+            _ => self.permit().change_cluster(),
         }
     }
 
     async fn readable_tenant(&self, name: &str) -> Result<Arc<Metadata>> {
         check_scope_name("tenant", name)?;
-        self.require(Right::Read, Resource::Tenant(name))?;
-        self.current_metadata().await
-    }
-
-    pub(super) async fn current_metadata(&self) -> Result<Arc<Metadata>> {
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        Ok(self.broker.metadata())
+        let parts = self.permit().describe_tenant(name)?;
+        parts.controller.current_metadata().await
     }
 
     fn summaries(&self, metadata: &Metadata) -> Vec<TenantSummary> {

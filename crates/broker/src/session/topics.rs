@@ -1,20 +1,19 @@
 //! Finding, creating, changing and deleting topics.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName};
+use flotilla_controller::Controller;
 use flotilla_host as host;
-use flotilla_metadata::{
-    Command, Entropy, Metadata, Topic, TopicChange, TopicSpec,
-    access::{Resource, Right},
-};
+use flotilla_metadata::{Command, Entropy, Metadata, Topic, TopicChange, TopicSpec, access::Resource};
+use flotilla_partition::Partition;
+use flotilla_replication::rpc::ELECTION_PATIENCE;
 
 use super::{
     Consent, Loss, Session,
-    lookup::LOOKUP_PATIENCE,
     losses::{self, Stake},
 };
-use crate::{Partition, controller::ELECTION_PATIENCE};
+use crate::{Routing, parts::Parts};
 
 impl Session {
     /// Finds a topic. It is called unknown only after the controller has confirmed that.
@@ -33,7 +32,7 @@ impl Session {
         let is_other = |found: &Topic| id.is_some_and(|id| id != found.id);
         let mut found = self.topic(name).await?;
         if is_other(&found) {
-            self.broker.catch_up(LOOKUP_PATIENCE).await?;
+            self.permit().find_topics().controller.catch_up(Controller::LOOKUP_PATIENCE).await?;
             found = self.topic(name).await?;
         }
         if is_other(&found) {
@@ -45,16 +44,9 @@ impl Session {
         Ok(found)
     }
 
-    /// Without a controller, it is this node's last word.
-    pub(super) async fn recent_metadata(&self) -> Arc<Metadata> {
-        let patience = if self.broker.joined.is_cancelled() { Duration::ZERO } else { LOOKUP_PATIENCE };
-        let _ = self.broker.catch_up(patience).await;
-        self.broker.metadata()
-    }
-
     /// Every topic that the caller may see, sorted by the name that it knows.
     pub async fn topics(&self) -> Vec<Arc<Topic>> {
-        let metadata = self.recent_metadata().await;
+        let metadata = self.permit().find_topics().controller.recent_metadata().await;
         let mut topics: Vec<_> = self.visible_topics(&metadata).cloned().collect();
         topics.sort_by(|a, b| self.name_of(&a.name).cmp(self.name_of(&b.name)));
         topics
@@ -66,22 +58,23 @@ impl Session {
 
     /// Waits until a topic differs from `known`, and returns it as it is then.
     pub async fn topic_changed(&self, known: &Arc<Topic>) -> Result<Arc<Topic>> {
+        let parts = self.permit().find_topics();
         loop {
-            let entries = self.broker.controller.read(|_, entries| entries);
+            let entries = parts.controller.applied();
             let latest = self.latest(known)?;
             if latest != *known {
                 return Ok(latest);
             }
-            self.broker.controller.wait_applied(entries + 1).await;
+            parts.controller.changed_since(entries).await;
         }
     }
 
     /// The topic that [`Self::create_topic`] would make.
     pub async fn preview_topic(&self, name: &str, spec: TopicSpec) -> Result<Topic> {
-        let name = self.administered(name)?;
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
+        let (parts, name) = self.administered(name)?;
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
         self.affordable(
-            self.broker.metadata().created(name, spec.normalized()?, &self.entropy())?,
+            parts.controller.metadata().created(name, spec.normalized()?, &self.entropy())?,
             &Settings::default(),
         )
     }
@@ -89,78 +82,83 @@ impl Session {
     /// When this returns, every reachable node knows the topic, and its partitions have had time to elect leaders.
     pub async fn create_topic(&self, name: &str, spec: TopicSpec) -> Result<Arc<Topic>> {
         let topic = self.preview_topic(name, spec.clone()).await?;
+        let parts = self.permit().change_topic(&topic.name)?;
         let what = format!("create topic {}", topic.name.full());
         let spec = spec.normalized()?;
-        self.administer(what, Command::CreateTopic { name: topic.name, spec, entropy: self.entropy() }).await?;
+        self.administer(parts, what, Command::CreateTopic { name: topic.name, spec, entropy: self.entropy() }).await?;
         self.once_led(name).await
     }
 
     /// What [`Self::alter_topic`] would delete.
     pub async fn preview_change(&self, name: &str, change: TopicChange) -> Result<Vec<Loss>> {
-        let topic = self.current(name).await?;
-        let altered = self.altered(&topic, &change).await?;
-        let stakes = Stake::all(&self.broker.metadata(), &altered, &change);
-        Ok(self.losses_by_change(stakes, losses::deadline()).await)
+        let (parts, topic) = self.current(name).await?;
+        let altered = self.altered(parts, &topic, &change).await?;
+        let stakes = Stake::all(&parts.controller.metadata(), &altered, &change);
+        Ok(self.losses_by_change(parts, stakes, losses::deadline()).await)
     }
 
     /// Makes every check of [`Self::alter_topic`], and returns the topic as that would leave it.
     pub async fn check_change(&self, name: &str, change: &TopicChange, consent: Consent) -> Result<Topic> {
-        let topic = self.current(name).await?;
-        let altered = self.altered(&topic, change).await?;
-        self.require_consent(&altered, change, consent).await?;
+        let (parts, topic) = self.current(name).await?;
+        let altered = self.altered(parts, &topic, change).await?;
+        self.require_consent(parts, &altered, change, consent).await?;
         Ok(altered)
     }
 
     pub async fn alter_topic(&self, name: &str, change: TopicChange, consent: Consent) -> Result<Arc<Topic>> {
         let adds_partitions = change.partitions.is_some();
         let topic = self.check_change(name, &change, consent).await?;
+        let parts = self.permit().change_topic(&topic.name)?;
         let change = change.normalized()?;
         let settings: Vec<_> = topic.settings.overrides().collect();
         let what =
             format!("alter topic {} to {} partitions and {settings:?}", topic.name.full(), topic.partitions.len());
-        self.administer(what, Command::AlterTopic { name: topic.name, change, entropy: self.entropy() }).await?;
+        self.administer(parts, what, Command::AlterTopic { name: topic.name, change, entropy: self.entropy() }).await?;
         if adds_partitions { self.once_led(name).await } else { self.topic(name).await }
     }
 
-    async fn altered(&self, topic: &Arc<Topic>, change: &TopicChange) -> Result<Topic> {
+    async fn altered(&self, parts: &Parts, topic: &Arc<Topic>, change: &TopicChange) -> Result<Topic> {
         let change = change.clone().normalized()?;
-        let altered = self.broker.metadata().altered(Topic::clone(topic), change, &self.entropy())?;
+        let altered = parts.controller.metadata().altered(Topic::clone(topic), change, &self.entropy())?;
         self.check_holdings(topic, &topic.settings, &altered.settings).await?;
         self.affordable(altered, &topic.settings)
     }
 
     /// What [`Self::delete_topic`] would delete.
     pub async fn preview_deletion(&self, topic: &Arc<Topic>) -> Result<Loss> {
-        self.require(Right::Admin, Resource::Topic(&topic.name))?;
-        Ok(self.loss_by_deletion(topic.id, losses::deadline()).await)
+        let parts = self.permit().change_topic(&topic.name)?;
+        Ok(self.loss_by_deletion(parts, topic.id, losses::deadline()).await)
     }
 
     /// Returns the topic as it last was.
     pub async fn delete_topic(&self, name: &str) -> Result<Arc<Topic>> {
-        let topic = self.current(name).await?;
+        let (parts, topic) = self.current(name).await?;
         let what = format!("delete topic {}", topic.name.full());
-        self.administer(what, Command::DeleteTopic { name: topic.name.clone(), id: topic.id }).await?;
+        self.administer(parts, what, Command::DeleteTopic { name: topic.name.clone(), id: topic.id }).await?;
         Ok(topic)
     }
 
     /// The same topic as this node knows it now, unless it has been deleted.
     pub(crate) fn latest(&self, topic: &Topic) -> Result<Arc<Topic>> {
-        let latest = self.broker.metadata().topics.get(&topic.name).filter(|latest| latest.id == topic.id).cloned();
-        latest.ok_or_else(|| ErrorKind::UnknownTopic.with(format!("topic {} has been deleted", topic.name)))
+        self.permit().find_topics().controller.latest(topic)
     }
 
     /// A topic that the caller is about to change, as the controller has it.
-    pub(super) async fn current(&self, name: &str) -> Result<Arc<Topic>> {
-        let name = self.administered(name)?;
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        self.broker.metadata().topic(&name).cloned()
+    pub(super) async fn current(&self, name: &str) -> Result<(&Parts, Arc<Topic>)> {
+        let (parts, name) = self.administered(name)?;
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
+        Ok((parts, parts.controller.metadata().topic(&name)?.clone()))
     }
 
     /// A partition whose nodes are down gets no leader, and that does not undo the change.
     async fn once_led(&self, name: &str) -> Result<Arc<Topic>> {
         let topic = self.topic(name).await?;
-        let _ =
-            self.patiently(|| async { Partition::all(&topic).try_for_each(|it| self.leader_of(&it).map(drop)) }).await;
+        let _ = self
+            .patiently(|| async {
+                Partition::all(&topic)
+                    .try_for_each(|it| self.permit().find_topics().partitions.route(&it, Routing::Forward).map(drop))
+            })
+            .await;
         Ok(topic)
     }
 
@@ -168,13 +166,13 @@ impl Session {
         TopicName::parse(name, &self.caller.home)
     }
 
-    fn administered(&self, name: &str) -> Result<TopicName> {
+    fn administered(&self, name: &str) -> Result<(&Parts, TopicName)> {
         let name = self.parse(name)?;
-        self.require(Right::Admin, Resource::Topic(&name)).map(|()| name)
+        Ok((self.permit().change_topic(&name)?, name))
     }
 
     fn entropy(&self) -> Entropy {
-        let live = self.broker.node.reachable().into_keys().collect();
+        let live = self.permit().describe_cluster().node.reachable().into_keys().collect();
         Entropy { topic: TopicId::from_random(host::random()), first_log: host::random(), live }
     }
 }

@@ -6,16 +6,15 @@ use bytes::Bytes;
 use flotilla_base::{ErrorKind, Offset, Result};
 use flotilla_metadata::{
     Topic,
-    access::{Resource, Right},
     data_model::{Spans, Version},
 };
+use flotilla_partition::{Partition, Partitions, schemas::title};
 
 use super::Session;
-use crate::{Broker, Partition, schemas::title};
 
 /// Reads the values of one partition, each by the version of the model that checked it.
 pub struct Decoder {
-    broker: Arc<Broker>,
+    partitions: Arc<Partitions>,
     topic: Arc<Topic>,
     spans: Spans,
 }
@@ -32,18 +31,19 @@ impl Session {
         let topic = partition.topic().clone();
         let has_models = !topic.models.versions().is_empty();
         let spans = if has_models { self.model_spans(partition).await?.0 } else { Spans::default() };
-        Ok(Decoder { broker: self.broker.clone(), topic, spans })
+        Ok(Decoder { partitions: self.permit().find_topics().partitions.clone(), topic, spans })
     }
 
     /// The value of the topic's model that some JSON stands for. Without a model, that is the text itself.
     pub async fn encode_value(&self, topic: &Arc<Topic>, json: Bytes) -> Result<Bytes> {
-        self.require(Right::Write, Resource::Topic(&topic.name))?;
+        let parts = self.permit().produce(&topic.name)?;
         let (Some(version), topic) = (topic.models.current().cloned(), topic.clone()) else { return Ok(json) };
-        self.compiling(move |session| {
+        let partitions = parts.partitions.clone();
+        self.compiling(move |_| {
             let unfit = |why| {
                 ErrorKind::InvalidRecord.with(format!("the value does not fit {}: {why}", title(&topic, &version)))
             };
-            let schema = session.broker.schemas.get(&topic, &version)?;
+            let schema = partitions.schemas.get(&topic, &version)?;
             schema.encode(&json).map(|value| Bytes::from(value.into_owned())).map_err(unfit)
         })
         .await
@@ -55,7 +55,7 @@ impl Decoder {
     pub fn decode(&self, offset: Offset, value: &[u8]) -> Option<Decoded> {
         let models = &self.topic.models;
         let version = models.decoder_of(self.spans.reader_at(offset, models.current_number()))?.clone();
-        let json = match self.broker.schemas.get(&self.topic, &version) {
+        let json = match self.partitions.schemas.get(&self.topic, &version) {
             Ok(schema) => schema.decode(value, None).map(|json| json.into_owned()).map_err(|why| why.to_string()),
             Err(error) => Err(error.message),
         };

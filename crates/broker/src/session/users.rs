@@ -8,9 +8,9 @@ use flotilla_metadata::{
     Command, Topic,
     access::{Certificate, Change, Grant, Grantee, Principal, Resource, Right, User, UserName},
 };
+use flotilla_replication::rpc::ELECTION_PATIENCE;
 
 use super::Session;
-use crate::controller::ELECTION_PATIENCE;
 
 /// What one principal may use.
 pub struct Catalog {
@@ -30,13 +30,16 @@ pub struct NewCertificate {
 }
 
 impl Session {
-    pub(crate) fn ending_at(self, end_ms: Option<i64>) -> Self {
-        Self { end_ms, ..self }
-    }
-
     /// When the caller's access ends, if an end was set for it.
     pub fn end_ms(&self) -> Option<i64> {
-        let imposed = self.broker.metadata().access.user_of(self.principal()).and_then(|user| user.imposed_end_ms());
+        let imposed = self
+            .permit()
+            .manage_users()
+            .controller
+            .metadata()
+            .access
+            .user_of(self.principal())
+            .and_then(|user| user.imposed_end_ms());
         self.end_ms.into_iter().chain(imposed).min()
     }
 
@@ -48,7 +51,7 @@ impl Session {
         certificate: NewCertificate,
     ) -> Result<Arc<User>> {
         let home = home.unwrap_or_else(|| self.home().clone());
-        self.require(Right::Admin, Resource::Tenant(home.tenant()))?;
+        self.permit().change_tenant(home.tenant())?;
         let certificate = self.vouch_for(certificate)?;
         let what = format!("create user {name} in {home}, with certificate {}", certificate.fingerprint);
         self.change(what, Change::CreateUser { name: name.clone(), id: host::random(), home, certificate }).await?;
@@ -57,10 +60,20 @@ impl Session {
 
     /// The caller, and the users of the tenants that it is an admin of.
     pub async fn users(&self) -> Vec<Arc<User>> {
-        self.recent_metadata().await.access.users().filter(|user| self.manages(user)).cloned().collect()
+        self.permit()
+            .manage_users()
+            .controller
+            .recent_metadata()
+            .await
+            .access
+            .users()
+            .filter(|user| self.manages(user))
+            .cloned()
+            .collect()
     }
 
     pub async fn renew_user(&self, name: &UserName, certificate: NewCertificate, replace: bool) -> Result<Arc<User>> {
+        let parts = self.permit().manage_users();
         let user = self.managed_user(name).await?;
         // Whoever renews a user can act as it.
         if !self.is(&user) && !user.grants.iter().all(|grant| self.may(Right::Admin, grant.scope.owner())) {
@@ -75,21 +88,18 @@ impl Session {
         // A node of the last release would not store the mark.
         let is_end_imposed = certificate.is_end_set
             && (!self.is(&user) || user.imposed_end_ms().is_some())
-            && self.broker.metadata().level >= FeatureLevel::V2;
+            && parts.controller.metadata().level >= FeatureLevel::V2;
         let certificate = Certificate { is_end_imposed, ..self.vouch_for(certificate)? };
         let what = format!("renew user {name}, with certificate {}", certificate.fingerprint);
         self.change(what, Change::RenewUser { name: name.clone(), id: user.id, certificate, replace }).await?;
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        self.broker.metadata().access.user(name).cloned()
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
+        parts.controller.metadata().access.user(name).cloned()
     }
 
     pub async fn revoke_user(&self, name: &UserName) -> Result<()> {
         let user = self.managed_user(name).await?;
         let is_cluster_wide = user.grants.iter().any(|grant| grant.scope.tenant().is_none());
-        self.require(
-            Right::Admin,
-            if is_cluster_wide { Resource::Cluster } else { Resource::Tenant(user.home.tenant()) },
-        )?;
+        if is_cluster_wide { self.permit().change_cluster() } else { self.permit().change_tenant(user.home.tenant()) }?;
         self.change(format!("revoke user {name}"), Change::RevokeUser { name: name.clone(), id: user.id }).await
     }
 
@@ -99,7 +109,7 @@ impl Session {
             Some(name) => self.managed_user(name).await?.principal(),
             None => self.principal().clone(),
         };
-        let (mut topics, metadata) = (self.topics().await, self.broker.metadata());
+        let (mut topics, metadata) = (self.topics().await, self.permit().manage_users().controller.metadata());
         let home = metadata.access.home_of(&principal);
         topics.sort_by(|a, b| a.name.relative_to(&home).cmp(b.name.relative_to(&home)));
         let with_rights = |topic: Arc<Topic>| {
@@ -127,8 +137,9 @@ impl Session {
 
     /// Only a cluster admin learns whether a user whom it cannot have exists.
     async fn managed_user(&self, name: &UserName) -> Result<Arc<User>> {
-        self.broker.catch_up(ELECTION_PATIENCE).await?;
-        match self.broker.metadata().access.user(name) {
+        let parts = self.permit().manage_users();
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
+        match parts.controller.metadata().access.user(name) {
             Ok(user) if self.manages(user) => Ok(user.clone()),
             Err(unknown) if self.may(Right::Admin, Resource::Cluster) => Err(unknown),
             _ => Err(self.deny(Denial::Cluster, format_args!("access to user {name}, if there is one"))),
@@ -144,6 +155,6 @@ impl Session {
     }
 
     async fn change(&self, what: String, change: Change) -> Result<()> {
-        self.administer(what, Command::Access(change)).await
+        self.administer(self.permit().manage_users(), what, Command::Access(change)).await
     }
 }

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use flotilla_base::{ErrorKind, Offset, Result};
-use flotilla_metadata::{
-    Topic,
-    access::{Resource, Right},
-};
+use flotilla_metadata::Topic;
+use flotilla_partition::Partition;
 use flotilla_record::{BatchBuilder, Compression, Header, Record, partition_for_key};
 
 use super::{Subscription, member::Member};
-use crate::{Partition, Session};
+use crate::Session;
 
 const DEFAULT_MAX_ATTEMPTS: u32 = 5;
 
@@ -28,7 +26,7 @@ impl DeadLetter {
         };
         let target =
             session.topic(&topic).await.map_err(|error| error.kind.with(format!("dead-letter topic: {error}")))?;
-        session.require(Right::Write, Resource::Topic(&target.name))?;
+        session.permit().produce(&target.name)?;
         target.check_writable()?;
         if target.id == source.id {
             return refuse("a topic cannot be its own dead-letter topic");

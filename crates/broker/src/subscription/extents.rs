@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, future, time::Duration};
 
 use flotilla_base::{LogId, Offset};
+use flotilla_partition::{Extent, Partition};
 use tokio::{
     task::{AbortHandle, JoinSet},
     time,
 };
 
 use super::member::RETRY_DELAY;
-use crate::{Extent, Partition, Session};
+use crate::Session;
 
 pub struct Extents {
     session: Session,

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use flotilla_base::{GroupName, LogId, Offset, Result};
 use flotilla_metadata::Topic;
+use flotilla_partition::{Partition, Position};
 
-use crate::{Partition, Position, Session};
+use crate::Session;
 
 /// The end offsets that were found on starting, of the partitions in which the group has yet to reach them.
 pub struct Goal(BTreeMap<LogId, Offset>);

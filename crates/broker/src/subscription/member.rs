@@ -8,21 +8,21 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, Offset, Result, TopicId};
+use flotilla_groups::{
+    MemberId,
+    consumer::{Assignment, Heartbeat},
+    requests::{AwaitChange, Begin, ConsumerGroup},
+};
 use flotilla_host as host;
 use flotilla_metadata::Topic;
+use flotilla_partition::{Partition, Position};
 use flotilla_record::Record;
+use flotilla_replication::rpc::Call;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time;
 
 use super::{Ack, Event, GroupPositions, Subscription, extents::Extents, goal::Goal};
-use crate::{
-    Page, Partition, Position, Session,
-    codec::Pinned,
-    groups::{
-        MemberId, Request,
-        assigned::{Assignment, Heartbeat},
-    },
-};
+use crate::{Page, Session};
 
 /// How long the coordinator waits for a subscription whose node has died.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(8);
@@ -90,7 +90,7 @@ impl Member {
 
     /// `None` if the coordinator no longer counts it as a member. Only a heartbeat can tell whether it was dropped, and
     /// may join again, or was replaced, and must not.
-    pub async fn ask<T: Pinned>(&self, request: Request) -> Result<Option<T>> {
+    pub async fn ask<R: Call<Part = ConsumerGroup> + Clone>(&self, request: R) -> Result<Option<R::Answer>> {
         match self.session.patiently(|| self.session.ask(&self.group, request.clone())).await {
             Err(error)
                 if matches!(error.kind, ErrorKind::Group(GroupFault::UnknownMember | GroupFault::FencedEpoch)) =>
@@ -112,7 +112,7 @@ impl Member {
             starts = self.starts().await?;
         }
         if !starts.is_empty() {
-            self.ask::<()>(Request::Begin { member: self.id(), starts }).await?;
+            self.ask(Begin { member: self.id(), starts }).await?;
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ impl Member {
     pub async fn heartbeat(&mut self, owned: BTreeSet<LogId>) -> Result<Option<BTreeSet<LogId>>> {
         let topics = (self.beat.epoch == Heartbeat::JOIN).then(|| [self.topic.name.clone()].into());
         let beat = Heartbeat { owned: Some(owned), topics, ..self.beat.clone() };
-        Ok(self.ask(Request::Heartbeat(beat)).await?.map(|Assignment { epoch, logs, .. }| {
+        Ok(self.ask(beat).await?.map(|Assignment { epoch, logs, .. }| {
             self.beat.epoch = epoch;
             logs.unwrap_or_default()
         }))
@@ -168,7 +168,7 @@ impl Member {
     pub fn next_heartbeat(&self, seen: u64) -> BoxFuture<'static, u64> {
         let (session, group) = (self.session.clone(), self.group.clone());
         async move {
-            match session.ask(&group, Request::AwaitChange { seen, max_wait: HEARTBEAT_INTERVAL }).await {
+            match session.ask(&group, AwaitChange { seen, max_wait: HEARTBEAT_INTERVAL }).await {
                 Ok(version) => version,
                 Err(_) => time::sleep(RETRY_DELAY).map(|()| seen).await,
             }

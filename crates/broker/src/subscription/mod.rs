@@ -14,17 +14,16 @@ use std::time::Duration;
 
 use flotilla_base::{ErrorKind, GroupName, Offset, Result, limits::MAX_IN_FLIGHT};
 use flotilla_host as host;
-use flotilla_metadata::access::{Resource, Right};
 use flotilla_record::Record;
 use futures::Stream;
 use tokio::sync::mpsc;
 
 pub use self::positions::{GroupPosition, GroupPositions};
+use flotilla_groups::{Client, consumer::Style};
+use flotilla_partition::{Partition, Position};
+
 use self::{dead_letter::DeadLetter, driver::Driver, goal::Goal, member::Member, ordered::Ordered, shared::Shared};
-use crate::{
-    Partition, Position, Session,
-    groups::{Client, assigned::Style},
-};
+use crate::Session;
 
 const DEFAULT_IN_FLIGHT: u32 = 1000;
 /// Small, so that one consumer does not sit on work that others could be doing.
@@ -100,9 +99,9 @@ impl Session {
         acks: impl Stream<Item = Result<Ack>> + Send + Unpin + 'static,
     ) -> Result<mpsc::Receiver<Result<Event>>> {
         wanted.check()?;
-        self.require_use_of(&wanted.group)?;
+        self.permit().use_group(&wanted.group)?;
         let topic = self.identified_topic(&wanted.topic, wanted.resume.as_ref().map(|it| it.topic)).await?;
-        self.require(Right::Read, Resource::Topic(&topic.name))?;
+        self.permit().consume(&topic.name)?;
         let dead_letter = DeadLetter::of(self, &wanted, &topic).await?;
         let mut member = Member::new(self.clone(), &wanted, topic.clone());
         if wanted.until_end {

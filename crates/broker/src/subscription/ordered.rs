@@ -8,7 +8,9 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
+use flotilla_groups::{Committer, requests::CommitOffsets};
 use flotilla_host::{self as host, Instant};
+use flotilla_partition::Partition;
 use flotilla_record::Record;
 
 use super::{
@@ -16,10 +18,7 @@ use super::{
     driver::Delivery,
     member::{Member, REVOCATION_GRACE},
 };
-use crate::{
-    Page, Partition, Session,
-    groups::{Committer, Request},
-};
+use crate::{Page, Session};
 
 /// Records in the backlog keep their room in the node's memory. After this long they are dropped, and read again later.
 const BACKLOG_LIFETIME: Duration = Duration::from_secs(2);
@@ -135,7 +134,7 @@ impl Ordered {
             return Ok(BTreeSet::new());
         }
         let commits = positions.iter().map(|(log, position)| (*log, Some((*position).into()))).collect();
-        let request = Request::Commit { by: Committer::Subscriber(member.id()), commits };
+        let request = CommitOffsets { by: Committer::Subscriber(member.id()), commits };
         let results: Vec<Result<()>> = member.ask(request).await?.unwrap_or_default();
         let mut refused = BTreeSet::new();
         for (index, (log, position)) in positions.into_iter().enumerate() {

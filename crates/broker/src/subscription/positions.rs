@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use flotilla_base::{LogId, Offset, TopicId};
+use flotilla_groups::Progress;
 use flotilla_metadata::Topic;
-
-use crate::{Located, Partition, groups::Progress};
+use flotilla_partition::{Located, Partition};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GroupPositions {

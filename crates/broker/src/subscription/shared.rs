@@ -7,13 +7,14 @@ use std::{
 };
 
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Result};
+use flotilla_groups::{
+    requests::{Acknowledge, Acquire},
+    share::{Lease, Leased, Settlement},
+};
 use flotilla_host::{self as host, Instant};
+use flotilla_partition::Partition;
 
 use super::{Ack, DELIVERY_BYTES, Verdict, dead_letter::DeadLetter, driver::Delivery, member::Member};
-use crate::{
-    Partition,
-    groups::{Lease, Leased, Request, Settlement},
-};
 
 /// How much is fetched for each leased record, so that a lease of a few does not fetch a whole delivery's worth.
 const BYTES_PER_RECORD: usize = 16 << 10;
@@ -48,7 +49,7 @@ impl Shared {
         self.turn = (self.turn + 1) % extents.len();
         extents.rotate_left(self.turn);
         let until = host::now() + self.timeout;
-        let request = Request::Lease { member: member.id(), extents, wanted, timeout: self.timeout };
+        let request = Acquire { member: member.id(), extents, wanted, timeout: self.timeout };
         let leased: Leased = member.ask(request).await?.unwrap_or_default();
         self.leases.extend(leased.leases.into_iter().map(|lease| (lease, until)));
         for (log, missed) in leased.missed {
@@ -155,8 +156,7 @@ impl Delivery for Shared {
 
 /// Returns whether they were stored, which they are not if the member has been dropped.
 async fn settle(member: &Member, settlements: Vec<(LogId, Settlement)>) -> Result<bool> {
-    Ok(settlements.is_empty()
-        || member.ask::<()>(Request::Settle { member: member.id(), settlements }).await?.is_some())
+    Ok(settlements.is_empty() || member.ask(Acknowledge { member: member.id(), settlements }).await?.is_some())
 }
 
 /// The runs of offsets that have no record, because it was deleted or compacted away.

@@ -11,12 +11,11 @@ use std::{
 
 use flotilla_base::{Offset, TopicId};
 use flotilla_host::{self as host, Instant};
+use flotilla_partition::Fetched;
 use flotilla_record::Batch;
 use flotilla_storage::Histogram;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-
-use crate::Fetched;
 
 /// Bytes are those of batches as they are stored.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

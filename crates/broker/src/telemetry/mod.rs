@@ -3,66 +3,64 @@
 //! - **A batch costs a few relaxed additions.** Everything else is worked out when somebody asks.
 //! - **Each node remembers only its own past**, in a bounded amount of memory. A reader adds up what all of them say.
 
+pub mod calls;
+mod concerns;
 mod history;
-mod lag;
 mod meters;
 mod refusals;
 mod storage;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     convert::Infallible,
-    sync::{Arc, atomic::AtomicU64},
+    sync::Arc,
     time::Duration,
 };
 
-use bytes::Bytes;
-use flotilla_base::{GroupName, LogId, NodeId, Result, TopicId};
-use futures::future::join_all;
+use flotilla_base::NodeId;
+use flotilla_controller::Controller;
+use flotilla_groups::Groups;
+use flotilla_host::{Tasks, now_ms};
+use flotilla_partition::Partitions;
+use flotilla_processors::Processors;
+use flotilla_replication::{
+    Node,
+    rpc::{Call, Observe},
+};
+use flotilla_tls::NodeTls;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use self::{history::History, refusals::Refusals};
 pub use self::{
+    concerns::{Concern, Subject},
     history::{LAG_INTERVAL, TRAFFIC_INTERVAL},
     meters::{Meters, Traffic},
     refusals::Refusal,
     storage::{MigrationProgress, StorageFigures},
 };
-use flotilla_host::now_ms;
+use self::{history::History, refusals::Refusals};
+use crate::{login::Console, scrub::Scrubber};
 
-use crate::{
-    Broker, Extent,
-    calls::Call,
-    codec::{self, Pinned},
-};
-
-#[derive(Default)]
 pub struct Telemetry {
+    // What it observes.
+    node: Arc<Node>,
+    controller: Arc<Controller>,
+    partitions: Arc<Partitions>,
+    groups: Arc<Groups>,
+    processors: Arc<Processors>,
+    scrubber: Arc<Scrubber>,
+    console: Arc<Console>,
+    tls: Option<NodeTls>,
+
+    // What it has measured on this node.
     pub meters: Arc<Meters>,
     pub refusals: Mutex<Refusals>,
     history: Mutex<History>,
-    /// Every node's, as this node last heard them.
-    storage: Mutex<BTreeMap<NodeId, StorageFigures>>,
-    pub expired_groups: AtomicU64,
-}
 
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Question {
-    /// What those of these logs hold that the node leads.
-    Extents(Vec<LogId>),
-    /// The lag of each group that it coordinates.
-    Lags,
-    LagHistory(GroupName),
-    /// A [`Report`].
-    Report,
-    /// What needs a person there.
-    Concerns,
-    /// Its latest [`Refusal`]s of a topic's batches. A node of release 0.1.0 answers with an error, and so is left out.
-    Refusals(TopicId),
-    /// Its [`StorageFigures`]. A node of release 0.1.0 is left out in the same way.
-    Storage,
+    // What it last heard from all nodes.
+    storage: Mutex<BTreeMap<NodeId, StorageFigures>>,
+    concerns: Mutex<Arc<[Concern]>>,
 }
 
 /// What a node says of itself.
@@ -74,23 +72,60 @@ pub struct Report {
     pub console: Option<String>,
 }
 
-impl Broker {
+impl Telemetry {
+    pub fn new(
+        controller: Arc<Controller>,
+        partitions: Arc<Partitions>,
+        groups: Arc<Groups>,
+        processors: Arc<Processors>,
+        scrubber: Arc<Scrubber>,
+        console: Arc<Console>,
+        tls: Option<NodeTls>,
+    ) -> Self {
+        let (node, (meters, refusals, history, storage, concerns)) = (controller.node().clone(), Default::default());
+        Self {
+            node,
+            controller,
+            partitions,
+            groups,
+            processors,
+            scrubber,
+            console,
+            tls,
+            meters,
+            refusals,
+            history,
+            storage,
+            concerns,
+        }
+    }
+
+    pub fn start(self: &Arc<Self>, tasks: &Tasks) {
+        tasks.spawn("history", self.clone().keep_history());
+        tasks.spawn("concerns", self.clone().gather_concerns());
+        tasks.spawn("storage figures", self.clone().gather_storage_figures());
+    }
+
+    /// The answers of this node, and of the others that give one.
+    pub async fn ask_all<C: Call<Part = Self> + Clone>(&self, question: C) -> BTreeMap<NodeId, C::Answer> {
+        self.node.call_all(Observe::new(question), self).await
+    }
+
     /// Takes samples at round times, so that those of all nodes line up.
-    pub(crate) async fn keep_history(&self) -> Infallible {
-        let (Telemetry { meters, refusals, history, .. }, step_ms) =
-            (&self.telemetry, TRAFFIC_INTERVAL.as_millis() as i64);
-        let mut known = Arc::downgrade(&self.metadata());
+    async fn keep_history(self: Arc<Self>) -> Infallible {
+        let (Self { meters, refusals, history, .. }, step_ms) = (&*self, TRAFFIC_INTERVAL.as_millis() as i64);
+        let mut known = Arc::downgrade(&self.controller.metadata());
         loop {
             let wait_ms = step_ms - now_ms() % step_ms;
             time::sleep(Duration::from_millis(wait_ms as u64)).await;
             let time_ms = (now_ms() + step_ms / 2) / step_ms * step_ms;
             history.lock().note_traffic(time_ms, meters.total());
             if time_ms % LAG_INTERVAL.as_millis() as i64 == 0
-                && let Ok(lags) = time::timeout(TRAFFIC_INTERVAL / 2, self.lags()).await
+                && let Ok(lags) = time::timeout(TRAFFIC_INTERVAL / 2, self.groups.lags()).await
             {
                 history.lock().note_lags(time_ms, lags);
             }
-            let metadata = self.metadata();
+            let metadata = self.controller.metadata();
             if known.as_ptr() != Arc::as_ptr(&metadata) {
                 let existing: HashSet<_> = metadata.topics.values().map(|topic| topic.id).collect();
                 meters.forget_others(&existing);
@@ -98,53 +133,5 @@ impl Broker {
                 known = Arc::downgrade(&metadata);
             }
         }
-    }
-
-    /// What these logs hold, with one call to each leader. A log that has no leader is left out.
-    pub(crate) async fn extents(&self, logs: Vec<LogId>) -> HashMap<LogId, Extent> {
-        let mut by_leader = BTreeMap::<_, Vec<_>>::new();
-        for (log, leader) in logs.into_iter().filter_map(|log| Some((log, self.node.leader(log)?))) {
-            by_leader.entry(leader.node).or_default().push(log);
-        }
-        let ask = |(node, logs)| async move {
-            if node == self.node.id() {
-                return self.led_extents(logs);
-            }
-            self.call(node, Call::Observe(Question::Extents(logs))).await.unwrap_or_default()
-        };
-        join_all(by_leader.into_iter().map(ask)).await.into_iter().flatten().collect()
-    }
-
-    /// The answers of this node, and of the others that give one.
-    pub(crate) async fn ask_all<T: Pinned>(&self, question: Question) -> BTreeMap<NodeId, T> {
-        let question = &question;
-        let ask = |node| async move {
-            let answer: Result<T> = match node == self.node.id() {
-                true => codec::decode(&self.observe(question.clone()).await).ok()?,
-                false => self.call(node, Call::Observe(question.clone())).await,
-            };
-            Some((node, answer.ok()?))
-        };
-        join_all(self.node.reachable().into_keys().map(ask)).await.into_iter().flatten().collect()
-    }
-
-    pub(crate) async fn observe(&self, question: Question) -> Bytes {
-        fn answer(found: impl Pinned) -> Bytes {
-            codec::encode(&Result::<_>::Ok(found))
-        }
-        let history = &self.telemetry.history;
-        match question {
-            Question::Extents(logs) => answer(self.led_extents(logs)),
-            Question::Concerns => answer(self.own_concerns()),
-            Question::Storage => answer(self.own_storage()),
-            Question::Lags => answer(self.lags().await),
-            Question::LagHistory(group) => answer(history.lock().lag_of(&group)),
-            Question::Report => answer(Report { traffic: history.lock().traffic(), console: self.console.address() }),
-            Question::Refusals(topic) => answer(self.telemetry.refusals.lock().recent(topic)),
-        }
-    }
-
-    fn led_extents(&self, logs: Vec<LogId>) -> Vec<(LogId, Extent)> {
-        logs.into_iter().filter_map(|log| Some((log, self.replica(log).ok()?.acknowledged_extent().ok()?))).collect()
     }
 }

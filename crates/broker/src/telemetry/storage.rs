@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -10,8 +11,7 @@ use flotilla_base::{FeatureLevel, NodeId};
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use super::Question;
-use crate::Broker;
+use super::{Telemetry, calls::AskStorage};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
@@ -41,27 +41,27 @@ pub struct MigrationProgress {
     pub is_waiting_for_room: bool,
 }
 
-impl Broker {
+impl Telemetry {
     /// Keeps a copy of every node's figures, so that the call that describes the cluster never waits for another node.
-    pub(crate) async fn gather_storage_figures(&self) -> Infallible {
+    pub(super) async fn gather_storage_figures(self: Arc<Self>) -> Infallible {
         loop {
-            let figures = self.ask_all::<StorageFigures>(Question::Storage).await;
-            *self.telemetry.storage.lock() = figures;
+            let figures = self.ask_all(AskStorage).await;
+            *self.storage.lock() = figures;
             time::sleep(INTERVAL).await;
         }
     }
 
     /// As last heard from the nodes that are up. Figures from before an upgrade are left out, because they would say that
     /// nothing is left to migrate.
-    pub(crate) fn storage_by_node(&self) -> BTreeMap<NodeId, StorageFigures> {
-        let (level, reachable) = (self.metadata().level, self.node.reachable());
-        let mut figures = self.telemetry.storage.lock().clone();
+    pub fn storage_by_node(&self) -> BTreeMap<NodeId, StorageFigures> {
+        let (level, reachable) = (self.controller.metadata().level, self.node.reachable());
+        let mut figures = self.storage.lock().clone();
         figures.retain(|node, figures| figures.level >= level && reachable.contains_key(node));
         figures
     }
 
-    pub(crate) fn own_storage(&self) -> StorageFigures {
-        let (level, now) = (self.storage.level(), self.storage.statistics());
+    pub fn own_storage(&self) -> StorageFigures {
+        let (level, now) = (self.node.storage().level(), self.node.storage().statistics());
         let millis =
             |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         StorageFigures {

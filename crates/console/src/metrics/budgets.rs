@@ -1,6 +1,6 @@
 //! The node's connections, and its memory for requests and answers.
 
-use flotilla_broker::Pool;
+use flotilla_memory::Pool;
 
 use super::exposition::Exposition;
 use crate::Config;

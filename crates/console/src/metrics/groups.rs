@@ -1,6 +1,7 @@
 //! The metrics of the group coordinators on this node.
 
-use flotilla_broker::{Session, groups::Table};
+use flotilla_broker::Session;
+use flotilla_groups::Table;
 
 use super::exposition::Exposition;
 

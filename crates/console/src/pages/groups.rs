@@ -6,10 +6,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use axum::{Router, routing::get};
 use flotilla_base::GroupName;
-use flotilla_broker::{
-    LAG_INTERVAL, Subject,
-    groups::{GroupDescription, GroupState, GroupSummary, MemberDescription},
-};
+use flotilla_broker::{LAG_INTERVAL, Subject};
+use flotilla_groups::{GroupDescription, GroupState, GroupSummary, MemberDescription};
 use flotilla_metadata::access::{Resource, Right};
 use maud::{Markup, html};
 

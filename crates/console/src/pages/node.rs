@@ -9,7 +9,6 @@ use axum::{
 };
 use flotilla_base::{ErrorKind, NodeId, Result, units::format_size};
 use flotilla_broker::{MendingState, MigrationProgress, ScrubReport, StorageFigures};
-use flotilla_metadata::access::{Resource, Right};
 use maud::{Markup, html};
 
 use crate::{
@@ -39,7 +38,7 @@ pub fn migration(progress: MigrationProgress) -> Markup {
 }
 
 async fn show(viewer: Viewer, params: Params) -> Answer {
-    viewer.require(Right::Admin, Resource::Cluster)?;
+    viewer.permit().change_cluster()?;
     let id = id_in(&params)?;
     let node = viewer.nodes().into_iter().find(|node| node.id == id);
     let node = node.ok_or_else(|| ErrorKind::NotFound.with(format!("there is no node {id}")))?;

@@ -2,11 +2,9 @@
 
 mod diagram;
 
-use flotilla_broker::{
-    ProcessorStatus,
-    processing::{Fault, Hold, Tally},
-};
+use flotilla_broker::ProcessorStatus;
 use flotilla_metadata::processor::{Expressions, Processor};
+use flotilla_processors::{Fault, Hold, Tally};
 use maud::{Markup, html};
 
 use crate::{

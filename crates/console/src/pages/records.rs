@@ -12,12 +12,12 @@ use flotilla_base::{
     ErrorKind, Offset, Result,
     units::{parse_count, parse_moment},
 };
-use flotilla_broker::{Partition, Position};
 use flotilla_host as host;
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
 };
+use flotilla_partition::{Partition, Position};
 use jiff::{Timestamp, tz::TimeZone};
 use maud::{Markup, html};
 
@@ -59,7 +59,7 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static
 
 async fn readable_topic(viewer: &Viewer, params: &Params) -> Result<Arc<Topic>> {
     let topic = viewer.topic(params.text("topic")).await?;
-    viewer.require(Right::Read, Resource::Topic(&topic.name)).map(|()| topic)
+    viewer.permit().consume(&topic.name).map(|_| topic)
 }
 
 async fn browse(viewer: Viewer, params: Params) -> Answer {

@@ -8,7 +8,8 @@ use flotilla_base::{
     capacity::{Estimate, Traffic},
     units::{format_decimal_size, format_round_size, parse_count, parse_duration, parse_size},
 };
-use flotilla_broker::{Partition, tenants::TenantSummary};
+use flotilla_broker::tenants::TenantSummary;
+use flotilla_partition::Partition;
 use maud::{Markup, html};
 
 use super::shares;

@@ -9,12 +9,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{Router, routing::get};
 use flotilla_base::units::{format_duration, format_round_size, format_size};
-use flotilla_broker::{Condition, Extent, LogHealth, Partition};
+use flotilla_broker::{Condition, LogHealth};
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
     data_model::Version,
 };
+use flotilla_partition::{Extent, Partition};
 use maud::{Markup, html};
 
 use crate::{

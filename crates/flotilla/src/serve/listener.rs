@@ -5,7 +5,8 @@ mod visit;
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use flotilla_base::Transport;
-use flotilla_broker::{Admission, Gate, Memory};
+use flotilla_broker::{Admission, Gate};
+use flotilla_memory::Memory;
 use flotilla_tls::NodeTls;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{

@@ -4,7 +4,8 @@ use std::{io::ErrorKind, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use flotilla_base::{Address, Listener};
-use flotilla_broker::{Admission, Broker, Config, Gate, Memory, OpenFiles};
+use flotilla_broker::{Admission, Broker, Config, Gate, OpenFiles};
+use flotilla_memory::Memory;
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
 
@@ -80,13 +81,12 @@ pub async fn run(options: NodeOptions, files: OpenFiles) -> Result<()> {
         rack: options.rack,
         tls,
         memory,
+        console_url,
     };
     let broker = tokio::select! {
-        broker = Broker::start(storage, config) => broker?,
+        broker = Broker::start(storage, config, &gate) => broker?,
         () = &mut stop_requested => return Ok(()),
     };
-    console_url.into_iter().for_each(|url| broker.announce_console(url));
-    gate.open(broker.clone());
     let stopping = async {
         stop_requested.await;
         tracing::info!("handing over leadership");

@@ -8,7 +8,7 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Transport};
-use flotilla_broker::{Hold, Pool};
+use flotilla_memory::{Hold, Pool};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::{sleep, timeout},

@@ -13,7 +13,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use bytes::{BufMut, Bytes};
 use flotilla_base::{ErrorKind, Transport};
-use flotilla_broker::{Account, Memory};
+use flotilla_memory::{Account, Memory};
 use flotilla_proto::v1;
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use http::Request;

@@ -4,8 +4,8 @@ use std::task::Poll;
 
 use bytes::{Buf, Bytes};
 use flotilla_base::{ErrorKind, units::format_duration};
-use flotilla_broker::{Hold, STALL_LIMIT, step_bytes};
 use flotilla_host::{self as host, Task};
+use flotilla_memory::{Hold, STALL_LIMIT, step_bytes};
 use futures::{Stream, TryStreamExt, stream};
 use http_body_util::{BodyDataStream, BodyExt};
 use hyper::body::Incoming;

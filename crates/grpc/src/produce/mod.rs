@@ -4,7 +4,8 @@ mod round;
 mod routed;
 
 use flotilla_base::{ErrorKind, Result};
-use flotilla_broker::{PendingAppend, Session};
+use flotilla_broker::Session;
+use flotilla_partition::PendingAppend;
 use flotilla_proto::v1::{self, produce_batch_response};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use tonic::Status;

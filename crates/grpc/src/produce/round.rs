@@ -1,7 +1,5 @@
 //! Plain records on their way into batches.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
 use flotilla_base::Result;
 use flotilla_broker::Session;
 use flotilla_host::now_ms;
@@ -11,9 +9,6 @@ use flotilla_record::{Header, Record};
 
 use super::routed::{Routed, Ticket};
 use crate::intake::{self, Received};
-
-/// Whose turn it is to get a request's records that have no key.
-static KEYLESS_TURN: AtomicU32 = AtomicU32::new(0);
 
 /// Requests that are stored together.
 #[derive(Default)]
@@ -42,7 +37,7 @@ impl Round {
             Some(number) => session.partition(&request.topic, number).await?.topic().clone(),
             None => session.topic(&request.topic).await?,
         };
-        let (now_ms, turn) = (now_ms(), KEYLESS_TURN.fetch_add(1, Ordering::Relaxed));
+        let (now_ms, turn) = (now_ms(), session.next_turn());
         let records: Vec<_> = request.records.into_iter().map(|record| plain(record, now_ms)).collect();
         check(&records, &topic, now_ms)?;
         session.check_values(&topic, records.iter().map(|record| record.value.clone())).await?;
@@ -76,7 +71,7 @@ fn plain(record: v1::Record, now_ms: i64) -> Record {
 
 /// The broker would refuse such a record too, but by then the request's other batches might be stored.
 fn check(records: &[Record], topic: &Topic, now_ms: i64) -> Result<()> {
-    let rules = flotilla_broker::RecordRules::of(topic, now_ms);
+    let rules = flotilla_partition::RecordRules::of(topic, now_ms);
     for (index, record) in records.iter().enumerate() {
         rules.check(record).map_err(|error| error.kind.with(format!("record {index} of the request: {error}")))?;
     }

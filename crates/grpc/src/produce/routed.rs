@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Result, TopicId};
-use flotilla_broker::{Partition, Session};
+use flotilla_broker::Session;
 use flotilla_metadata::Topic;
+use flotilla_partition::Partition;
 use flotilla_proto::v1;
 use flotilla_record::{Batch, BatchBuilder, Compression, Record, partition_for_key};
 use futures::future::join_all;

@@ -81,7 +81,7 @@ pub async fn create_acls(call: &Call, request: CreateAclsRequest) -> CreateAclsR
 /// Flotilla has no right as narrow as most of Kafka's operations, and never grants more than it was asked to.
 fn check_implied(session: &Session, wish: Wish, grants: &Grants) -> Result<(), Refusal> {
     let Wish::PartOf { user, scope, needs_admin } = wish else { return Ok(()) };
-    session.require(Right::Admin, scope.owner())?;
+    session.permit().change_grants(&scope)?;
     let user = session.as_listed(user);
     let implies = |grant: &Grant| grant.scope == scope && (!needs_admin || grant.right == Right::Admin);
     if grants.iter().any(|(name, grant)| *name == user && implies(grant)) {

@@ -9,10 +9,7 @@ use flotilla_base::{
     settings::{Effective, Kind, Setting, Source},
 };
 use flotilla_broker::{Lookup, Session};
-use flotilla_metadata::{
-    Topic,
-    access::{Resource, Right},
-};
+use flotilla_metadata::Topic;
 use kafka_protocol::{
     ResponseError,
     messages::{
@@ -82,7 +79,7 @@ async fn configs_of(
 ) -> Result<Vec<Config>, Refusal> {
     let (name, node) = (resource.resource_name.as_str(), call.session().node_id());
     if matches!(resource.resource_type, BROKER | BROKER_LOGGER) {
-        call.session().require(Right::Read, Resource::Cluster)?;
+        call.session().permit().monitor_cluster()?;
     }
     match resource.resource_type {
         TOPIC => lookup.topic(name).await.map(|topic| topic_configs(call.session(), &topic)).map_err(Refusal::of_admin),

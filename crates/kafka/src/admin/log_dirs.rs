@@ -2,9 +2,8 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use flotilla_broker::Partition;
 use flotilla_host as host;
-use flotilla_metadata::access::{Resource, Right};
+use flotilla_partition::Partition;
 use kafka_protocol::messages::{
     DescribeLogDirsRequest, DescribeLogDirsResponse,
     describe_log_dirs_response::{DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic},
@@ -22,7 +21,7 @@ const ERROR_CODE_VERSION: i16 = 3;
 
 pub async fn describe_log_dirs(call: &Call, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
     let (session, data_dir) = (call.session(), &call.config().data_dir);
-    if let Err(denial) = session.require(Right::Read, Resource::Cluster) {
+    if let Err(denial) = session.permit().monitor_cluster() {
         let code = if call.version() >= ERROR_CODE_VERSION { Refusal::from(denial).code() } else { 0 };
         return DescribeLogDirsResponse::default().with_error_code(code);
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::BytesMut;
-use flotilla_broker::groups::Arrival;
+use flotilla_groups::Arrival;
 use flotilla_host::{self as host, Instant};
 use futures::FutureExt;
 use tokio::{

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use flotilla_broker::groups::{GroupKind, GroupState, GroupSummary};
+use flotilla_groups::{GroupKind, GroupState, GroupSummary};
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use flotilla_base::{Error, ErrorKind};
-use flotilla_broker::groups::classic::{Allotment, Join, Joined, JoinedMember, Protocol, Sync};
+use flotilla_groups::classic::{Allotment, Join, Joined, JoinedMember, Protocol, Sync};
 use kafka_protocol::{
     ResponseError,
     messages::{

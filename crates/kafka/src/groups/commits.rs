@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use flotilla_base::{Denial, Error, ErrorKind, GroupFault, GroupName, LogId, Offset};
-use flotilla_broker::{
-    Partition, Session,
-    groups::{Commit, PendingCommit, classic::Credentials},
-};
+use flotilla_broker::Session;
+use flotilla_groups::{Commit, PendingCommit, classic::Credentials};
+use flotilla_partition::Partition;
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -3,10 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Result, TopicId};
-use flotilla_broker::{
-    Session,
-    groups::assigned::{Assignor, Heartbeat, Style},
-};
+use flotilla_broker::Session;
+use flotilla_groups::consumer::{Assignor, Heartbeat, Style};
 use flotilla_host as host;
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, consumer_group_heartbeat_request as asked,

@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use flotilla_base::LogId;
-use flotilla_broker::{
-    Session,
-    groups::{GroupDescription, GroupKind, GroupState, MemberDescription},
-};
+use flotilla_broker::Session;
+use flotilla_groups::{GroupDescription, GroupKind, GroupState, MemberDescription};
 use flotilla_metadata::access::Resource;
 use kafka_protocol::{
     ResponseError,

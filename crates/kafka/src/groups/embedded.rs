@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::{Buf, Bytes};
 use flotilla_base::{LogId, TopicId, TopicName};
-use flotilla_broker::{Lookup, Partition, Session};
+use flotilla_broker::{Lookup, Session};
+use flotilla_partition::Partition;
 use kafka_protocol::{
     messages::{
         ConsumerProtocolAssignment, ConsumerProtocolSubscription, consumer_protocol_assignment::TopicPartition,

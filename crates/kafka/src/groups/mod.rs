@@ -14,7 +14,7 @@ pub use classic::{heartbeat, join_group, leave_group, sync_group};
 pub use commits::{offset_commit, offset_delete};
 pub use consumer::consumer_group_heartbeat;
 pub use describe::{consumer_group_describe, describe_groups};
-use flotilla_broker::groups::{Client, classic::Credentials};
+use flotilla_groups::{Client, classic::Credentials};
 pub use positions::offset_fetch;
 
 use crate::call::Call;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use flotilla_base::{Error, LogId};
-use flotilla_broker::{Partition, Session, groups::Commit};
+use flotilla_broker::Session;
+use flotilla_groups::Commit;
+use flotilla_partition::Partition;
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -6,8 +6,10 @@ use flotilla_base::{
     Offset,
     limits::{MAX_FETCH_BYTES, MAX_FETCH_WAIT_MS},
 };
-use flotilla_broker::{Extent, Partition, Pool, Session};
+use flotilla_broker::Session;
 use flotilla_host::{self as host, Instant};
+use flotilla_memory::Pool;
+use flotilla_partition::{Extent, Partition};
 use flotilla_record::Batch;
 use futures::{StreamExt, stream::FuturesUnordered};
 use kafka_protocol::{

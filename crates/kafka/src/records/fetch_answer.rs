@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytes::BufMut;
 use flotilla_base::Offset;
-use flotilla_broker::Extent;
+use flotilla_partition::Extent;
 use flotilla_record::Batch;
 use kafka_protocol::{
     ResponseError,

@@ -1,8 +1,9 @@
 //! The calls that find an offset, or cut a partition off at one.
 
 use flotilla_base::Offset;
-use flotilla_broker::{Position, Session};
+use flotilla_broker::Session;
 use flotilla_host::{self as host, Instant};
+use flotilla_partition::Position;
 use kafka_protocol::{
     ResponseError,
     messages::{

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use flotilla_base::quoted;
-use flotilla_broker::{Appended, Partition, PendingAppend};
 use flotilla_host::{self as host, Instant};
+use flotilla_partition::{Appended, Partition, PendingAppend};
 use flotilla_record::{Batch, Compression};
 use futures::FutureExt;
 use kafka_protocol::{

@@ -3,8 +3,9 @@
 use std::{cmp::Ordering, collections::HashSet, sync::Arc};
 
 use flotilla_base::{Error, TopicId};
-use flotilla_broker::{Lookup, Partition, Session};
+use flotilla_broker::{Lookup, Session};
 use flotilla_metadata::Topic;
+use flotilla_partition::Partition;
 use futures::{StreamExt, stream};
 use kafka_protocol::{ResponseError, messages::TopicName};
 use uuid::Uuid;

@@ -5,7 +5,7 @@ use std::{io::ErrorKind, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use flotilla_base::Transport;
-use flotilla_broker::{Hold, Pool, STALL_LIMIT, step_bytes};
+use flotilla_memory::{Hold, Pool, STALL_LIMIT, step_bytes};
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     time,

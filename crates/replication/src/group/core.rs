@@ -84,9 +84,24 @@ impl Core {
         }
     }
 
+    pub async fn force_membership(&self, term: u64) {
+        if !self.replica.has_applied_term(term) {
+            self.seizure.send_replace(Some(term));
+            let _ = self.seizure.subscribe().wait_for(Option::is_none).await;
+            if self.started().await.is_ok() {
+                self.campaign();
+            }
+        }
+    }
+
+    /// Tells the replica to stop, and does not wait for that.
+    pub fn halt(&self) {
+        self.stopping.cancel();
+    }
+
     /// When this returns, nothing writes to the replica's log any more.
     pub async fn stop(&self) {
-        self.stopping.cancel();
+        self.halt();
         let _ = self.phase.subscribe().wait_for(|phase| matches!(phase, Phase::Stopped)).await;
     }
 

@@ -81,18 +81,6 @@ impl<M: StateMachine> Group<M> {
         self.core.replica.inspect().await
     }
 
-    /// Makes this replica the only member of its group, unless its log has reached this term. It is safe only if
-    /// no other replica can ever win an election.
-    pub async fn seize(&self, term: u64) {
-        if !self.core.replica.has_applied_term(term) {
-            self.core.seizure.send_replace(Some(term));
-            let _ = self.core.seizure.subscribe().wait_for(Option::is_none).await;
-            if self.core.started().await.is_ok() {
-                self.core.campaign();
-            }
-        }
-    }
-
     /// Queues an entry behind those proposed before it, and returns what waits for its acknowledgement.
     pub fn propose(
         &self,

@@ -20,7 +20,7 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_host as host;
+use flotilla_host::Tasks;
 
 pub use claims::{Claims, Leader};
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
@@ -97,7 +97,8 @@ pub struct Peers {
     /// Where each dialer calls. Touching one makes it try again at once.
     dialers: Mutex<BTreeMap<NodeId, watch::Sender<Whereabouts>>>,
     tls: Option<NodeTls>,
-    stop: CancellationToken,
+    /// One dialer for each peer.
+    pub tasks: Tasks,
 }
 
 impl Peers {
@@ -106,7 +107,6 @@ impl Peers {
         move_rate: u64,
         configured: BTreeMap<NodeId, Address>,
         tls: Option<NodeTls>,
-        stop: CancellationToken,
     ) -> Arc<Self> {
         let me = lineage.node();
         let damaged_logs = lineage.storage.damaged_logs();
@@ -130,7 +130,7 @@ impl Peers {
             configured,
             dialers: Mutex::default(),
             tls,
-            stop,
+            tasks: Tasks::default(),
         });
         peers.configured.iter().for_each(|(node, address)| peers.locate(*node, address));
         peers
@@ -145,11 +145,7 @@ impl Peers {
         let mut dialers = self.dialers.lock();
         let dialer = dialers.entry(node).or_insert_with(|| {
             let (dialer, addresses) = watch::channel(Whereabouts { known: address.clone(), claimed: None });
-            host::spawn_detached(self.stop.clone().run_until_cancelled_owned(dialer::run(
-                self.clone(),
-                node,
-                addresses,
-            )));
+            self.tasks.spawn("dialer", dialer::run(self.clone(), node, addresses));
             dialer
         });
         dialer.send_if_modified(|current| std::mem::replace(&mut current.known, address.clone()) != *address);

@@ -157,7 +157,7 @@ impl Server {
         }
         node.peers.heard_from(&theirs);
 
-        let (lineage, stop) = (self.lineage.clone(), node.stop.clone());
+        let (lineage, stop) = (self.lineage.clone(), node.peers.tasks.cancellation());
         let ended = async move { stop.run_until_cancelled(lineage.estranged(&theirs)).await };
         let (raised, storage) = (self.lineage.clone(), self.lineage.storage.clone());
         let mut link = Link { node, feed: None };

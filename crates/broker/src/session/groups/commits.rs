@@ -1,13 +1,11 @@
 //! The commits of Kafka's clients.
 
 use flotilla_base::{GroupName, Result};
-use flotilla_metadata::access::Right;
+use flotilla_groups::{Arrival, Commit, PendingCommit, classic::Credentials};
+use flotilla_partition::Partition;
 use futures::{FutureExt, TryFutureExt};
 
-use crate::{
-    Partition, Session,
-    groups::{Arrival, Commit, Committer, PendingCommit, classic::Credentials},
-};
+use crate::Session;
 
 impl Session {
     /// Queues commits behind those of earlier calls, if this node coordinates the group. `None` leaves the group with no
@@ -19,14 +17,12 @@ impl Session {
         arrival: Arrival,
         commits: Vec<(Partition, Option<Commit>)>,
     ) -> Result<PendingCommit> {
-        self.require_use_of(group)?;
-        let checks: Vec<_> = commits.iter().map(|(partition, _)| self.require_on(Right::Read, partition)).collect();
+        let parts = self.permit().use_group(group)?;
+        let checks: Vec<_> =
+            commits.iter().map(|(partition, _)| self.permit().consume(&partition.topic().name).map(drop)).collect();
         let allowed = commits.into_iter().zip(&checks).filter(|(_, check)| check.is_ok());
         let commits = allowed.map(|((partition, commit), _)| (partition.log().id, commit)).collect();
-        let log = self.log_of(group);
-        self.coordinator(log)?;
-        let (coordinator, by) = (self.broker.coordinator(log)?, Committer::Kafka(from));
-        let pending = coordinator.queue_commit(&self.broker, group, by, Some(arrival), commits).await?;
+        let pending = parts.groups.queue_commit(group, from, arrival, commits).await?;
         let with_denials = move |outcomes: Vec<Result<()>>| -> Vec<Result<()>> {
             let mut outcomes = outcomes.into_iter();
             checks.into_iter().filter_map(|check| if check.is_ok() { outcomes.next() } else { Some(check) }).collect()

@@ -1,20 +1,18 @@
 //! How close the group coordinators are to their limits.
 
-use std::sync::atomic::Ordering;
-
 use flotilla_base::Result;
-use flotilla_metadata::access::{Resource, Right};
+use flotilla_groups::Usage;
 
-use crate::{Session, groups::Usage};
+use crate::Session;
 
 impl Session {
     /// Of the coordinators on this node.
     pub fn coordinator_usage(&self) -> Result<Vec<Usage>> {
-        self.require(Right::Read, Resource::Cluster).map(|()| self.broker.coordinator_usage())
+        Ok(self.permit().monitor_cluster()?.groups.usage())
     }
 
     /// How many groups this node has expired since it started.
     pub fn expired_groups(&self) -> u64 {
-        self.broker.telemetry.expired_groups.load(Ordering::Relaxed)
+        self.permit().describe_cluster().groups.expired()
     }
 }

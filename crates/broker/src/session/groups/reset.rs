@@ -1,13 +1,12 @@
 //! Moving the positions of a group that has no members.
 
 use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
+use flotilla_groups::{Commit, Committer, requests::CommitOffsets};
 use flotilla_host::now_ms;
-use flotilla_metadata::access::{Resource, Right};
+use flotilla_metadata::access::Resource;
+use flotilla_partition::{Extent, Located, Partition, Position};
 
-use crate::{
-    Extent, Located, Partition, Position, Session,
-    groups::{Commit, Committer, Request},
-};
+use crate::Session;
 
 /// How far the caller's clock may be ahead of this node's, when it asks for the present time.
 const CLOCK_SKEW_MS: i64 = 60_000;
@@ -29,7 +28,7 @@ impl Session {
         to: Position,
         dry_run: bool,
     ) -> Result<Vec<Reset>> {
-        partitions.iter().try_for_each(|partition| self.require_on(Right::Read, partition))?;
+        partitions.iter().try_for_each(|partition| self.permit().consume(&partition.topic().name).map(drop))?;
         // Committing nothing finds out whether the group has members.
         self.commit_from_outside(group, Vec::new()).await?;
         let positions = self.patiently(|| self.positions(group)).await?;
@@ -49,7 +48,7 @@ impl Session {
     }
 
     async fn commit_from_outside(&self, group: &GroupName, commits: Vec<(LogId, Option<Commit>)>) -> Result<()> {
-        let request = Request::Commit { by: Committer::Outsider, commits };
+        let request = CommitOffsets { by: Committer::Outsider, commits };
         let outcomes: Vec<Result<()>> = self.patiently(|| self.ask(group, request.clone())).await?;
         outcomes.into_iter().collect()
     }

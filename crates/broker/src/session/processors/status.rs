@@ -8,13 +8,11 @@ use flotilla_metadata::{
     access::{Resource, Right},
     processor::{Expressions, Processor, ProcessorName},
 };
+use flotilla_partition::Partition;
+use flotilla_processors::{Backlog, Hold, Standing};
 use futures::{StreamExt, stream};
 
-use crate::{
-    Partition, Session,
-    calls::Call,
-    processing::{Backlog, Hold, Standing},
-};
+use crate::Session;
 
 const CONCURRENT_LOOKUPS: usize = 64;
 /// A cause may quote a record or an expression.
@@ -53,7 +51,7 @@ impl ProcessorStatus {
 impl Session {
     /// Those that the caller may see, sorted by the names that it knows.
     pub async fn processors(&self) -> Vec<ProcessorStatus> {
-        let (metadata, mut found) = (self.recent_metadata().await, Vec::new());
+        let (metadata, mut found) = (self.permit().manage_processors().controller.recent_metadata().await, Vec::new());
         for processor in metadata.processors.values().filter(|it| self.sees_processor(it)) {
             found.push(self.status(processor, &metadata).await);
         }
@@ -62,29 +60,31 @@ impl Session {
     }
 
     pub async fn describe_processor(&self, name: &str) -> Result<ProcessorStatus> {
-        let (name, metadata) = (ProcessorName::parse(name, self.home())?, self.recent_metadata().await);
+        let (name, metadata) = (
+            ProcessorName::parse(name, self.home())?,
+            self.permit().manage_processors().controller.recent_metadata().await,
+        );
         let processor = self.find_processor(&metadata, &name, Self::sees_processor)?;
         Ok(self.status(processor, &metadata).await)
     }
 
     /// Of every processor, so the caller must have been found to have `read` on the cluster.
     pub(in crate::session) fn processor_gauges(&self) -> Vec<ProcessorGauges> {
-        let metadata = self.broker.metadata();
+        let parts = self.permit().manage_processors();
+        let metadata = parts.controller.metadata();
         let measure = |processor: &Arc<Processor>| {
-            let Backlog { lag, missed, is_stuck } = self.broker.backlog(processor, &metadata);
+            let Backlog { lag, missed, is_stuck } = parts.processors.backlog(processor, &metadata);
             ProcessorGauges { name: processor.name.clone(), lag, missed, is_stuck }
         };
         metadata.processors.values().map(measure).collect()
     }
 
     async fn status(&self, processor: &Arc<Processor>, metadata: &Metadata) -> ProcessorStatus {
+        let parts = self.permit().manage_processors();
         let (id, source) = (processor.id, Resource::Topic(&processor.spec.source));
         let may_read = self.may_on_topic_of(processor, Right::Read, &processor.spec.source);
         let ask = |partition: Partition| async move {
-            let log = partition.log().id;
-            let call = Call::Standing { log, processor: id };
-            let standing =
-                self.on_leader(&partition, call, |_| async move { self.broker.standing(id, log) }).await.ok();
+            let standing = parts.processors.standing_in(&partition, self.routing, id).await.ok();
             (partition, if may_read { standing } else { standing.map(without_causes) })
         };
         let sources = metadata.sources_of(processor).into_iter().filter(|it| self.sees(Resource::Topic(&it.name)));
@@ -97,7 +97,7 @@ impl Session {
             processor: shown,
             hides_expressions: !may_read,
             hides_progress: !self.sees(source),
-            obstacle: self.broker.check_processor(processor, metadata).err().map(|it| it.message),
+            obstacle: parts.processors.check(processor, metadata).err().map(|it| it.message),
             partitions: stream::iter(partitions).map(ask).buffered(CONCURRENT_LOOKUPS).collect().await,
         }
     }

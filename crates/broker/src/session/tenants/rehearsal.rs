@@ -6,23 +6,21 @@ use flotilla_base::{ErrorKind, Result, Settings, TopicId, TopicName, limits::MAX
 use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Command, Entropy, Metadata, ShrinkStep, Terms, Topic, TopicChange, TopicSpec,
-    access::{Grant, Grantee, Resource, Right},
+    access::{Grant, Grantee},
     processor::ProcessorName,
     tenant::Action,
 };
-use tokio::sync::Semaphore;
 
 use super::{TenantSummary, command_for};
 use crate::{
     Loss, NewModel, ProcessorStep, Session,
+    parts::Parts,
     session::{
         losses::{self, Stake},
+        models::vet_model,
         stored_values::ValueCheck,
     },
 };
-
-/// A long rehearsal takes a core for seconds, so a node runs one at a time.
-static TURN: Semaphore = Semaphore::const_new(1);
 
 #[derive(Debug)]
 pub enum Step {
@@ -87,12 +85,13 @@ pub struct Rehearsal {
 impl Session {
     /// Changes nothing. Each step needs the rights that the real change would.
     pub async fn rehearse(&self, steps: Vec<Step>) -> Result<Rehearsal> {
+        let parts = self.permit().rehearse();
         if steps.len() > MAX_PLAN_STEPS {
             let message = format!("a plan has at most {MAX_PLAN_STEPS} changes: split the file");
             return Err(ErrorKind::Limit.with(message));
         }
-        let (turn, session) = (TURN.acquire().await, self.clone());
-        let mut copy = Metadata::clone(&*self.current_metadata().await?);
+        let (turn, session) = (parts.budgets.rehearsals.clone().acquire_owned().await, self.clone());
+        let mut copy = Metadata::clone(&*parts.controller.current_metadata().await?);
         let rehearsing = host::blocking(move || {
             let _turn = turn;
             let outcomes = steps.into_iter().map(|step| session.try_step(&mut copy, step)).collect();
@@ -102,7 +101,7 @@ impl Session {
         let deadline = losses::deadline();
         for outcome in &mut rehearsal.outcomes {
             if let Ok(effect) = outcome
-                && let Err(error) = self.consult_leaders(effect, deadline).await
+                && let Err(error) = self.consult_leaders(parts, effect, deadline).await
             {
                 *outcome = Err(error);
             }
@@ -111,20 +110,20 @@ impl Session {
     }
 
     /// Adds what the metadata cannot tell, because only the partitions' leaders know what they hold.
-    async fn consult_leaders(&self, effect: &mut Effect, deadline: Instant) -> Result<()> {
+    async fn consult_leaders(&self, parts: &Parts, effect: &mut Effect, deadline: Instant) -> Result<()> {
         if let Some(check) = effect.value_check.take() {
-            self.check_stored_values(check, deadline).await?;
+            self.check_stored_values(parts, check, deadline).await?;
         }
         let Some(before) = &effect.before else { return Ok(()) };
         let Some(after) = &effect.after else {
-            effect.losses = vec![self.loss_by_deletion(before.id, deadline).await];
+            effect.losses = vec![self.loss_by_deletion(parts, before.id, deadline).await];
             return Ok(());
         };
-        let topic = self.broker.controller.read(|controller, _| controller.topic_with_id(before.id));
+        let topic = parts.controller.topic_with_id(before.id);
         if let Some(topic) = &topic {
             self.check_holdings(topic, &before.settings, &after.settings).await?;
         }
-        effect.losses = self.losses_by_change(std::mem::take(&mut effect.stakes), deadline).await;
+        effect.losses = self.losses_by_change(parts, std::mem::take(&mut effect.stakes), deadline).await;
         Ok(())
     }
 
@@ -148,7 +147,7 @@ impl Session {
             }
             Step::Topic(name, step) => {
                 let name = self.parse(&name)?;
-                self.require(Right::Admin, Resource::Topic(&name))?;
+                self.permit().change_topic(&name)?;
                 let before = copy.topics.get(&name).map(Outline::of);
                 let effect = self.try_on_topic(copy, &name, step)?;
                 Ok(Effect { before, after: copy.topics.get(&name).map(Outline::of), ..effect })
@@ -175,7 +174,7 @@ impl Session {
             }
             TopicStep::Shrink(partitions) => shrink(copy, name, partitions, entropy.topic)?,
             TopicStep::SetModel(model) => {
-                let vetted = self.vet_model(copy.topic(name)?, model)?;
+                let vetted = vet_model(copy, copy.topic(name)?, model)?;
                 if let Some((change, check)) = vetted {
                     copy.apply(Command::Model(change))?;
                     effect.value_check = check;

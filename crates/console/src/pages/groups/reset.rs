@@ -2,7 +2,8 @@
 
 use axum::response::Redirect;
 use flotilla_base::{Error, ErrorKind, GroupName, Offset, Result, units::parse_count};
-use flotilla_broker::{Partition, Position, Reset};
+use flotilla_broker::Reset;
+use flotilla_partition::{Partition, Position};
 use maud::html;
 
 use super::url;

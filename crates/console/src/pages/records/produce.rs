@@ -5,12 +5,12 @@ use std::sync::Arc;
 use axum::response::Redirect;
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, quoted};
-use flotilla_broker::Partition;
 use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
 };
+use flotilla_partition::Partition;
 use flotilla_record::{BatchBuilder, Compression, Header, Record, partition_for_key};
 use maud::html;
 
@@ -24,7 +24,7 @@ use crate::{
 
 pub async fn new(viewer: Viewer, params: Params) -> Answer {
     let topic = viewer.topic(params.text("topic")).await?;
-    viewer.require(Right::Write, Resource::Topic(&topic.name))?;
+    viewer.permit().produce(&topic.name)?;
     Ok(page(&viewer, &topic, &params, None))
 }
 
@@ -49,7 +49,7 @@ async fn append(viewer: &Viewer, topic: &Arc<Topic>, form: &Params) -> Result<(P
         None => host::random_range(0..topic.open_partitions()),
     };
     let partition = Partition::of(topic, form.count("partition")?.unwrap_or_else(by_key))?;
-    flotilla_broker::RecordRules::of(topic, record.timestamp_ms).check(&record)?;
+    flotilla_partition::RecordRules::of(topic, record.timestamp_ms).check(&record)?;
     let mut builder = BatchBuilder::new();
     builder.push(&record);
     let batch = builder.finish(Compression::None, None).into_bytes();

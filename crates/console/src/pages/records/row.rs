@@ -1,7 +1,8 @@
 //! One record, as it stands in a list.
 
 use flotilla_base::{Offset, units::format_size};
-use flotilla_broker::{Decoded, Decoder, Partition};
+use flotilla_broker::{Decoded, Decoder};
+use flotilla_partition::Partition;
 use flotilla_record::Record;
 use maud::{Markup, html};
 

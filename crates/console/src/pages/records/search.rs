@@ -5,8 +5,8 @@
 use std::{collections::VecDeque, fmt, ops::Range, str::FromStr, sync::Arc, time::Duration};
 
 use flotilla_base::{Error, ErrorKind, Offset, Result};
-use flotilla_broker::{Extent, Partition, Position};
 use flotilla_host as host;
+use flotilla_partition::{Extent, Partition, Position};
 use futures::{StreamExt, TryStreamExt, stream};
 use maud::Markup;
 

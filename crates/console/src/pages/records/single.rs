@@ -2,7 +2,7 @@
 
 use axum::{http::header, response::IntoResponse};
 use flotilla_base::{ErrorKind, Offset, Result, units::parse_count};
-use flotilla_broker::Partition;
+use flotilla_partition::Partition;
 use flotilla_record::Record;
 use maud::html;
 

@@ -4,8 +4,9 @@ use flotilla_base::{
     settings::{Setting, Source},
     units::{format_round_size, format_size},
 };
-use flotilla_broker::{Extent, LogHealth, Partition, Refusal};
+use flotilla_broker::{LogHealth, Refusal};
 use flotilla_metadata::Topic;
+use flotilla_partition::{Extent, Partition};
 use maud::{Markup, html};
 
 use super::{fill, masthead, retention, settings::honoured, sum, worst};

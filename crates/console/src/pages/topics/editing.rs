@@ -3,10 +3,7 @@
 use axum::response::Redirect;
 use flotilla_base::{Error, ErrorKind};
 use flotilla_broker::{Consent, Loss};
-use flotilla_metadata::{
-    Topic,
-    access::{Resource, Right},
-};
+use flotilla_metadata::Topic;
 use maud::html;
 
 use super::{masthead, settings, url};
@@ -42,7 +39,7 @@ fn creation_form(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
 
 pub async fn edit(viewer: Viewer, params: Params) -> Answer {
     let topic = viewer.topic(params.text("topic")).await?;
-    viewer.require(Right::Admin, Resource::Topic(&topic.name))?;
+    viewer.permit().change_topic(&topic.name)?;
     Ok(editing_form(&viewer, &topic, &settings::filled_in(&topic), None, &[]))
 }
 

@@ -93,11 +93,7 @@ impl Visit {
                 return None;
             }
             let input = Box::new(Cursor::new(opening).chain(input));
-            self.front
-                .kafka
-                .clone()
-                .serve(input, Box::new(output), self.from, self.accepted.into(), visitor.clone())
-                .await;
+            self.front.kafka.clone().serve(input, Box::new(output), self.from, self.accepted, visitor.clone()).await;
             return Some(());
         }
         // HTTP/2's own pings begin only when all of its preface has come.

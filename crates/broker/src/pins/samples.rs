@@ -1,0 +1,71 @@
+//! Samples of the protobuf messages, which the tests here hold to the bytes of every release.
+//!
+//! A value that is here must stay, since it is pinned. Give a new field a value that no neighbour has, and that fits
+//! only its type.
+
+use flotilla_partition::{
+    WriteFence,
+    checkpoints::{Mark, Origin},
+    format::{Append, Command, Envelope, IndexRow, Order, Progress, Stamp, Trim},
+};
+
+use super::protobuf::Samples;
+
+pub fn all() -> Vec<Samples> {
+    let entry = |command| Envelope { command: Some(command) };
+    let trim = Trim { start: u64::MAX - 1, first_entry: u64::MAX - 2, trimmed_bytes: u64::MAX - 3 };
+    let entries = [
+        ("partition.entry.append", entry(Command::Append(append()))),
+        ("partition.entry.inquiry", entry(Command::Append(Append { is_inquiry: true, ..Append::default() }))),
+        ("partition.entry.trim", entry(Command::Trim(trim))),
+        ("partition.entry.compact", entry(Command::Compact(Order { horizon: u64::MAX - 1, expired: u64::MAX - 2 }))),
+        ("partition.entry.latch", entry(Command::Fence(WriteFence { version: u64::MAX - 1, closed: true }))),
+        ("partition.entry.flow", entry(Command::Checkpoint("order".into()))),
+    ];
+    let progress = Progress { last: row(), released_bytes: u64::MAX - 2, first_tombstone: Some(u64::MAX - 3) };
+    vec![
+        Samples::of(&entries),
+        Samples::of(&[("partition.row", row())]),
+        Samples::of(&[("partition.compaction", progress)]),
+    ]
+}
+
+fn append() -> Append {
+    let mark = |less: u32| Mark {
+        epoch: u32::MAX - less - 1,
+        offset: u64::MAX - u64::from(less) - 2,
+        detour: u32::MAX - less - 3,
+        detoured: u64::MAX - u64::from(less) - 4,
+    };
+    Append {
+        records: u32::MAX - 1,
+        bytes: u32::MAX - 2,
+        max_timestamp_ms: i64::MIN + 3,
+        time_ms: i64::MIN + 4,
+        uses_append_time: true,
+        stamp: Some(Stamp { producer: i64::MIN + 1, epoch: i32::MIN + 2, sequence: i32::MIN + 3 }),
+        max_producers: u32::MAX - 7,
+        producer_lifetime_ms: u32::MAX - 8,
+        routed_by: Some(u64::MAX - 9),
+        is_inquiry: false,
+        full_at_total_bytes: Some(u64::MAX - 11),
+        model_version: u32::MAX - 12,
+        producer_clock_ms: u64::MAX - 14,
+        origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: mark(30), last: mark(40) }),
+    }
+}
+
+fn row() -> IndexRow {
+    IndexRow {
+        entry: u64::MAX - 1,
+        offset: u64::MAX - 2,
+        records: u32::MAX - 3,
+        bytes: u32::MAX - 4,
+        total_bytes: u64::MAX - 5,
+        max_timestamp_ms: i64::MIN + 6,
+        peak_timestamp_ms: i64::MIN + 7,
+        stored_ms: i64::MIN + 8,
+        leader_epoch: u32::MAX - 9,
+        tombstones_since_ms: Some(i64::MIN + 10),
+    }
+}

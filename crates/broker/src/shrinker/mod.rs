@@ -1,0 +1,146 @@
+//! Carries shrinks on, on whichever node leads the controller.
+//!
+//! It keeps nothing that it cannot find out again, and every step is safe to repeat or to make late. So after a crash
+//! the next leader simply starts from the phase that the metadata has.
+
+mod expiry;
+
+use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+
+use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGARDS};
+use flotilla_controller::Controller;
+use flotilla_groups::{Groups, Survey};
+use flotilla_host::{self as host, Tasks, now_ms};
+use flotilla_metadata::{Command, Laggard, Phase, Shrink, ShrinkStep, Topic};
+use flotilla_partition::{Partition, Partitions, Position, WriteFence, calls::SetFence};
+use flotilla_replication::Node;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time;
+
+use crate::Routing;
+
+/// How often the groups are looked at, and a step that failed is tried again.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const CONCURRENT_FENCES: usize = 64;
+
+pub struct Shrinker {
+    node: Arc<Node>,
+    controller: Arc<Controller>,
+    partitions: Arc<Partitions>,
+    groups: Arc<Groups>,
+}
+
+impl Shrinker {
+    pub fn new(controller: Arc<Controller>, partitions: Arc<Partitions>, groups: Arc<Groups>) -> Arc<Self> {
+        Arc::new(Self { node: controller.node().clone(), controller, partitions, groups })
+    }
+
+    pub fn start(self: Arc<Self>, tasks: &Tasks) {
+        tasks.spawn("retired topics", self.clone().expire_retired_topics());
+        tasks.spawn("shrinks", self.drive());
+    }
+
+    /// Keeps a task for each running shrink, so that one that is stuck holds up no other.
+    async fn drive(self: Arc<Self>) -> Infallible {
+        let mut tasks = HashMap::new();
+        loop {
+            let (metadata, entries) = self.controller.snapshot();
+            let running = metadata.topics.values().filter_map(|topic| Some((topic, topic.running_shrink()?.attempt)));
+            let keep_or_start = |(topic, attempt): (&Arc<Topic>, u64)| {
+                let new = || Attempt { shrinker: self.clone(), topic: topic.clone(), attempt, ends: None };
+                ((topic.id, attempt), tasks.remove(&(topic.id, attempt)).unwrap_or_else(|| host::spawn(new().run())))
+            };
+            tasks = running.map(keep_or_start).collect();
+            self.controller.changed_since(entries).await;
+        }
+    }
+}
+
+/// One attempt at shrinking one topic.
+struct Attempt {
+    shrinker: Arc<Shrinker>,
+    topic: Arc<Topic>,
+    attempt: u64,
+    /// The end offset of each partition that is to go, once they are all closed.
+    ends: Option<Vec<Offset>>,
+}
+
+impl Attempt {
+    async fn run(mut self) {
+        loop {
+            self.shrinker.controller.until_leading().await;
+            if let Err(error) = self.advance().await {
+                tracing::debug!(topic = %self.topic.name, %error, "a shrink is held up");
+            }
+            time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn advance(&mut self) -> Result<()> {
+        let (topic, attempt) = (self.shrinker.controller.latest(&self.topic)?, self.attempt);
+        let step = match topic.running_shrink().filter(|shrink| shrink.attempt == attempt) {
+            Some(shrink @ Shrink { phase: Phase::Closing, .. }) => self.decide(shrink).await?,
+            Some(_) => {
+                // The version that the shape has once this is over.
+                self.set_fences(WriteFence { version: attempt + 1, closed: false }).await?;
+                Some(ShrinkStep::Resume { attempt })
+            }
+            None => None,
+        };
+        let Some(step) = step else { return Ok(()) };
+        self.shrinker.controller.commit(Command::Shrink { name: topic.name.clone(), id: topic.id, step }).await
+    }
+
+    /// `None` while the groups still have time.
+    async fn decide(&mut self, shrink: &Shrink) -> Result<Option<ShrinkStep>> {
+        let attempt = self.attempt;
+        if self.ends.is_none() {
+            self.ends = Some(self.set_fences(WriteFence { version: attempt, closed: true }).await?);
+        }
+        let (is_overdue, laggards) = (now_ms() >= shrink.terms.deadline_ms, self.laggards().await?);
+        if laggards.is_empty() || (is_overdue && shrink.terms.force) {
+            let ends = self.ends.iter().flatten().copied().zip(self.epochs()?).collect();
+            return Ok(Some(ShrinkStep::Retire {
+                attempt,
+                laggards,
+                ends,
+                retired: TopicId::from_random(host::random()),
+            }));
+        }
+        Ok(is_overdue.then_some(ShrinkStep::GiveUp { attempt, laggards }))
+    }
+
+    fn leaving(&self) -> Vec<Partition> {
+        Partition::all(&self.topic).skip(self.topic.open_partitions() as usize).collect()
+    }
+
+    async fn set_fences(&self, fence: WriteFence) -> Result<Vec<Offset>> {
+        let Shrinker { node, partitions, .. } = &*self.shrinker;
+        let set = |it: Partition| async move {
+            node.patiently(|| partitions.call(&it, Routing::Forward, SetFence { log: it.log().id, fence })).await
+        };
+        stream::iter(self.leaving()).map(set).buffered(CONCURRENT_FENCES).try_collect().await
+    }
+
+    fn epochs(&self) -> Result<Vec<u32>> {
+        let leaderless = |partition| ErrorKind::Unavailable.with(format!("{partition} has no leader"));
+        let epoch = |it: Partition| match self.shrinker.node.leader(it.log().id).filter(|leader| leader.ready) {
+            Some(leader) => Ok(it.log().first_epoch + leader.term as u32),
+            None => Err(leaderless(it)),
+        };
+        self.leaving().into_iter().map(epoch).collect()
+    }
+
+    /// Furthest behind first. The partitions are looked at afresh, because what has expired need not be read.
+    async fn laggards(&self) -> Result<Vec<Laggard>> {
+        let located =
+            self.shrinker.partitions.locate_all(self.leaving(), Routing::Forward, |_| Position::Latest).await?;
+        let closed = located.iter().map(|(it, found)| (it.log().id, found.extent.start..found.extent.end)).collect();
+        let logs = self.topic.partitions.iter().map(|log| log.id).collect();
+        let mut laggards =
+            self.shrinker.groups.laggards(&Survey { topic: self.topic.name.clone(), logs, closed }).await?;
+        laggards.sort_by_key(|laggard| (Reverse(laggard.lag), laggard.group.clone()));
+        laggards.truncate(MAX_LAGGARDS);
+        Ok(laggards)
+    }
+}

@@ -1,0 +1,52 @@
+//! Which of a topic's groups have yet to finish some of its partitions.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use flotilla_base::{LogId, Offset, Result, TopicName};
+use flotilla_host as host;
+use flotilla_metadata::Laggard;
+use serde::{Deserialize, Serialize};
+
+use super::{Coordinator, not_coordinator};
+use crate::{Progress, offset_store::StoredGroup};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Survey {
+    pub topic: TopicName,
+    /// All of the topic's logs.
+    pub logs: BTreeSet<LogId>,
+    /// What there is to finish.
+    pub closed: Vec<(LogId, Range<Offset>)>,
+}
+
+impl Survey {
+    fn lag(&self, group: &StoredGroup) -> u64 {
+        let unstarted = Progress::default();
+        self.closed
+            .iter()
+            .map(|(log, offsets)| group.positions.get(log).unwrap_or(&unstarted).lag(offsets.clone()))
+            .sum()
+    }
+}
+
+impl Coordinator {
+    /// A topic's groups are those with a position in it, or with a member that is subscribed to it.
+    pub async fn laggards(&self, survey: &Survey) -> Result<Vec<Laggard>> {
+        self.log.confirmed_lead().await.ok_or_else(not_coordinator)?;
+        let metadata = self.controller.metadata();
+        self.reigning(host::now(), |reign, ledger| {
+            let mut laggards = Vec::new();
+            for (name, stored) in &ledger.groups {
+                let is_subscribed = reign.slots.get_mut(name).is_some_and(|slot| {
+                    slot.group.refresh(&metadata);
+                    slot.group.is_subscribed_to(&survey.topic)
+                });
+                if is_subscribed || stored.positions.keys().any(|log| survey.logs.contains(log)) {
+                    laggards.push(Laggard { group: name.clone(), lag: survey.lag(stored) });
+                }
+            }
+            laggards.retain(|laggard| laggard.lag > 0);
+            Ok(laggards)
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Who may commit for a group, and for which partitions.
+
+use flotilla_base::{GroupFault, LogId, Result, limits::MAX_COMMIT_METADATA_BYTES};
+use flotilla_host::Instant;
+use serde::{Deserialize, Serialize};
+
+use super::{LiveGroup, Members};
+use crate::{Commit, MemberId, classic::Credentials, consumer::Style, member, offset_store::Change};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Committer {
+    /// An administrator. The group must have no members.
+    Outsider,
+    /// With a negative generation, and in a group with no members, it is as good as an outsider.
+    Kafka(Credentials),
+    Subscriber(MemberId),
+}
+
+impl LiveGroup {
+    /// Returns what became of each commit. One that is `None` takes the position back.
+    ///
+    /// `is_latest` is asked about each commit that the member may make, and says whether it is to take effect.
+    pub fn commit(
+        &mut self,
+        by: &Committer,
+        commits: Vec<(LogId, Option<Commit>)>,
+        now: Instant,
+        mut is_latest: impl FnMut(&str, LogId, Option<&Commit>) -> Result<bool>,
+    ) -> Result<Vec<Result<()>>> {
+        let member = self.committer(by, now)?;
+        let (mut results, mut made, mut retracted) = (Vec::new(), Vec::new(), Vec::new());
+        for (log, commit) in commits {
+            let takes_effect = match self.may_move(member, log, commit.as_ref()) {
+                Ok(true) => is_latest(member, log, commit.as_ref()),
+                otherwise => otherwise,
+            };
+            match (&takes_effect, commit) {
+                (Ok(true), Some(commit)) => made.push((log, commit)),
+                (Ok(true), None) => retracted.push(log),
+                _ => {}
+            }
+            results.push(takes_effect.map(drop));
+        }
+        self.changes.extend(Some(made).filter(|it| !it.is_empty()).map(Change::Commit));
+        self.changes.extend(Some(retracted).filter(|it| !it.is_empty()).map(Change::Forget));
+        Ok(results)
+    }
+
+    /// The member that may commit, which is nobody for an outsider.
+    fn committer<'a>(&mut self, by: &'a Committer, now: Instant) -> Result<&'a str> {
+        let is_empty = self.is_empty();
+        match (by, &mut self.members) {
+            (Committer::Outsider, _) => self.check_empty().map(|()| ""),
+            (Committer::Subscriber(id), _) => self.subscribers(id).map(|_| id.as_str()),
+            // A consumer that picks its own partitions has no generation, though it may have made itself an id.
+            (Committer::Kafka(from), _) if from.generation < 0 && is_empty => Ok(""),
+            (Committer::Kafka(from), Members::Classic(classic)) => {
+                classic.may_commit(from, now).map(|()| &*from.member)
+            }
+            (Committer::Kafka(from), Members::Assigned(assigned)) if assigned.style == Style::Kafka => {
+                assigned.may_commit(&from.member, Some(from.generation)).map(|()| &*from.member)
+            }
+            (Committer::Kafka(from), _) => Err(member::unknown(&from.member)),
+        }
+    }
+
+    /// A Kafka member's commit for another member's partition succeeds, as it does in Kafka, but moves nothing. Any error
+    /// would make its client give up its own partitions too, or repeat the commit until its session ran out.
+    fn may_move(&self, member: &str, log: LogId, commit: Option<&Commit>) -> Result<bool> {
+        match &self.members {
+            _ if commit.is_some_and(|commit| commit.metadata.len() > MAX_COMMIT_METADATA_BYTES) => {
+                Err(GroupFault::MetadataTooLarge
+                    .with(format!("a commit's metadata is over {MAX_COMMIT_METADATA_BYTES} bytes")))
+            }
+            _ if self.is_empty() => Ok(true),
+            Members::Classic(classic) => Ok(!classic.is_anothers(member, log)),
+            Members::Assigned(assigned) if assigned.is_anothers(member, log) => {
+                if assigned.style == Style::Kafka {
+                    Ok(false)
+                } else {
+                    Err(member::not_owner())
+                }
+            }
+            _ => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! A coordinator's state machine. It keeps only the latest of everything, and its log is purged as it goes, so its size
+//! does not depend on the number of commits.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use bytes::Bytes;
+use flotilla_base::{GroupName, LogId, Offset};
+use flotilla_replication::{
+    Committed, StateMachine, Undecodable,
+    codec::{self, Stored},
+};
+use flotilla_storage::Row;
+use serde::{Deserialize, Serialize};
+
+use crate::{Commit, GroupKind, Progress, room::Weights};
+
+/// The memory of a group beyond its name and its positions. Most is the first node of its tree of positions, which has
+/// room for eleven.
+const GROUP_BYTES: usize = 1300;
+
+#[derive(Serialize, Deserialize)]
+pub enum Entry {
+    /// Changes to one group, which take effect together.
+    Group {
+        /// The term in which the coordinator decided on them. In any other they are void.
+        term: u64,
+        name: GroupName,
+        changes: Vec<Change>,
+        /// The coordinator's clock. Entries of feature level 1 have none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time_ms: Option<i64>,
+    },
+    /// Logs have been recovered by force, up to this serial, and may have been cut back to these ends.
+    Rewind { serial: u64, ends: BTreeMap<LogId, Offset> },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    /// `members` is `None` when the last has left.
+    Members {
+        kind: GroupKind,
+        ephemeral: bool,
+        members: Option<Bytes>,
+    },
+    Commit(Vec<(LogId, Commit)>),
+    /// Commits these positions if the group has none of them yet.
+    Begin(Vec<(LogId, Offset)>),
+    Finish(LogId, Range<Offset>),
+    Fail(LogId, Offset),
+    Forget(Vec<LogId>),
+    Delete,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoredGroup {
+    pub kind: GroupKind,
+    pub ephemeral: bool,
+    pub members: Option<Bytes>,
+    pub positions: BTreeMap<LogId, Progress>,
+    /// The time of its last change that had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_ms: Option<i64>,
+}
+
+impl StoredGroup {
+    fn apply(&mut self, change: Change) {
+        match change {
+            Change::Members { kind, ephemeral, members } => {
+                (self.kind, self.ephemeral, self.members) = (kind, ephemeral, members);
+            }
+            Change::Commit(commits) => self.positions.extend(commits.into_iter().map(|(log, it)| (log, it.into()))),
+            Change::Begin(starts) if starts.iter().any(|(log, _)| self.positions.contains_key(log)) => {}
+            Change::Begin(starts) => {
+                self.apply(Change::Commit(starts.into_iter().map(|(log, it)| (log, it.into())).collect()))
+            }
+            Change::Finish(log, offsets) => self.positions.entry(log).or_default().finish(offsets),
+            Change::Fail(log, offset) => self.positions.entry(log).or_default().fail(offset),
+            Change::Forget(logs) => logs.iter().for_each(|log| drop(self.positions.remove(log))),
+            Change::Delete => *self = Self::default(),
+        }
+    }
+
+    fn weight(&self, name: &GroupName) -> usize {
+        GROUP_BYTES + name.full().len() + self.positions.values().map(Progress::weight).sum::<usize>()
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    pub groups: BTreeMap<GroupName, StoredGroup>,
+    /// The last recovery that the positions allow for.
+    pub rewound: u64,
+    /// The time of the first entry that had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    timed_since_ms: Option<i64>,
+    /// Roughly the memory that the groups take, without their members.
+    #[serde(skip)]
+    pub weights: Weights,
+}
+
+impl Stored for Ledger {}
+impl Stored for Entry {}
+
+impl Ledger {
+    /// The latest time at which the group can have been in use, if that is known.
+    pub fn last_active_ms(&self, group: &StoredGroup) -> Option<i64> {
+        group.changed_ms.or(self.timed_since_ms)
+    }
+
+    /// Members must join again, because each has a position of its own that may lie beyond an end.
+    fn rewind(&mut self, serial: u64, ends: &BTreeMap<LogId, Offset>) {
+        if serial <= self.rewound {
+            return;
+        }
+        self.rewound = serial;
+        for group in self.groups.values_mut().filter(|_| !ends.is_empty()) {
+            group.members = None;
+            for (progress, end) in group.positions.iter_mut().filter_map(|(log, it)| Some((it, ends.get(log)?))) {
+                progress.rewind(*end);
+            }
+        }
+        self.weigh();
+    }
+
+    fn weigh(&mut self) {
+        self.weights = Weights::default();
+        self.groups.iter().for_each(|(name, group)| self.weights.add(name, group.weight(name)));
+    }
+}
+
+impl StateMachine for Ledger {
+    const KIND: &'static str = "coordinator";
+    /// Whether the entry took effect.
+    type Outcome = bool;
+    type View = ();
+
+    fn apply(&mut self, entry: Committed<'_>) -> Result<(bool, Option<Row>), Undecodable> {
+        let (name, changes, time_ms) = match codec::decode(entry.command)? {
+            Entry::Group { term, name, changes, time_ms } if term == entry.term => (name, changes, time_ms),
+            Entry::Group { .. } => return Ok((false, None)),
+            Entry::Rewind { serial, ends } => {
+                self.rewind(serial, &ends);
+                return Ok((true, None));
+            }
+        };
+        let mut group = self
+            .groups
+            .remove(&name)
+            .inspect(|group| self.weights.subtract(&name, group.weight(&name)))
+            .unwrap_or_default();
+        changes.into_iter().for_each(|change| group.apply(change));
+        (group.changed_ms, self.timed_since_ms) = (group.changed_ms.max(time_ms), self.timed_since_ms.or(time_ms));
+        if group.kind != GroupKind::Memberless || !group.positions.is_empty() {
+            self.weights.add(&name, group.weight(&name));
+            self.groups.insert(name, group);
+        }
+        Ok((true, None))
+    }
+
+    fn view(&self) {}
+
+    fn save(&self) -> Bytes {
+        codec::encode(self)
+    }
+
+    fn load(saved: &[u8]) -> Result<Self, Undecodable> {
+        let mut ledger: Self = codec::decode(saved)?;
+        ledger.weigh();
+        Ok(ledger)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_base::{Home, LogIndex};
+
+    use super::*;
+
+    fn apply(ledger: &mut Ledger, term: u64, change: Change) -> bool {
+        let name = GroupName::parse("g", &Home::default()).unwrap();
+        let entry = Entry::Group { term, name, changes: vec![change], time_ms: Some(7) };
+        ledger.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap().0
+    }
+
+    fn offsets(ledger: &Ledger) -> Vec<u64> {
+        ledger.groups.values().flat_map(|group| group.positions.values()).map(|it| it.commit.offset.0).collect()
+    }
+
+    #[test]
+    fn only_the_latest_commit_is_kept() {
+        let mut ledger = Ledger::default();
+        for offset in 1000..2000 {
+            assert!(apply(&mut ledger, 1, Change::Commit(vec![(LogId(1), Offset(offset).into())])));
+        }
+        let restored = Ledger::load(&ledger.save()).unwrap();
+        assert_eq!((offsets(&restored), &restored.weights), (vec![1999], &ledger.weights));
+        assert!(restored.groups.values().all(|group| restored.last_active_ms(group) == Some(7)));
+        assert!(ledger.save().len() <= ledger.weights.of("default"));
+
+        apply(&mut ledger, 1, Change::Delete);
+        assert_eq!((ledger.groups.len(), ledger.weights), (0, Weights::default()));
+    }
+
+    #[test]
+    fn a_recovery_pulls_positions_back_once() {
+        let mut ledger = Ledger::default();
+        let commit = |offset| Change::Commit([1, 2, 3].map(|log| (LogId(log), Offset(offset).into())).into());
+        let ends = [(LogId(1), Offset(5)), (LogId(2), Offset(50))].into();
+        apply(&mut ledger, 1, commit(9));
+        ledger.rewind(1, &ends);
+        assert_eq!(offsets(&ledger), [5, 9, 9]);
+        apply(&mut ledger, 1, commit(12));
+        ledger.rewind(1, &ends);
+        assert_eq!(offsets(&ledger), [12, 12, 12]);
+    }
+
+    #[test]
+    fn a_group_begins_only_once() {
+        let mut ledger = Ledger::default();
+        apply(&mut ledger, 1, Change::Begin(vec![(LogId(1), Offset(5))]));
+        apply(&mut ledger, 1, Change::Begin(vec![(LogId(1), Offset(9)), (LogId(2), Offset(9))]));
+        assert_eq!(offsets(&ledger), [5]);
+    }
+
+    #[test]
+    fn a_decision_of_an_earlier_term_is_void() {
+        let mut ledger = Ledger::default();
+        assert!(!apply(&mut ledger, 0, Change::Commit(vec![(LogId(1), Offset(5).into())])));
+        assert!(ledger.groups.is_empty());
+    }
+}

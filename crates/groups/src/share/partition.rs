@@ -1,0 +1,193 @@
+//! One partition of a shared subscription: which records are out with which member, and which are due again.
+//!
+//! Only what is done and what has failed is saved. The leases are not, so a new coordinator offers again whatever had
+//! not been settled.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use flotilla_base::{LogId, Offset, limits::MAX_OPEN_RECORDS};
+use flotilla_host::Instant;
+use serde::{Deserialize, Serialize};
+
+use crate::{MemberId, Progress, offset_store::Change};
+
+/// A record that failed rests for this long for each failure, so that a bad one does not spin.
+const REST_PER_FAILURE: Duration = Duration::from_millis(200);
+const MAX_REST: Duration = Duration::from_secs(10);
+
+/// Records that one member has to itself for a while.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub log: LogId,
+    pub offsets: Range<Offset>,
+    pub attempt: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Settlement {
+    Done(Range<Offset>),
+    Rejected(Offset),
+    /// It was never handed to the consumer, so this is no failure.
+    Returned(Range<Offset>),
+}
+
+enum Open {
+    Leased { member: MemberId, until: Instant },
+    Resting { until: Instant },
+    Due,
+}
+
+pub struct Queue {
+    log: LogId,
+    /// The ledger's copy, and the changes that are on their way to it.
+    progress: Progress,
+    /// Every record before this is done or open.
+    next: Offset,
+    open: BTreeMap<Offset, Open>,
+}
+
+impl Queue {
+    pub fn new(log: LogId, progress: Progress) -> Self {
+        Self { log, next: progress.commit.offset, progress, open: BTreeMap::new() }
+    }
+
+    /// Gives up the records before `start`, which the partition no longer has. Returns how many were not done.
+    pub fn skip_to(&mut self, start: Offset, changes: &mut Vec<Change>) -> u64 {
+        let missed = self.progress.lag(Offset(0)..start);
+        if start > self.progress.commit.offset {
+            self.finish(self.progress.commit.offset..start, changes);
+        }
+        missed
+    }
+
+    /// Whether new records wait until some of the open ones are settled.
+    pub fn is_full(&self) -> bool {
+        self.open.len() >= MAX_OPEN_RECORDS
+    }
+
+    /// About how many records could be leased now, of those before `end`.
+    pub fn available(&self, end: Offset) -> u64 {
+        let room = MAX_OPEN_RECORDS.saturating_sub(self.open.len()) as u64;
+        self.due(end).count() as u64 + self.progress.lag(self.next..end).min(room)
+    }
+
+    /// Leases up to `wanted` of the records before `end`, oldest first.
+    pub fn lease(&mut self, member: &MemberId, end: Offset, wanted: usize, until: Instant) -> Vec<Lease> {
+        let mut offsets: Vec<_> = self.due(end).take(wanted).collect();
+        for _ in 0..(wanted - offsets.len()).min(MAX_OPEN_RECORDS.saturating_sub(self.open.len())) {
+            let Some(offset) = Some(self.progress.next_open(self.next)).filter(|offset| *offset < end) else { break };
+            offsets.push(offset);
+            self.next = offset + 1;
+        }
+        let mut leases: Vec<Lease> = Vec::new();
+        for offset in offsets {
+            self.open.insert(offset, Open::Leased { member: member.clone(), until });
+            let attempt = self.progress.failures(offset).saturating_add(1);
+            match leases.last_mut() {
+                Some(last) if last.offsets.end == offset && last.attempt == attempt => last.offsets.end = offset + 1,
+                _ => leases.push(Lease { log: self.log, offsets: offset..offset + 1, attempt }),
+            }
+        }
+        leases
+    }
+
+    /// That a record is done is a fact, whoever holds it by now. Only its holder can give it back.
+    pub fn settle(&mut self, member: &MemberId, settlement: Settlement, now: Instant, changes: &mut Vec<Change>) {
+        let holds = |open: &Open| matches!(open, Open::Leased { member: holder, .. } if holder == member);
+        match settlement {
+            Settlement::Done(offsets) => self.finish(offsets, changes),
+            Settlement::Rejected(offset) if self.open.get(&offset).is_some_and(holds) => {
+                self.fail(offset, now, changes)
+            }
+            Settlement::Rejected(_) => {}
+            Settlement::Returned(offsets) => {
+                self.open
+                    .range_mut(offsets)
+                    .map(|(_, open)| open)
+                    .filter(|open| holds(open))
+                    .for_each(|it| *it = Open::Due);
+            }
+        }
+    }
+
+    /// Takes back the records of members that are too slow or gone. Returns whether any record has become due.
+    pub fn tick(&mut self, is_member: impl Fn(&MemberId) -> bool, now: Instant, changes: &mut Vec<Change>) -> bool {
+        let (mut lapsed, mut any_due) = (Vec::new(), false);
+        for (offset, open) in &mut self.open {
+            match open {
+                Open::Leased { member, until } if *until <= now || !is_member(member) => lapsed.push(*offset),
+                Open::Resting { until } if *until <= now => (*open, any_due) = (Open::Due, true),
+                _ => {}
+            }
+        }
+        lapsed.into_iter().for_each(|offset| self.fail(offset, now, changes));
+        any_due
+    }
+
+    fn due(&self, end: Offset) -> impl Iterator<Item = Offset> {
+        self.open.range(..end).filter(|(_, open)| matches!(open, Open::Due)).map(|(offset, _)| *offset)
+    }
+
+    fn finish(&mut self, offsets: Range<Offset>, changes: &mut Vec<Change>) {
+        while let Some((&offset, _)) = self.open.range(offsets.clone()).next() {
+            self.open.remove(&offset);
+        }
+        self.progress.finish(offsets.clone());
+        changes.push(Change::Finish(self.log, offsets));
+    }
+
+    fn fail(&mut self, offset: Offset, now: Instant, changes: &mut Vec<Change>) {
+        self.progress.fail(offset);
+        let rest = MAX_REST.min(REST_PER_FAILURE.saturating_mul(self.progress.failures(offset)));
+        self.open.insert(offset, Open::Resting { until: now + rest });
+        changes.push(Change::Fail(self.log, offset));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_host as host;
+
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// Each lease's first offset, end and attempt.
+    fn lease(queue: &mut Queue, member: &str, wanted: usize, now: Instant) -> Vec<(u64, u64, u32)> {
+        let leases = queue.lease(&member.into(), Offset(6), wanted, now + TIMEOUT);
+        leases.into_iter().map(|lease| (lease.offsets.start.0, lease.offsets.end.0, lease.attempt)).collect()
+    }
+
+    fn settle(queue: &mut Queue, member: &str, settlement: Settlement, now: Instant) {
+        queue.settle(&member.into(), settlement, now, &mut Vec::new());
+    }
+
+    #[test]
+    fn a_record_is_out_with_one_member_until_it_is_rejected_or_times_out() {
+        let (mut queue, start) = (Queue::new(LogId(1), Progress::default()), host::now());
+        assert_eq!(lease(&mut queue, "a", 4, start), [(0, 4, 1)]);
+        assert_eq!(lease(&mut queue, "b", 4, start), [(4, 6, 1)]);
+        settle(&mut queue, "a", Settlement::Done(Offset(2)..Offset(4)), start);
+        settle(&mut queue, "a", Settlement::Rejected(Offset(1)), start);
+        settle(&mut queue, "a", Settlement::Rejected(Offset(4)), start);
+        settle(&mut queue, "b", Settlement::Returned(Offset(5)..Offset(6)), start);
+
+        assert!(queue.tick(|_| true, start + REST_PER_FAILURE, &mut Vec::new()));
+        assert_eq!(lease(&mut queue, "c", 9, start + TIMEOUT), [(1, 2, 2), (5, 6, 1)]);
+        queue.tick(|_| true, start + TIMEOUT, &mut Vec::new());
+        queue.tick(|_| true, start + TIMEOUT + REST_PER_FAILURE, &mut Vec::new());
+        assert_eq!(lease(&mut queue, "c", 9, start + TIMEOUT), [(0, 1, 2), (4, 5, 2)]);
+    }
+
+    #[test]
+    fn a_new_coordinator_offers_only_what_was_not_settled() {
+        let (mut queue, now) = (Queue::new(LogId(1), Progress::default()), host::now());
+        lease(&mut queue, "a", 5, now);
+        settle(&mut queue, "a", Settlement::Done(Offset(1)..Offset(3)), now);
+        settle(&mut queue, "a", Settlement::Rejected(Offset(3)), now);
+
+        let mut successor = Queue::new(LogId(1), queue.progress);
+        assert_eq!(successor.available(Offset(6)), 4);
+        assert_eq!(lease(&mut successor, "b", 9, now), [(0, 1, 1), (3, 4, 2), (4, 6, 1)]);
+    }
+}

@@ -1,0 +1,123 @@
+//! The answers that a connection has yet to write.
+//!
+//! Records get room before they are read. Other answers, and small ones, cannot wait for it, because their size is known
+//! only once they exist. So every answer is also counted until it is written, and while the node holds too many, the
+//! connections with the most are closed.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use bytes::Bytes;
+use flotilla_host::{self as host, Instant};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Hold, Memory, step_bytes};
+
+/// An answer up to this size takes no room in the pool, and so is no reason to evict its client.
+const UNPOOLED_BYTES: usize = 16 << 10;
+
+/// The unwritten answers of all of a node's connections.
+pub(crate) struct Unread {
+    limit: usize,
+    bytes: AtomicUsize,
+    /// How many connections those belong to.
+    holders: AtomicUsize,
+}
+
+impl Unread {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, bytes: AtomicUsize::new(0), holders: AtomicUsize::new(0) }
+    }
+}
+
+/// One connection's use of the memory for answers.
+pub struct Account {
+    /// Closes the connection.
+    pub hang_up: CancellationToken,
+    memory: Memory,
+    unread_bytes: AtomicUsize,
+    waiting_since: Mutex<Option<Instant>>,
+}
+
+impl Account {
+    pub fn new(memory: Memory) -> Arc<Self> {
+        let (hang_up, unread_bytes, waiting_since) = Default::default();
+        Arc::new(Self { hang_up, memory, unread_bytes, waiting_since })
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Counts an encoded answer until the last of its bytes is dropped. Drop the records that it was made from after this
+    /// call, so that their room is never seen to be free.
+    pub fn charge(self: &Arc<Self>, data: Bytes) -> Unsent {
+        let (size, node) = (data.len(), &self.memory.unread);
+        if size == 0 {
+            return Unsent { rest: data, step: 0, hold: None, account: self.clone() };
+        }
+        let before = self.unread_bytes.fetch_add(size, Relaxed);
+        let holders = node.holders.fetch_add(usize::from(before == 0), Relaxed) + usize::from(before == 0);
+        let total = node.bytes.fetch_add(size, Relaxed) + size;
+        if total > node.limit && before + size >= total / holders.max(1) {
+            self.hang_up.cancel();
+        }
+        let hold = (size > UNPOOLED_BYTES).then(|| Arc::new(self.memory.answers.force(size)));
+        hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.hang_up));
+        let rest = Bytes::from_owner(Charged { data, account: self.clone(), _hold: hold.clone() });
+        Unsent { rest, step: step_bytes(size), hold, account: self.clone() }
+    }
+
+    pub(crate) fn begin_waiting(&self) -> Instant {
+        *self.waiting_since.lock().get_or_insert_with(host::now)
+    }
+
+    pub(crate) fn end_waiting(&self) {
+        *self.waiting_since.lock() = None;
+    }
+}
+
+/// An answer in pieces. Take each when the one before it has been written, because that counts as the client's progress.
+pub struct Unsent {
+    rest: Bytes,
+    step: usize,
+    hold: Option<Arc<Hold>>,
+    account: Arc<Account>,
+}
+
+impl Iterator for Unsent {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        if self.rest.is_empty() {
+            return None;
+        }
+        self.hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.account.hang_up));
+        Some(self.rest.split_to(self.step.min(self.rest.len())))
+    }
+}
+
+struct Charged {
+    data: Bytes,
+    account: Arc<Account>,
+    _hold: Option<Arc<Hold>>,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl Drop for Charged {
+    fn drop(&mut self) {
+        let (node, size) = (&self.account.memory.unread, self.data.len());
+        node.bytes.fetch_sub(size, Relaxed);
+        if self.account.unread_bytes.fetch_sub(size, Relaxed) == size {
+            node.holders.fetch_sub(1, Relaxed);
+        }
+    }
+}

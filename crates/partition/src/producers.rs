@@ -1,0 +1,160 @@
+//! Idempotence: what a partition remembers of each producer, so that a retry is stored once.
+//!
+//! From level 2 on, a producer is forgotten only when it has been silent for long, by the partition's **producer clock**.
+//! The leader advances that clock and keeps the table within its bound: see `replica/admission.rs`.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use flotilla_base::{ErrorKind, Offset, Result, limits::REMEMBERED_BATCHES};
+use serde::{Deserialize, Serialize, Serializer};
+
+/// A batch's place in its producer's sequence.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Stamp {
+    #[prost(sfixed64, tag = "1")]
+    pub producer: i64,
+    #[prost(int32, tag = "2")]
+    pub epoch: i32,
+    #[prost(int32, tag = "3")]
+    pub sequence: i32,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Remembered {
+    pub sequence: i32,
+    pub records: u32,
+    pub offset: Offset,
+    pub time_ms: i64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Producer {
+    epoch: i32,
+    /// Oldest first.
+    batches: VecDeque<Remembered>,
+    /// The producer clock at its latest batch or retry. At level 1 that clock stays at 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    heard_ms: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "BTreeMap<i64, Producer>")]
+pub struct Producers {
+    by_id: BTreeMap<i64, Producer>,
+    /// The `heard_ms` and id of every producer, so that the one that has been silent longest is first.
+    by_silence: BTreeSet<(u64, i64)>,
+}
+
+impl From<BTreeMap<i64, Producer>> for Producers {
+    fn from(by_id: BTreeMap<i64, Producer>) -> Self {
+        Self { by_silence: by_id.iter().map(|(id, producer)| (producer.heard_ms, *id)).collect(), by_id }
+    }
+}
+
+impl Serialize for Producers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.by_id.serialize(serializer)
+    }
+}
+
+impl Producers {
+    /// Returns the earlier copy if the batch is a retry, and `None` if it is the next one.
+    pub fn check(&self, stamp: Stamp, records: u32) -> Result<Option<Remembered>> {
+        // The partition may have forgotten the producer, so one that it does not know may start anywhere.
+        let Some(known) = self.by_id.get(&stamp.producer) else { return Ok(None) };
+        let Stamp { producer, epoch, sequence } = stamp;
+        if epoch < known.epoch {
+            let message = format!("producer {producer} sent epoch {epoch}, and has already used {}", known.epoch);
+            return Err(ErrorKind::StaleProducer.with(message));
+        }
+        let mut same_epoch = known.batches.iter().filter(|_| epoch == known.epoch);
+        if let Some(first) = same_epoch.clone().find(|batch| (batch.sequence, batch.records) == (sequence, records)) {
+            return Ok(Some(*first));
+        }
+        // Sequences wrap from `i32::MAX` to 0.
+        match same_epoch.next_back().map_or(0, |last| last.sequence.wrapping_add_unsigned(last.records) & i32::MAX) {
+            expected if expected == sequence => Ok(None),
+            expected => Err(ErrorKind::OutOfSequence
+                .with(format!("producer {producer} sent sequence {sequence}, where {expected} was expected"))),
+        }
+    }
+
+    pub fn knows(&self, producer: i64) -> bool {
+        self.by_id.contains_key(&producer)
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// The producer clock as of the latest batch.
+    pub fn clock_ms(&self) -> u64 {
+        self.by_silence.last().map_or(0, |(heard_ms, _)| *heard_ms)
+    }
+
+    /// Whether some producer has been silent for longer than this, at the time `clock_ms`.
+    pub fn has_silent(&self, silence_ms: u32, clock_ms: u64) -> bool {
+        self.by_silence.first().is_some_and(|(heard_ms, _)| clock_ms.saturating_sub(*heard_ms) > silence_ms.into())
+    }
+
+    /// Notes that a producer is still there, whatever becomes of its batch. One that is not known stays so.
+    pub fn hear(&mut self, id: i64, clock_ms: u64) {
+        if let Some(producer) = self.by_id.get_mut(&id).filter(|producer| producer.heard_ms < clock_ms) {
+            self.by_silence.remove(&(std::mem::replace(&mut producer.heard_ms, clock_ms), id));
+            self.by_silence.insert((clock_ms, id));
+        }
+    }
+
+    /// A new producer first makes the table forget those that have been silent for longer than `lifetime_ms`.
+    pub fn remember(&mut self, stamp: Stamp, batch: Remembered, clock_ms: u64, lifetime_ms: u32) {
+        if !self.knows(stamp.producer) {
+            while self.has_silent(lifetime_ms, clock_ms)
+                && let Some((_, id)) = self.by_silence.pop_first()
+            {
+                self.by_id.remove(&id);
+            }
+        }
+        self.push(stamp, batch, clock_ms);
+    }
+
+    /// Level 1 goes by the times at which nodes received the batches, and keeps at most `limit` producers, by forgetting
+    /// those that have been silent longest.
+    pub fn remember_at_level_1(&mut self, stamp: Stamp, batch: Remembered, limit: usize, lifetime_ms: u32) {
+        if !self.knows(stamp.producer) {
+            let oldest_ms = batch.time_ms.saturating_sub(lifetime_ms.into());
+            self.by_id.retain(|id, producer| {
+                let is_kept = producer.batches.back().is_some_and(|last| last.time_ms >= oldest_ms);
+                if !is_kept {
+                    self.by_silence.remove(&(producer.heard_ms, *id));
+                }
+                is_kept
+            });
+        }
+        self.push(stamp, batch, 0);
+        while self.by_id.len() > limit {
+            let idlest = self.by_id.iter().min_by_key(|(_, producer)| producer.batches.back().map(|last| last.offset));
+            let Some((&id, &Producer { heard_ms, .. })) = idlest else { break };
+            self.by_id.remove(&id);
+            self.by_silence.remove(&(heard_ms, id));
+        }
+    }
+
+    fn push(&mut self, stamp: Stamp, batch: Remembered, clock_ms: u64) {
+        let producer = self.by_id.entry(stamp.producer).or_insert_with(|| {
+            self.by_silence.insert((clock_ms, stamp.producer));
+            // Where producers are many, most write one batch.
+            Producer { epoch: stamp.epoch, batches: VecDeque::with_capacity(1), heard_ms: clock_ms }
+        });
+        if std::mem::replace(&mut producer.epoch, stamp.epoch) != stamp.epoch {
+            producer.batches.clear();
+        }
+        if producer.batches.len() == REMEMBERED_BATCHES {
+            producer.batches.pop_front();
+        }
+        producer.batches.push_back(batch);
+    }
+}

@@ -1,0 +1,108 @@
+//! How a leader keeps the table of producers within its bound, without forgetting one that could still retry.
+//!
+//! A full table lets go of the producers that have been silent for the retry window. While there are none, it refuses
+//! new producers, retriably. The leader does that before it proposes, so a refused batch takes no disk, and a front end
+//! hears of the refusal before it queues the same producer's next batch. The batches that are in flight can take the
+//! table a little past its bound.
+
+use std::sync::Arc;
+
+use flotilla_base::{
+    ErrorKind, FeatureLevel, Result,
+    limits::{MAX_PRODUCERS_PER_PARTITION, PRODUCER_LIFETIME_MS, PRODUCER_RETRY_WINDOW_MS},
+};
+use flotilla_host::{self as host, Instant};
+use parking_lot::Mutex;
+
+use super::Replica;
+use crate::{Prepared, command::Command, producers::Producers};
+
+/// Measures producers' silence. Each leader goes on from the last reading in the log, by its own monotonic clock. So
+/// the clock never runs fast, whatever the nodes' dates are, and it stands still while the partition has no leader.
+#[derive(Clone, Default)]
+pub struct ProducerClock(Arc<Mutex<Option<Start>>>);
+
+#[derive(Clone, Copy)]
+struct Start {
+    term: u64,
+    at: Instant,
+    clock_ms: u64,
+}
+
+impl ProducerClock {
+    fn read(&self, term: u64, logged_ms: u64, now: Instant) -> u64 {
+        let mut start = self.0.lock();
+        start.take_if(|start| start.term != term);
+        let start = start.get_or_insert(Start { term, at: now, clock_ms: logged_ms });
+        start.clock_ms + now.duration_since(start.at).as_millis() as u64
+    }
+}
+
+impl Replica {
+    /// Puts the time, and how long a silent producer is kept, in the entry of an idempotent batch.
+    pub(super) fn admit_producer(&self, batch: Prepared) -> Result<Prepared> {
+        let Ok(Some(Command::Append(mut append))) = Command::from_bytes(&batch.command) else { return Ok(batch) };
+        let Some(stamp) = append.stamp else { return Ok(batch) };
+        let term = self.lead()?.term;
+        self.group.read(|state, _| -> Result<()> {
+            if state.level >= FeatureLevel::V2 {
+                append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
+                append.producer_lifetime_ms = lifetime_ms(&state.producers, stamp.producer, append.producer_clock_ms)?;
+            }
+            Ok(())
+        })?;
+        Ok(Prepared { command: Command::Append(append).into_bytes(), ..batch })
+    }
+}
+
+/// The silence after which other producers may be forgotten for the sake of this one.
+fn lifetime_ms(table: &Producers, producer: i64, clock_ms: u64) -> Result<u32> {
+    if table.count() < MAX_PRODUCERS_PER_PARTITION || table.knows(producer) {
+        return Ok(PRODUCER_LIFETIME_MS);
+    }
+    if table.has_silent(PRODUCER_RETRY_WINDOW_MS, clock_ms) {
+        return Ok(PRODUCER_RETRY_WINDOW_MS);
+    }
+    Err(ErrorKind::Unavailable.with(format!(
+        "{MAX_PRODUCERS_PER_PARTITION} idempotent producers have written to it within {} minutes, which is its limit, so \
+         a new one must wait: reuse producers, or turn idempotence off for those that write once",
+        PRODUCER_RETRY_WINDOW_MS / 60_000
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use flotilla_base::Offset;
+
+    use super::*;
+    use crate::producers::{Remembered, Stamp};
+
+    fn write(table: &mut Producers, producer: i64, clock_ms: u64) -> Result<(), ErrorKind> {
+        let lifetime_ms = lifetime_ms(table, producer, clock_ms).map_err(|error| error.kind)?;
+        let batch = Remembered { sequence: 0, records: 1, offset: Offset(0), time_ms: 0 };
+        table.hear(producer, clock_ms);
+        table.remember(Stamp { producer, epoch: 0, sequence: 0 }, batch, clock_ms, lifetime_ms);
+        Ok(())
+    }
+
+    #[test]
+    fn a_full_table_refuses_new_producers_until_others_are_past_their_retries() {
+        let (mut table, window) = (Producers::default(), u64::from(PRODUCER_RETRY_WINDOW_MS));
+        (0..MAX_PRODUCERS_PER_PARTITION as i64).for_each(|producer| write(&mut table, producer, 0).unwrap());
+
+        assert!(write(&mut table, -1, window).unwrap_err().is_retriable());
+        assert_eq!(write(&mut table, 7, window), Ok(()));
+        assert_eq!(write(&mut table, -1, window + 1), Ok(()));
+        assert_eq!([-1, 7, 8].map(|producer| table.knows(producer)), [true, true, false]);
+    }
+
+    #[test]
+    fn the_clock_does_not_count_the_time_between_two_spells_as_leader() {
+        let (clock, start) = (ProducerClock::default(), host::now());
+        let read = |term, logged_ms, seconds| clock.read(term, logged_ms, start + Duration::from_secs(seconds));
+        assert_eq!([read(1, 500, 0), read(1, 500, 2)], [500, 2500]);
+        assert_eq!([read(3, 2500, 9000), read(3, 2500, 9001)], [2500, 3500]);
+    }
+}

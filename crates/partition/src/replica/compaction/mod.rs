@@ -1,0 +1,69 @@
+//! Keeps only the last record for each key.
+//!
+//! The leader decides when and how far ([`schedule`]), and commits that as an [`Order`]. Each replica then carries the
+//! order out by itself ([`pass`]): it moves what survives of the batches below the horizon from the log to the log's
+//! archive, after which the entries can be purged. Entries are never rewritten, so Raft's log means what it says.
+//!
+//! **The archive holds at most one record for each key**, after every single write. So a tombstone in it hides nothing,
+//! and removing one cannot revive its key.
+
+mod keys;
+mod pass;
+mod progress;
+mod schedule;
+
+use std::time::Duration;
+
+use flotilla_base::{ErrorKind, Result};
+use tokio::time;
+
+use self::keys::MAX_KEYS;
+pub use self::progress::Progress;
+pub(super) use self::{pass::Pass, schedule::Schedule};
+use flotilla_host::now_ms;
+
+use super::{Cleaner, Replica};
+use crate::command::Command;
+
+/// The least time between two looks at a busy partition.
+const INTERVAL: Duration = Duration::from_secs(1);
+/// A pass that met damage would only meet it again, after the same work.
+const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(60);
+
+/// Sleeps until the partition, its settings or its leader change, or until something that waits is due.
+pub async fn run(replica: &Replica, cleaner: &Cleaner) {
+    let (group, mut schedule, mut settings) = (&replica.group, Schedule::default(), replica.cleanup.subscribe());
+    loop {
+        settings.mark_unchanged();
+        let (applied, acknowledged) = (group.read(|_, applied| applied), group.lead().map(|lead| lead.index));
+        match attend(replica, cleaner, &mut schedule).await {
+            Ok(wait) => tokio::select! {
+                () = time::sleep(wait) => {}
+                _ = settings.changed() => {}
+                () = group.wait_applied(applied + 1) => {}
+                () = group.wait_for_lead(|lead| lead.map(|lead| lead.index) != acknowledged) => {}
+            },
+            Err(error) if error.kind == ErrorKind::Internal => time::sleep(RETRY_AFTER_FAILURE).await,
+            Err(error) => tracing::debug!(log = %group.log().id(), %error, "compaction will try again"),
+        }
+        time::sleep(INTERVAL).await;
+    }
+}
+
+/// Does what has been ordered and, on the leader, orders what is due. Returns how long it is until more may be.
+async fn attend(replica: &Replica, cleaner: &Cleaner, schedule: &mut Schedule) -> Result<Duration> {
+    let mut pass = Pass::new(replica, MAX_KEYS)?;
+    pass.drop_trimmed().await?;
+    if pass.has_work() {
+        let _turn = cleaner.compactor.acquire().await;
+        Pass::new(replica, MAX_KEYS)?.run().await?;
+    }
+    let (Some(settings), Some(lead)) = (replica.cleanup.borrow().compaction, replica.group.lead()) else {
+        return Ok(Duration::MAX);
+    };
+    let (order, wait) = schedule.review(replica, &settings, &lead.view, now_ms()).await?;
+    if let Some(order) = order {
+        replica.commit(Command::Compact(order)).await?;
+    }
+    Ok(wait)
+}

@@ -1,0 +1,186 @@
+//! Serving a partition's records, from its log and its archive.
+
+use std::ops::Range;
+
+use flotilla_base::{
+    ErrorKind, Offset, Result,
+    limits::{MAX_DECOMPRESSED_BYTES, MAX_FETCH_BYTES},
+};
+use flotilla_record::Batch;
+use flotilla_storage::Parts;
+
+use super::{Replica, compaction::Progress};
+use crate::{
+    Extent, Fetched, Located, Position, StoredBatch,
+    index::{Indexed, ROWS_PER_READ, read_archive, read_log, unreadable},
+    state::View,
+};
+
+impl Replica {
+    /// Whole batches from `offset` on, up to `max_bytes`. Short of the end there is at least one, whatever its size.
+    pub async fn fetch(&self, offset: Offset, max_bytes: usize) -> Result<Fetched> {
+        self.fetch_within(offset, max_bytes, usize::MAX).await
+    }
+
+    /// Like [`Self::fetch`], but if the first batch is larger than `room`, it reads nothing and gives that batch's size.
+    pub async fn fetch_within(&self, offset: Offset, max_bytes: usize, room: usize) -> Result<Fetched> {
+        let mut extent = self.acknowledged_extent()?;
+        if offset > extent.end {
+            // Only a leader that is certain to be current may call an offset too high.
+            extent = self.extent(&self.confirmed_lead().await?.view)?;
+        }
+        check_within(offset, extent)?;
+        if extent.size_bytes > room as u64
+            && let Some(first) = self.index(offset..extent.end).next_rows(1).await?.pop()
+            && first.bytes as usize > room
+        {
+            return Ok(Fetched { batches: Vec::new(), extent, needs_room: Some(first.bytes as usize) });
+        }
+        let batches = self.batches(offset..extent.end, max_bytes.min(MAX_FETCH_BYTES)).await?;
+        // What a trim took during the read must not pass for something that compaction removed.
+        check_within(offset, Extent { start: self.applied().extent.start, ..extent })?;
+        Ok(Fetched { batches, extent, needs_room: None })
+    }
+
+    pub async fn locate(&self, position: Position) -> Result<Located> {
+        let extent = self.extent(&self.confirmed_lead().await?.view)?;
+        let or_end = |found: Option<_>| found.map_or((extent.end, None), |(offset, time_ms)| (offset, Some(time_ms)));
+        let (offset, timestamp_ms) = match position {
+            Position::Earliest => (extent.start, None),
+            Position::Latest => (extent.end, None),
+            Position::Offset(offset) => check_within(offset, extent).map(|()| (offset, None))?,
+            Position::Time(time_ms) => or_end(self.first_record_since(time_ms, extent).await?),
+            Position::MaxTimestamp => or_end(self.newest_record(extent).await?),
+            Position::EndOfEpoch(epoch) => {
+                let later = self.index(extent.start..extent.end).search(|row| row.leader_epoch > epoch).await?;
+                (later.map_or(extent.end, |row| Offset(row.offset).max(extent.start)), None)
+            }
+        };
+        let leader_epoch = self.index(offset..extent.end).next_rows(1).await?.pop().map(|row| row.leader_epoch);
+        Ok(Located { offset, timestamp_ms, leader_epoch, extent })
+    }
+
+    pub fn acknowledged_extent(&self) -> Result<Extent> {
+        self.extent(&self.lead()?.view)
+    }
+
+    pub fn applied_extent(&self) -> Extent {
+        let view = self.applied();
+        self.extent(&view).unwrap_or(view.extent)
+    }
+
+    /// The view's extent, with the size that compaction has left on this replica.
+    pub(super) fn extent(&self, view: &View) -> Result<Extent> {
+        let head = self.group.log().archive().head();
+        if view.extent.start >= Offset(head.end) {
+            return Ok(view.extent);
+        }
+        Ok(Extent { size_bytes: head.bytes + Progress::of(&head)?.dirty_bytes(view), ..view.extent })
+    }
+
+    /// The first batches from these offsets on, or from the start if a trim overtakes the read.
+    async fn batches(&self, mut offsets: Range<Offset>, max_bytes: usize) -> Result<Vec<StoredBatch>> {
+        let log = self.group.log();
+        if offsets.is_empty() {
+            return Ok(Vec::new());
+        }
+        loop {
+            let head = log.archive().head();
+            let mut batches = read_archive(log, &head, offsets.clone(), Parts::Whole, max_bytes).await?;
+            let dirty = offsets.start.max(Offset(head.end))..offsets.end;
+            if batches.is_empty() && dirty.is_empty() {
+                return Ok(vec![placeholder(offsets.end, Progress::of(&head)?.last.leader_epoch)]);
+            }
+            if batches.is_empty() {
+                batches = read_log(log, dirty.clone(), max_bytes).await?;
+            }
+            if !batches.is_empty() {
+                return Ok(batches.into_iter().map(stored).collect());
+            }
+            offsets.start = offsets.start.max(self.applied().extent.start);
+            if offsets.start <= dirty.start && Offset(log.archive().head().end) <= dirty.start {
+                self.lead()?;
+                return Err(unreadable(format_args!("offset {} of log {} is missing", dirty.start, log.id())));
+            }
+        }
+    }
+
+    async fn newest_record(&self, extent: Extent) -> Result<Option<(Offset, i64)>> {
+        let last = Offset(extent.end.0.saturating_sub(1)).max(extent.start);
+        if let Some(row) = self.index(last..extent.end).next_rows(1).await?.pop()
+            && let Some(found) = self.first_record_since(row.peak_timestamp_ms, extent).await?
+        {
+            return Ok(Some(found));
+        }
+        // The peak came from a record that is gone, so only a look at every row can tell.
+        let (mut index, mut highest_ms) = (self.index(extent.start..extent.end), i64::MIN);
+        // The first row may count records that lie before the start.
+        if let Some(first) = self.batches(extent.start..extent.end, 0).await?.pop() {
+            index.offsets.start = first.next_offset;
+            highest_ms = self.decompressors.run(move || highest_in(first, extent.start)).await.map_err(unreadable)?;
+        }
+        while !index.offsets.is_empty() {
+            let rows = index.next_rows(ROWS_PER_READ).await?;
+            highest_ms = rows.iter().map(|row| row.max_timestamp_ms).fold(highest_ms, i64::max);
+        }
+        self.first_record_since(highest_ms, extent).await
+    }
+
+    async fn first_record_since(&self, time_ms: i64, extent: Extent) -> Result<Option<(Offset, i64)>> {
+        let mut index = self.index(extent.start..extent.end);
+        let Some(earliest) = index.search(|row| row.peak_timestamp_ms >= time_ms).await? else { return Ok(None) };
+        // That row has the record, unless the peak came from one that has been removed.
+        index.offsets.start = Offset(earliest.offset);
+        while !index.offsets.is_empty() {
+            for row in index.next_rows(ROWS_PER_READ).await?.into_iter().filter(|row| row.max_timestamp_ms >= time_ms) {
+                let Some(batch) = self.batches(Offset(row.offset)..row.next_offset(), 0).await?.pop() else { continue };
+                let found = self.decompressors.run(move || find_in(batch, extent.start, time_ms)).await;
+                if let Some(found) = found.map_err(unreadable)? {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn stored(Indexed { row, bytes }: Indexed) -> StoredBatch {
+    StoredBatch {
+        base_offset: Offset(row.offset),
+        next_offset: row.next_offset(),
+        leader_epoch: row.leader_epoch,
+        bytes,
+    }
+}
+
+/// Carries a reader to `end`, past records that are all gone. A Kafka consumer moves on only by the batches it gets.
+fn placeholder(end: Offset, leader_epoch: u32) -> StoredBatch {
+    let bytes = Batch::placeholder().into_bytes();
+    StoredBatch { base_offset: Offset(end.0 - 1), next_offset: end, leader_epoch, bytes }
+}
+
+fn find_in(batch: StoredBatch, start: Offset, time_ms: i64) -> Result<Option<(Offset, i64)>, flotilla_record::Error> {
+    for record in Batch::parse(batch.bytes)?.records(MAX_DECOMPRESSED_BYTES)? {
+        let (delta, record) = record?;
+        let offset = batch.base_offset + u64::from(delta);
+        if offset >= start && record.timestamp_ms >= time_ms {
+            return Ok(Some((offset, record.timestamp_ms)));
+        }
+    }
+    Ok(None)
+}
+
+fn highest_in(batch: StoredBatch, start: Offset) -> Result<i64, flotilla_record::Error> {
+    Batch::parse(batch.bytes)?.records(MAX_DECOMPRESSED_BYTES)?.try_fold(i64::MIN, |highest_ms, record| {
+        let (delta, record) = record?;
+        Ok(if batch.base_offset + u64::from(delta) < start { highest_ms } else { highest_ms.max(record.timestamp_ms) })
+    })
+}
+
+fn check_within(offset: Offset, Extent { start, end, .. }: Extent) -> Result<()> {
+    if (start..=end).contains(&offset) {
+        return Ok(());
+    }
+    let message = format!("offset {offset} is out of range: the partition starts at {start} and ends at {end}");
+    Err(ErrorKind::OffsetOutOfRange { start, end }.with(message))
+}

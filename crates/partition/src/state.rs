@@ -1,0 +1,221 @@
+//! A partition's state machine. It sees a summary of each batch, never the batch, and decides its offset.
+
+use bytes::Bytes;
+use flotilla_base::{Error, ErrorKind, FeatureLevel, LogIndex, Offset, Result};
+use flotilla_metadata::data_model::Spans;
+use flotilla_replication::{
+    Committed, StateMachine, Undecodable,
+    codec::{self, Stored},
+};
+use flotilla_storage::Row;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Appended, Extent, WriteFence,
+    checkpoints::Checkpoints,
+    command::{Append, Command, Order, Trim},
+    index::IndexRow,
+    producers::{Producers, Remembered, Stamp},
+    write_fence,
+};
+
+#[cfg(test)]
+mod tests;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct View {
+    /// Its size takes no account of compaction, which each replica does in its own time.
+    pub extent: Extent,
+    /// The size of every batch that was ever stored.
+    pub total_bytes: u64,
+    /// When the last one was.
+    pub stored_ms: i64,
+    pub compaction: Order,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct PartitionState {
+    first_epoch: u32,
+    start: Offset,
+    end: Offset,
+    first_entry: LogIndex,
+    trimmed_bytes: u64,
+    total_bytes: u64,
+    /// These two never fall, whatever producers and clocks do, so that the index can be searched by them.
+    peak_timestamp_ms: i64,
+    stored_ms: i64,
+    pub(crate) producers: Producers,
+    #[serde(default)]
+    compaction: Order,
+    #[serde(default, rename = "latch")]
+    write_fence: WriteFence,
+    #[serde(default)]
+    pub(crate) model_spans: Spans,
+    #[serde(default, rename = "flows")]
+    pub(crate) checkpoints: Checkpoints,
+    #[serde(default, skip_serializing_if = "is_first_level")]
+    pub(crate) level: FeatureLevel,
+}
+
+fn is_first_level(level: &FeatureLevel) -> bool {
+    *level == FeatureLevel::V1
+}
+
+impl Stored for PartitionState {}
+
+impl PartitionState {
+    pub fn new(first_offset: Offset, first_epoch: u32) -> Self {
+        Self { first_epoch, start: first_offset, end: first_offset, peak_timestamp_ms: i64::MIN, ..Self::default() }
+    }
+
+    pub fn knows_producer(&self, producer: i64) -> bool {
+        self.producers.knows(producer)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.write_fence.closed
+    }
+
+    /// Returns the earlier copy if the batch is a retry, which a closed or full log recognizes too.
+    fn check(&mut self, batch: &Append) -> Result<Option<Remembered>> {
+        let earlier = batch.stamp.map_or(Ok(None), |stamp| self.producers.check(stamp, batch.records));
+        let is_open = self.write_fence.admits(batch.routed_by);
+        let is_full = batch.full_at_total_bytes.is_some_and(|limit| self.total_bytes >= limit);
+        if matches!(earlier, Ok(Some(_))) || (is_open && !is_full && !batch.is_inquiry) {
+            return earlier;
+        }
+        // After a reopening, a new producer's second batch must not be taken ahead of its first.
+        if let Some(stamp) = batch.stamp.filter(|stamp| !self.producers.knows(stamp.producer)) {
+            let expected =
+                Remembered { sequence: stamp.sequence, records: 0, offset: self.end, time_ms: batch.time_ms };
+            self.remember(stamp, expected, batch);
+        }
+        Err(if is_open && is_full { full() } else { write_fence::closed() })
+    }
+
+    fn remember(&mut self, stamp: Stamp, remembered: Remembered, batch: &Append) {
+        let Append { max_producers, producer_lifetime_ms, producer_clock_ms, .. } = *batch;
+        if self.level >= FeatureLevel::V2 {
+            self.producers.remember(stamp, remembered, producer_clock_ms, producer_lifetime_ms);
+        } else {
+            self.producers.remember_at_level_1(stamp, remembered, max_producers as usize, producer_lifetime_ms);
+        }
+    }
+
+    fn append(&mut self, batch: &Append, entry: Committed<'_>) -> Result<(Appended, Option<Row>)> {
+        let start = self.start;
+        let appended = |base_offset, time_ms| Appended {
+            base_offset,
+            start,
+            append_time_ms: batch.uses_append_time.then_some(time_ms),
+        };
+        let Append { records, time_ms, .. } = *batch;
+        let offset = self.end;
+        if let Some(stamp) = batch.stamp {
+            self.producers.hear(stamp.producer, batch.producer_clock_ms);
+        }
+        if let Some(first) = self.check(batch)? {
+            return Ok((appended(first.offset, first.time_ms), None));
+        }
+        batch.origin.map_or(Ok(()), |origin| self.checkpoints.admit(origin))?;
+        if let Some(stamp) = batch.stamp {
+            self.remember(stamp, Remembered { sequence: stamp.sequence, records, offset, time_ms }, batch);
+        }
+        self.model_spans.note(offset, batch.model_version);
+        self.end = offset + u64::from(records);
+        self.total_bytes += u64::from(batch.bytes);
+        self.peak_timestamp_ms = self.peak_timestamp_ms.max(batch.max_timestamp_ms);
+        self.stored_ms = self.stored_ms.max(time_ms);
+        let row = IndexRow {
+            entry: entry.index.0,
+            offset: offset.0,
+            records,
+            bytes: batch.bytes,
+            total_bytes: self.total_bytes,
+            max_timestamp_ms: batch.max_timestamp_ms,
+            peak_timestamp_ms: self.peak_timestamp_ms,
+            stored_ms: self.stored_ms,
+            leader_epoch: self.first_epoch + entry.term as u32,
+            tombstones_since_ms: None,
+        };
+        Ok((appended(offset, time_ms), Some(row.to_row())))
+    }
+
+    fn trim(&mut self, trim: &Trim) {
+        if Offset(trim.start) > self.start {
+            self.start = Offset(trim.start);
+            self.first_entry = self.first_entry.max(LogIndex(trim.first_entry));
+            self.trimmed_bytes = self.trimmed_bytes.max(trim.trimmed_bytes);
+        }
+    }
+
+    /// The outcome of a command that adds no records.
+    fn standing(&self) -> Appended {
+        Appended { base_offset: self.end, start: self.start, append_time_ms: None }
+    }
+}
+
+impl StateMachine for PartitionState {
+    const KIND: &'static str = "partition";
+    type Outcome = Result<Appended>;
+    type View = View;
+
+    fn apply(&mut self, entry: Committed<'_>) -> Result<(Self::Outcome, Option<Row>), Undecodable> {
+        Ok(match Command::from_bytes(entry.command)? {
+            Some(Command::Append(batch)) => match self.append(&batch, entry) {
+                Ok((appended, row)) => (Ok(appended), row),
+                Err(refusal) => (Err(refusal), None),
+            },
+            Some(Command::Trim(trim)) => {
+                self.trim(&trim);
+                (Ok(self.standing()), None)
+            }
+            Some(Command::Compact(order)) => {
+                self.compaction.merge_with(order);
+                (Ok(self.standing()), None)
+            }
+            Some(Command::Fence(fence)) => {
+                self.write_fence.move_to(fence);
+                (Ok(self.standing()), None)
+            }
+            Some(Command::Checkpoint(order)) => {
+                (self.checkpoints.obey(codec::decode(&order)?).map(|()| self.standing()), None)
+            }
+            None => return Err(Undecodable(format!("entry {} holds an unknown command", entry.index))),
+        })
+    }
+
+    fn raise_level(&mut self, level: FeatureLevel) {
+        self.level = level;
+    }
+
+    fn view(&self) -> View {
+        let extent = Extent { start: self.start, end: self.end, size_bytes: self.total_bytes - self.trimmed_bytes };
+        View { extent, total_bytes: self.total_bytes, stored_ms: self.stored_ms, compaction: self.compaction }
+    }
+
+    fn first_needed(&self) -> Option<LogIndex> {
+        Some(self.first_entry)
+    }
+
+    fn next_row(&self) -> u64 {
+        self.end.0
+    }
+
+    fn save(&self) -> Bytes {
+        codec::encode(self)
+    }
+
+    fn load(saved: &[u8]) -> Result<Self, Undecodable> {
+        codec::decode(saved)
+    }
+}
+
+/// For a batch that a partition at its reservation refuses.
+pub(crate) fn full() -> Error {
+    ErrorKind::OverQuota.with(
+        "it has reached its reservation, and its records are not deleted to make room: \
+         raise retention.bytes, or free space by retention, a trim or compaction. If its cleanup.policy has delete, \
+         a retention.bytes that you set deletes the oldest records when it is reached",
+    )
+}

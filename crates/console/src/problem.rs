@@ -4,7 +4,8 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use flotilla_base::{Error, ErrorKind};
+use flotilla_base::Error;
+use flotilla_codes::Codes;
 use maud::{Markup, html};
 
 use crate::view::{layout, sentence};
@@ -49,16 +50,7 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match error.kind {
-            ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
-            ErrorKind::Denied(_) => StatusCode::FORBIDDEN,
-            ErrorKind::UnknownTopic | ErrorKind::UnknownPartition | ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Group(flotilla_base::GroupFault::Unknown) => StatusCode::NOT_FOUND,
-            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            kind if kind.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        Self::new(status, sentence(&error.message))
+        Self::new(Codes::from(error.kind).http, sentence(&error.message))
     }
 }
 

@@ -14,7 +14,7 @@ fn the_command_line_keeps_what_was_released() {
     root.build();
     let mut survey = Survey { facts: Facts::new(), known_words: known_words() };
     survey.command("flotilla", &root);
-    survey.facts.extend(crate::serve::variables().map(|variable| format!("serve reads {variable}")));
+    survey.facts.extend(crate::config::variables().map(|variable| format!("serve reads {variable}")));
     check("commands", &survey.facts);
 }
 

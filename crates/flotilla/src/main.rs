@@ -1,47 +1,28 @@
-//! The `flotilla` binary: the command line, and the wiring of a node.
+//! The `flotilla` binary: the command line.
 //!
 //! Every command keeps to the same rules. Results go to standard output, and progress and errors to standard error.
 //! The exit code is 0, 1 for a failure or 2 for a usage error. An error names its cause and the next step.
 
-mod acl;
-mod apply;
 mod bench;
-mod capacity;
-mod catalog;
-mod cluster;
-mod completions;
-mod connection;
-mod console;
-mod consume;
-mod dev;
-mod exit;
-mod group;
+mod commands;
+mod config;
 #[cfg(test)]
 mod interfaces;
-mod kafka_topics;
-mod line_format;
-mod moment;
-mod node;
-mod output;
-mod pair;
 mod plan;
-mod processor;
-mod produce;
-mod progress;
-mod recover;
-mod schema;
-mod serve;
-mod signals;
-mod tenant;
-mod text_file;
-mod tls;
-mod topic;
-mod user;
+mod ui;
 
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+
+use self::{
+    commands::{
+        acl, capacity, catalog, cluster, completions, console, consume, dev, group, kafka_topics, node, processor,
+        produce, recover, schema, serve, tenant, tls, topic, user,
+    },
+    ui::exit,
+};
 
 /// An event streaming cluster in one binary
 #[derive(Parser)]
@@ -89,7 +70,7 @@ enum Command {
     /// Show how a cluster differs from a file of declared topics
     Plan(plan::Plan),
     /// Make a cluster match a file of declared topics
-    Apply(apply::Apply),
+    Apply(plan::Apply),
     /// Measure throughput and latency
     Bench(bench::Bench),
     /// Print a shell's completion script

@@ -11,7 +11,10 @@ use super::{
     target::Target,
     throughput::Throughput,
 };
-use crate::{connection::Connection, output::Output, progress::Progress};
+use crate::{
+    config::connection::Connection,
+    ui::{output::Output, progress::Progress},
+};
 
 #[derive(Args)]
 #[command(after_help = "A temporary topic is filled first. A topic given with --topic is only read.")]

@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use tokio::task::spawn_blocking;
 
 use super::{interruptible, payload::Payload, positive_size, throughput::MEGABYTE};
-use crate::{output::Output, progress::Progress};
+use crate::ui::{output::Output, progress::Progress};
 
 const WRITERS: u64 = 3;
 const STEP_BYTES: u64 = 1_000_000;

@@ -17,9 +17,11 @@ use tokio::{runtime::Handle, sync::mpsc, task::spawn_blocking};
 
 use super::{payload::Payload, positive_duration, produce::Writing, target::Target};
 use crate::{
-    connection::Connection,
-    output::{Output, count},
-    progress::Progress,
+    config::connection::Connection,
+    ui::{
+        output::{Output, count},
+        progress::Progress,
+    },
 };
 
 const SIGNIFICANT_DIGITS: u8 = 3;

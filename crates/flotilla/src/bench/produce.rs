@@ -11,7 +11,10 @@ use flotilla_base::{
 use flotilla_client::{Client, Compression, Message, Producer, ProducerOptions};
 
 use super::{payload::Payload, positive_duration, positive_size, target::Target, throughput::Throughput};
-use crate::{connection::Connection, output::Output, progress::Progress};
+use crate::{
+    config::connection::Connection,
+    ui::{output::Output, progress::Progress},
+};
 
 /// Looking at the clock and moving the progress bar for every record would show in the result.
 pub const RECORDS_BETWEEN_CHECKS: u64 = 64;

@@ -6,7 +6,7 @@ use flotilla_client::Client;
 use flotilla_proto::v1::{CreateTopicRequest, ListOffsetsRequest};
 
 use super::interruptible;
-use crate::{output::note, progress::Progress};
+use crate::ui::{output::note, progress::Progress};
 
 /// If the process is killed before it deletes its topic, the records go by themselves after an hour.
 const RETENTION: (&str, &str) = ("retention.ms", "3600000");

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::Serialize;
 
-use crate::output::count;
+use crate::ui::output::count;
 
 pub const MEGABYTE: f64 = 1e6;
 

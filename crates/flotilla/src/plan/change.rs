@@ -10,7 +10,7 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
 
 use super::document::Place;
-use crate::topic::losses;
+use crate::commands::topic::losses;
 
 /// The order of the changes. What frees storage comes before what takes it, so that a file that fits a quota in the
 /// end fits it at every step.

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tokio::{net::lookup_host, time::timeout};
 
 use super::{environments::Environment, file::File};
-use crate::connection::Connection;
+use crate::config::connection::Connection;
 
 /// Another environment's names may not resolve from here, and that must not hold a plan up.
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);

@@ -13,7 +13,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use crate::text_file::line_at;
+use crate::ui::text_file::line_at;
 
 /// More would bury the first.
 const MAX_FAULTS_SHOWN: usize = 20;

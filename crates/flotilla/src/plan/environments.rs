@@ -4,7 +4,7 @@ use anyhow::{Error, Result, anyhow};
 use flotilla_base::{check_scope_name, quoted, settings::nearest};
 
 use super::document::{Fields, Place, Value};
-use crate::connection::Connection;
+use crate::config::connection::Connection;
 
 /// An environment is a cluster.
 #[derive(Clone, Default)]

@@ -16,7 +16,7 @@ use super::{
     tenants::Tenant,
     topics::Topic,
 };
-use crate::text_file;
+use crate::ui::text_file;
 
 /// What a file declares for one environment.
 pub struct File {

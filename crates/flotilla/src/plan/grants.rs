@@ -12,7 +12,7 @@ use super::{
     document::Fields,
     environments::{Declaration, Declared},
 };
-use crate::acl::{OwnUsers, is_held_by, to_wire};
+use crate::commands::acl::{OwnUsers, is_held_by, to_wire};
 
 const ONE_SCOPE: &str = "a grant needs just one of topic, group, tenant and cluster = true";
 

@@ -10,7 +10,7 @@ use super::{
     environments::Declared,
     topics::Topic,
 };
-use crate::schema::{self, Outline};
+use crate::commands::schema::{self, Outline};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Schema {

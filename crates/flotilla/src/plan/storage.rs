@@ -13,8 +13,8 @@ use flotilla_proto::v1::{self, TopicOutline};
 use serde::Serialize;
 
 use crate::{
-    output::{Table, known},
-    tenant::{limit, reservation},
+    commands::tenant::{limit, reservation},
+    ui::output::{Table, known},
 };
 
 /// A declared topic.

@@ -16,7 +16,7 @@ use super::{
     record::Record,
     storage::{Need, Storage},
 };
-use crate::{output::count, progress::Progress};
+use crate::ui::{output::count, progress::Progress};
 
 #[derive(Serialize)]
 pub struct Survey {

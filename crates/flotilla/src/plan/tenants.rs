@@ -16,8 +16,8 @@ use super::{
     values,
 };
 use crate::{
-    output::{in_quotes, or_dash},
-    tenant::{limit, parse_convention, parse_quota},
+    commands::tenant::{limit, parse_convention, parse_quota},
+    ui::output::{in_quotes, or_dash},
 };
 
 #[derive(Clone, Default)]

@@ -10,7 +10,7 @@ use flotilla_base::{
 use flotilla_proto::v1::TopicDefaults;
 
 use super::document::{Fields, Value};
-use crate::topic::flags::{retention_bytes, retention_ms};
+use crate::commands::topic::flags::{retention_bytes, retention_ms};
 
 /// Returns the settings that these fields name. Like all others, they are in the form that the cluster stores.
 pub fn overlay(values: &mut TopicDefaults, fields: &mut Fields<'_>) -> Result<BTreeMap<String, String>> {

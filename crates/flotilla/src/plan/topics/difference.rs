@@ -14,13 +14,13 @@ use flotilla_proto::v1::{
 
 use super::{Topic, outline_of};
 use crate::{
-    output::in_quotes,
     plan::{
         change::{Change, Stage, Verb},
         document::Place,
         storage::Need,
         values,
     },
+    ui::output::in_quotes,
 };
 
 const KEYS_MOVE: &str = "keys map to other partitions, so a key's new records may be read before its old ones";

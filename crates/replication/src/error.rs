@@ -1,6 +1,7 @@
 use flotilla_base::{FeatureLevel, LogId, NodeId};
+use flotilla_metadata::nodes::Departure;
 
-use crate::{Expulsion, Undecodable};
+use crate::Undecodable;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,6 +24,16 @@ pub enum Error {
     Expelled(Expulsion),
     #[error("this release does not support feature level {0}")]
     UnsupportedLevel(FeatureLevel),
+}
+
+/// Why this node may not go on with its data folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expulsion {
+    Departed(Departure),
+    /// The `witness` has seen it hold more.
+    Outdated {
+        witness: NodeId,
+    },
 }
 
 /// Why a proposal was not acknowledged.

@@ -13,30 +13,27 @@
 //!
 //! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries [`rpc`] calls to its peers.
 
+mod cluster;
 pub mod codec;
-mod copies;
-mod elections;
+mod disk;
 mod error;
-mod founding;
-mod group;
-mod level;
-mod lineage;
+mod identity;
+mod leader;
 mod machine;
 mod node;
-mod offline;
 mod peers;
 mod raft;
 pub mod rpc;
 mod store;
 mod timing;
+mod types;
 mod wire;
 
-pub use error::{Error, Refusal, Result};
-pub use founding::Founding;
-pub use group::{Budget, Group, Lead, Proposal};
-pub use lineage::{Expulsion, Generation};
+pub use cluster::{bootstrap::Founding, offline::Offline};
+pub use error::{Error, Expulsion, Refusal, Result};
+pub use identity::Generation;
 pub use machine::{Committed, StateMachine, Undecodable};
 pub use node::{CallHandler, Config, NewGroup, Node};
-pub use offline::Offline;
 pub use peers::{Leader, Unreachable};
+pub use raft::{Budget, Group, Lead, Proposal};
 pub use store::Inspection;

@@ -9,7 +9,7 @@ use prost::Message;
 
 use crate::{
     Undecodable,
-    raft::{self, Data},
+    types::{self, Data},
 };
 
 /// A type with a protobuf form. A missing field reads as its default, as it does in protobuf.
@@ -70,7 +70,7 @@ impl Wired for ReplicaId {
     }
 }
 
-impl Wired for raft::Vote {
+impl Wired for types::Vote {
     type Wire = Vote;
 
     fn to_wire(&self) -> Vote {
@@ -84,19 +84,19 @@ impl Wired for raft::Vote {
     }
 }
 
-impl Wired for raft::EntryId {
+impl Wired for types::EntryId {
     type Wire = EntryId;
 
     fn to_wire(&self) -> EntryId {
-        EntryId { term: raft::term_of(self), index: self.index }
+        EntryId { term: types::term_of(self), index: self.index }
     }
 
     fn from_wire(wire: EntryId) -> Self {
-        raft::entry_id(wire.term, wire.index)
+        types::entry_id(wire.term, wire.index)
     }
 }
 
-impl Wired for raft::Membership {
+impl Wired for types::Membership {
     type Wire = Membership;
 
     fn to_wire(&self) -> Membership {
@@ -110,7 +110,7 @@ impl Wired for raft::Membership {
     }
 }
 
-impl Wired for raft::Roster {
+impl Wired for types::Roster {
     type Wire = Roster;
 
     fn to_wire(&self) -> Roster {
@@ -127,7 +127,7 @@ impl Wired for raft::Roster {
 }
 
 /// An entry as it is stored and sent. Its index travels beside it.
-pub fn pack(entry: raft::Entry) -> storage::Entry {
+pub fn pack(entry: types::Entry) -> storage::Entry {
     let (kind, payload) = match entry.payload {
         EntryPayload::Blank => (None, Bytes::new()),
         EntryPayload::Normal(Data::Command { command, payload }) => {
@@ -139,10 +139,10 @@ pub fn pack(entry: raft::Entry) -> storage::Entry {
         EntryPayload::Normal(Data::Level(level)) => (Some(entry_header::Kind::Level(level.0)), Bytes::new()),
         EntryPayload::Membership(members) => (Some(entry_header::Kind::Membership(members.to_wire())), Bytes::new()),
     };
-    storage::Entry { header: EntryHeader { term: raft::term_of(&entry.log_id), kind }.encode_to_vec().into(), payload }
+    storage::Entry { header: EntryHeader { term: types::term_of(&entry.log_id), kind }.encode_to_vec().into(), payload }
 }
 
-pub fn unpack(index: u64, storage::Entry { header, payload }: storage::Entry) -> Result<raft::Entry, Undecodable> {
+pub fn unpack(index: u64, storage::Entry { header, payload }: storage::Entry) -> Result<types::Entry, Undecodable> {
     let header = EntryHeader::decode(header)?;
     let payload = match header.kind {
         None => EntryPayload::Blank,
@@ -151,16 +151,16 @@ pub fn unpack(index: u64, storage::Entry { header, payload }: storage::Entry) ->
         Some(entry_header::Kind::Level(level)) => EntryPayload::Normal(Data::Level(FeatureLevel(level))),
         Some(entry_header::Kind::Membership(members)) => EntryPayload::Membership(Wired::from_wire(members)),
     };
-    Ok(raft::Entry { log_id: raft::entry_id(header.term, index), payload })
+    Ok(types::Entry { log_id: types::entry_id(header.term, index), payload })
 }
 
-pub fn snapshot(checkpoint: Checkpoint) -> raft::Snapshot {
+pub fn snapshot(checkpoint: Checkpoint) -> types::Snapshot {
     let last_log_id = checkpoint.applied.map(Wired::from_wire);
     let meta = openraft::SnapshotMeta { last_log_id, last_membership: stored_membership(&checkpoint) };
-    raft::Snapshot { meta, snapshot: checkpoint }
+    types::Snapshot { meta, snapshot: checkpoint }
 }
 
-pub fn stored_membership(checkpoint: &Checkpoint) -> raft::StoredMembership {
+pub fn stored_membership(checkpoint: &Checkpoint) -> types::StoredMembership {
     let membership = Wired::from_field(checkpoint.membership.clone());
-    raft::StoredMembership::new(checkpoint.membership_id.map(Wired::from_wire), membership)
+    types::StoredMembership::new(checkpoint.membership_id.map(Wired::from_wire), membership)
 }

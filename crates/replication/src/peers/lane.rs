@@ -21,7 +21,7 @@ use super::{
     handshake,
 };
 use crate::{
-    lineage::Lineage,
+    identity::Lineage,
     wire::{Hello, Request, Response, request, response},
 };
 

@@ -25,16 +25,16 @@ use flotilla_host::Tasks;
 pub use claims::{Claims, Leader};
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
-pub use handshake::{connect, hello};
+pub use handshake::connect;
 pub use lane::{Lane, Unreachable};
 use parking_lot::Mutex;
 pub use read_turn::ReadTurn;
-pub use server::Server;
+pub use server::{Server, Serves};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::{dialer::Whereabouts, disks::Disks, throttle::Throttle};
-use crate::{lineage::Lineage, wire::Hello};
+use crate::{identity::Lineage, wire::Hello};
 
 /// A working set of connections to a peer.
 pub struct Session {

@@ -7,6 +7,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use bytes::Bytes;
 use flotilla_base::{Address, FeatureLevel, NodeId};
 use flotilla_host::net::TcpListener;
 use flotilla_tls::NodeTls;
@@ -22,16 +23,16 @@ use tonic::{Status, Streaming, body::Body, server::NamedService, transport::serv
 use tower_service::Service;
 
 use super::{
+    Peers,
     claims::Feed,
     framing::{self, Messages},
     handshake::{HTTP2_FRAME_BYTES, HTTP2_WINDOW_BYTES, MAX_MESSAGE_BYTES},
 };
 use crate::{
-    Node,
-    lineage::Lineage,
+    identity::Lineage,
     timing,
     wire::{
-        GreetRequest, Greeting, Pong, Request, Response,
+        GreetRequest, Greeting, Pong, RaftRequest, Request, Response,
         peer_server::{Peer, PeerServer},
         request, response,
     },
@@ -41,6 +42,15 @@ use crate::{
 const MAX_OPEN_REQUESTS: usize = 1 << 17;
 const MAX_CALLERS: usize = 1024;
 
+/// A node that has opened its replicas, as its peer port sees it.
+pub trait Serves: Send + Sync {
+    fn peers(&self) -> &Arc<Peers>;
+
+    fn answer_raft(&self, request: RaftRequest) -> BoxFuture<'static, response::Body>;
+
+    fn answer_call(&self, call: Bytes) -> BoxFuture<'static, response::Body>;
+}
+
 /// It answers greetings from the start, and takes links once the node has opened its groups.
 pub struct Server {
     pub lineage: Arc<Lineage>,
@@ -48,7 +58,7 @@ pub struct Server {
     pub listed: Vec<NodeId>,
     /// Who has called while this node was starting, or while the caller waited because its data folder is a copy.
     pub callers: Mutex<BTreeMap<NodeId, Address>>,
-    pub node: SetOnce<Weak<Node>>,
+    pub node: SetOnce<Weak<dyn Serves>>,
 }
 
 impl Server {
@@ -155,9 +165,9 @@ impl Server {
         if let Err(why) = meeting {
             return Ok(hello.chain(stream::once(future::err(Status::failed_precondition(why)))).boxed());
         }
-        node.peers.heard_from(&theirs);
+        node.peers().heard_from(&theirs);
 
-        let (lineage, stop) = (self.lineage.clone(), node.peers.tasks.cancellation());
+        let (lineage, stop) = (self.lineage.clone(), node.peers().tasks.cancellation());
         let ended = async move { stop.run_until_cancelled(lineage.estranged(&theirs)).await };
         let (raised, storage) = (self.lineage.clone(), self.lineage.storage.clone());
         let mut link = Link { node, feed: None };
@@ -177,7 +187,7 @@ async fn adopt_level(lineage: Arc<Lineage>, request: Request) -> Result<Request,
 }
 
 struct Link {
-    node: Arc<Node>,
+    node: Arc<dyn Serves>,
     feed: Option<Arc<Feed>>,
 }
 
@@ -195,7 +205,7 @@ impl Link {
     }
 
     fn pong(&mut self) -> impl Future<Output = Pong> + use<> {
-        let peers = self.node.peers.clone();
+        let peers = self.node.peers().clone();
         let feed = self.feed.get_or_insert_with(|| peers.claims.feed()).clone();
         async move {
             let _ = time::timeout(timing::PING_INTERVAL, feed.news.notified()).await;

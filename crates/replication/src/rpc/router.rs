@@ -9,8 +9,10 @@ use futures::{
     future::{self, BoxFuture},
 };
 
-use super::{Call, decode_call};
-use crate::{CallHandler, Undecodable, codec};
+use crate::{
+    CallHandler, Undecodable, codec,
+    rpc::{Call, decode_call},
+};
 
 /// How MessagePack begins a map with one entry, as a call with fields is.
 const MAP_OF_ONE: &[u8] = &[0x81];

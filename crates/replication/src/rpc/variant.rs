@@ -10,7 +10,7 @@ use serde::{
     de::{self, EnumAccess, IntoDeserializer, VariantAccess, Visitor},
 };
 
-use super::Call;
+use crate::rpc::Call;
 
 const ENUM: &str = "Call";
 

@@ -12,7 +12,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Replica;
 use crate::{
-    raft::{Applied, EntryId, Snapshot, StoredMembership, Types},
+    types::{Applied, EntryId, Snapshot, StoredMembership, Types},
     wire::{self, Checkpoint},
 };
 

@@ -10,7 +10,7 @@ use openraft::EntryPayload;
 use super::{Replica, replica::next_is_missing, state::State};
 use crate::{
     StateMachine,
-    raft::{self, Data, Entry, Membership, Roster, Vote},
+    types::{self, Data, Entry, Membership, Roster, Vote},
     wire::{self, Wired},
 };
 
@@ -25,7 +25,7 @@ pub struct Inspection<M> {
 impl Replica {
     pub async fn inspect<M: StateMachine>(&self) -> io::Result<Inspection<M>> {
         let State { applied, membership, roster, machine, .. } = self.foresee().await?;
-        let last = applied.map(|last| (raft::term_of(&last), last.index));
+        let last = applied.map(|last| (types::term_of(&last), last.index));
         let survivor = Survivor {
             replica: self.id,
             last,
@@ -43,14 +43,14 @@ impl Replica {
     }
 
     pub fn has_applied_term(&self, term: u64) -> bool {
-        self.state.read().applied.is_some_and(|applied| raft::term_of(&applied) >= term)
+        self.state.read().applied.is_some_and(|applied| types::term_of(&applied) >= term)
     }
 
     /// Makes this replica the only member of its group, with all that its log holds. openraft must be stopped.
     /// A second call, or one after a crash half-way, finishes the job and does no more.
     pub async fn seize(&self, term: u64) -> io::Result<()> {
         let state = self.foresee().await?;
-        if state.applied.is_some_and(|last| raft::term_of(&last) >= term) {
+        if state.applied.is_some_and(|last| types::term_of(&last) >= term) {
             return Ok(());
         }
         // The vote first: openraft refuses a log that is ahead of it.
@@ -62,7 +62,7 @@ impl Replica {
             EntryPayload::Normal(Data::Roster(roster)),
         ];
         let pack =
-            |(index, payload)| (LogIndex(index), wire::pack(Entry { log_id: raft::entry_id(term, index), payload }));
+            |(index, payload)| (LogIndex(index), wire::pack(Entry { log_id: types::entry_id(term, index), payload }));
         self.log.append((first..).zip(payloads).map(pack).collect(), drop);
         Ok(self.log.flush().await?)
     }

@@ -11,7 +11,7 @@ use openraft::{EntryPayload, LogIdOptionExt};
 
 use super::Replica;
 use crate::{
-    raft::{self, Data, Entry, EntryId},
+    types::{self, Data, Entry, EntryId},
     wire::{History, Term, Wired},
 };
 
@@ -25,8 +25,8 @@ pub struct Terms(pub Vec<Term>);
 impl Terms {
     /// Takes in the entry that follows `previous`.
     pub fn note(&mut self, previous: Option<EntryId>, entry: &Entry) {
-        let number = raft::term_of(&entry.log_id);
-        if previous.is_none_or(|previous| raft::term_of(&previous) != number) {
+        let number = types::term_of(&entry.log_id);
+        if previous.is_none_or(|previous| types::term_of(&previous) != number) {
             self.0.drain(..self.0.len().saturating_sub(KEPT_TERMS - 1));
             self.0.push(Term { number, first_index: entry.log_id.index, leader_run: 0 });
         }
@@ -85,7 +85,7 @@ impl Replica {
     /// `None` for an entry that is long purged. A follower that is so far behind gets a snapshot in place of all it has.
     pub(super) async fn term_at(&self, terms: &Terms, index: u64) -> io::Result<Option<u64>> {
         match terms.term_at(index) {
-            None => Ok(self.read(index, index + 1, Parts::Headers).await?.first().map(|it| raft::term_of(&it.log_id))),
+            None => Ok(self.read(index, index + 1, Parts::Headers).await?.first().map(|it| types::term_of(&it.log_id))),
             known => Ok(known),
         }
     }
@@ -141,9 +141,9 @@ mod tests {
 
     #[test]
     fn only_the_latest_terms_are_kept_and_only_from_their_start() {
-        let (mut terms, mut previous) = (Terms::default(), Some(raft::entry_id(0, 0)));
+        let (mut terms, mut previous) = (Terms::default(), Some(types::entry_id(0, 0)));
         for index in 1..200 {
-            let entry = Entry { log_id: raft::entry_id(index / 2, index), payload: EntryPayload::Blank };
+            let entry = Entry { log_id: types::entry_id(index / 2, index), payload: EntryPayload::Blank };
             terms.note(previous.replace(entry.log_id), &entry);
             assert_eq!(terms.term_at(index), (index > 1).then_some(index / 2));
         }

@@ -18,7 +18,7 @@ use openraft::{
 use super::Replica;
 use crate::{
     peers::ReadTurn,
-    raft::{self, Entry, EntryId, Types, Vote},
+    types::{self, Entry, EntryId, Types, Vote},
     wire::{self, Wired},
 };
 
@@ -58,7 +58,7 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let size = |read: &io::Result<Vec<Entry>>| read.iter().flatten().map(raft::payload_bytes).sum();
+        let size = |read: &io::Result<Vec<Entry>>| read.iter().flatten().map(types::payload_bytes).sum();
         let reading = ReadTurn::read(self.0.read(start, end, Parts::Whole), size);
         let mut entries = tokio::select! {
             biased;

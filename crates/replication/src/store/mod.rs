@@ -16,8 +16,10 @@ mod transfer;
 
 use std::sync::Arc;
 
-use flotilla_host as host;
-use flotilla_storage::Storage;
+use flotilla_storage::{Log, Storage};
+use prost::Message;
+
+use crate::{StateMachine, wire::Creation};
 
 pub use applier::Applier;
 pub use force::Inspection;
@@ -29,11 +31,8 @@ pub use transfer::Sending;
 #[cfg(test)]
 mod tests;
 
-/// Runs work that blocks on the disk, off the async threads.
-pub async fn on_disk<T: Send + 'static>(
-    storage: &Arc<Storage>,
-    work: impl FnOnce(&Storage) -> flotilla_storage::Result<T> + Send + 'static,
-) -> crate::Result<T> {
-    let storage = storage.clone();
-    Ok(host::try_blocking(move || work(&storage)).await.unwrap_or(Err(flotilla_storage::Error::Closed))?)
+/// The stored logs that run this kind of machine.
+pub fn logs_of<M: StateMachine>(storage: &Storage) -> Vec<Arc<Log>> {
+    let is_kind = |log: &Arc<Log>| Creation::decode(log.creation().clone()).is_ok_and(|it| it.kind == M::KIND);
+    storage.logs().into_iter().filter(is_kind).collect()
 }

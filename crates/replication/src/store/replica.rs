@@ -24,8 +24,8 @@ use super::{state::State, transfer::Receiving};
 use crate::{
     Error, Result, Undecodable,
     machine::Loader,
-    raft::{self, Entry, Membership, Roster},
     timing,
+    types::{self, Entry, Membership, Roster},
     wire::{self, Checkpoint, Creation, Wired},
 };
 
@@ -98,7 +98,7 @@ impl Replica {
         let founders = Roster::from_field(self.initial.roster.clone()).in_sync;
         if founders.contains(&self.id) && self.log.indexes().is_empty() && *self.applied.borrow() == 0 {
             let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![founders], []));
-            self.log.append(vec![(LogIndex(0), wire::pack(Entry { log_id: raft::entry_id(0, 0), payload }))], drop);
+            self.log.append(vec![(LogIndex(0), wire::pack(Entry { log_id: types::entry_id(0, 0), payload }))], drop);
         }
     }
 

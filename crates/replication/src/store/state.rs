@@ -8,7 +8,7 @@ use super::history::Terms;
 use crate::{
     Committed, Undecodable,
     machine::{AnyMachine, AnyOutcome, Loader},
-    raft::{self, Data, Entry, EntryId, Roster, StoredMembership},
+    types::{self, Data, Entry, EntryId, Roster, StoredMembership},
     wire::{self, Checkpoint, Wired},
 };
 
@@ -63,7 +63,7 @@ impl State {
                 self.machine.raise_level(level);
             }
             EntryPayload::Normal(Data::Command { command, .. }) => {
-                let (index, term) = (LogIndex(entry.log_id.index), raft::term_of(&entry.log_id));
+                let (index, term) = (LogIndex(entry.log_id.index), types::term_of(&entry.log_id));
                 let (result, row) = self.machine.apply(Committed { index, term, command: &command })?;
                 outcome = Some(result);
                 rows.extend(row);

@@ -16,7 +16,7 @@ use super::*;
 use crate::{
     Committed, NewGroup, StateMachine, Undecodable,
     machine::loader,
-    raft::{self, Data, Entry, Types},
+    types::{self, Data, Entry, Types},
 };
 
 /// Counts its commands, and adds a row for each. A command that is not empty names the first entry to keep. From level 2
@@ -66,7 +66,8 @@ async fn open(folder: &TempDir) -> (Storage, LogStore, Applier) {
     let storage = Storage::open(folder.path()).unwrap();
     let replica = ReplicaId::default();
     let new = NewGroup { log: LogId(1), topic: TopicId(1), replica, founders: vec![], machine: Counter::default() };
-    let log = super::on_disk(&storage, |storage| storage.create_logs(vec![new.into_log()])).await.unwrap().remove(0);
+    let log =
+        crate::disk::on_disk(&storage, |storage| storage.create_logs(vec![new.into_log()])).await.unwrap().remove(0);
     let replica = Arc::new(Replica::open(log, loader::<Counter>()).unwrap());
     (storage, LogStore(replica.clone()), Applier::new(replica, Arc::new(Mutex::new(())).lock_owned().await))
 }
@@ -93,7 +94,7 @@ async fn commit(store: &mut LogStore, applier: &mut Applier, commands: &[&'stati
 }
 
 async fn commit_data(store: &mut LogStore, applier: &mut Applier, data: Data) {
-    let entry = Entry { log_id: raft::entry_id(1, store.0.log.indexes().end.0), payload: EntryPayload::Normal(data) };
+    let entry = Entry { log_id: types::entry_id(1, store.0.log.indexes().end.0), payload: EntryPayload::Normal(data) };
     store.append([entry.clone()], IOFlushed::noop()).await.unwrap();
     applier.apply(stream::iter([Ok((entry, None))])).await.unwrap();
 }
@@ -128,7 +129,7 @@ async fn a_snapshot_holds_the_state_at_the_purge_point() {
         commit(&mut store, &mut applier, &commands).await;
         assert!(store.0.snapshot_is_due());
         let snapshot = store.0.build_snapshot().await.unwrap();
-        store.purge(raft::entry_id(1, keep_from - 1)).await.unwrap();
+        store.purge(types::entry_id(1, keep_from - 1)).await.unwrap();
 
         assert_eq!(snapshot.applied.unwrap().index, keep_from - 1);
         assert_eq!(u64::from(Counter::load(&snapshot.machine).unwrap().count), keep_from);
@@ -148,6 +149,6 @@ async fn a_restart_begins_at_the_checkpoint() {
     drop((store, applier, storage));
 
     let (_storage, store, mut applier) = open(&folder).await;
-    assert_eq!(applier.applied_state().await.unwrap().0, Some(raft::entry_id(1, 2)));
+    assert_eq!(applier.applied_state().await.unwrap().0, Some(types::entry_id(1, 2)));
     assert_eq!(store.0.log.indexes().end, LogIndex(4));
 }

@@ -1,11 +1,9 @@
-//! One replica of one Raft group, as the broker uses it.
+//! One replica of one Raft group, as a part uses it.
 
 mod core;
 mod divergence;
-mod in_sync;
 mod inbound;
 mod leadership;
-mod membership;
 mod mending;
 mod outbound;
 mod piggyback;
@@ -20,9 +18,13 @@ use flotilla_storage::Log;
 use openraft::ReadPolicy;
 use tokio::sync::oneshot;
 
+use crate::{store::Applier, types::Types};
+
 pub(crate) use self::core::Core;
 use self::{core::Standing, pipeline::Request};
 use crate::{Inspection, Refusal, Result, StateMachine};
+
+type Raft = openraft::Raft<Types, Applier>;
 
 const SAME_MACHINE: &str = "a group is opened with the machine that its handle names";
 

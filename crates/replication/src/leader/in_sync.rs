@@ -1,4 +1,4 @@
-//! The in-sync set: whom an acknowledgement waits for, and who leaves and joins. No I/O and no clock.
+//! The in-sync set (ISR): whom an acknowledgement waits for, and who leaves and joins.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +47,7 @@ impl InSync {
     }
 
     /// How many entries may be acknowledged. A leaver counts until its removal commits, and a joiner from its proposal.
-    pub fn watermark(&self) -> u64 {
+    pub fn high_watermark(&self) -> u64 {
         let awaited = self.committed.iter().chain(self.proposed.iter().flatten());
         awaited.map(|replica| self.progress.get(replica).map_or(0, |progress| progress.flushed)).min().unwrap_or(0)
     }
@@ -81,6 +81,7 @@ impl InSync {
     }
 
     pub fn propose(&mut self, set: BTreeSet<ReplicaId>) {
+        debug_assert!(!self.is_changing(), "the set changes one step at a time");
         self.proposed = Some(set);
     }
 
@@ -98,6 +99,7 @@ impl InSync {
 
     /// The replicas that are known to have every acknowledged entry.
     pub fn confirmed(&self) -> &BTreeSet<ReplicaId> {
+        debug_assert!(self.confirmed.is_subset(&self.committed), "only a member is reported as in sync");
         &self.confirmed
     }
 
@@ -135,9 +137,9 @@ mod tests {
     fn a_majority_is_not_enough_and_the_leader_counts_too() {
         let mut in_sync = InSync::new(set(&[1, 2, 3]));
         observe(&mut in_sync, [9, 9, 4], host::now());
-        assert_eq!(in_sync.watermark(), 4);
+        assert_eq!(in_sync.high_watermark(), 4);
         observe(&mut in_sync, [9, 12, 12], host::now());
-        assert_eq!(in_sync.watermark(), 9);
+        assert_eq!(in_sync.high_watermark(), 9);
     }
 
     #[test]
@@ -145,9 +147,9 @@ mod tests {
         let mut in_sync = InSync::new(set(&[1, 2, 3]));
         observe(&mut in_sync, [9, 9, 4], host::now());
         in_sync.propose(set(&[1, 2]));
-        assert_eq!(in_sync.watermark(), 4);
+        assert_eq!(in_sync.high_watermark(), 4);
         in_sync.commit();
-        assert_eq!(in_sync.watermark(), 9);
+        assert_eq!(in_sync.high_watermark(), 9);
     }
 
     #[test]
@@ -156,7 +158,7 @@ mod tests {
         in_sync.confirm(&set(&[1, 2]));
         observe(&mut in_sync, [9, 9, 8], host::now());
         in_sync.propose(set(&[1, 2, 3]));
-        assert_eq!(in_sync.watermark(), 8);
+        assert_eq!(in_sync.high_watermark(), 8);
         in_sync.commit();
         assert_eq!(in_sync.confirmed(), &set(&[1, 2]));
         in_sync.confirm(&set(&[1, 2, 3]));

@@ -11,10 +11,11 @@ use flotilla_host as host;
 use flotilla_tls::NodeTls;
 use tokio::time;
 
+use super::bootstrap;
 use crate::{
-    Error, Result, founding,
+    Error, Result,
+    disk::on_disk,
     peers::Server,
-    store::on_disk,
     timing,
     wire::{GreetRequest, Member, Roll},
 };
@@ -44,7 +45,7 @@ pub async fn meet_every_peer(server: &Server, listed: &BTreeMap<NodeId, Address>
     loop {
         meetings.locate(server.greeting().callers);
         let others = meetings.addresses_to_greet(lineage.node(), listed);
-        for greeting in founding::greet_each(others, request.clone(), tls).await {
+        for greeting in bootstrap::greet_each(others, request.clone(), tls).await {
             let Some(theirs) = greeting.hello.filter(|theirs| theirs.cluster == lineage.hello().cluster) else {
                 continue;
             };

@@ -24,9 +24,9 @@ use tokio::time;
 use super::{divergence::Comparisons, piggyback};
 use crate::{
     peers::{Lane, Peers, ReadTurn, Session, Unreachable},
-    raft::{self, Snapshot, Types, Vote},
     store::{Replica, Sending},
     timing,
+    types::{self, Snapshot, Types, Vote},
     wire::{self, Checkpoint, RaftRequest, Wired, raft_request::Body, request, response},
 };
 
@@ -100,7 +100,7 @@ impl Target {
             turn.release();
         }
         let backlog = append.entries.iter().take_while(|entry| entry.log_id.index < self.backlog_end);
-        self.throttle(backlog.map(raft::payload_bytes).sum()).await;
+        self.throttle(backlog.map(types::payload_bytes).sum()).await;
         append
     }
 
@@ -242,7 +242,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
                     let Some(append) = append else { continue };
                     self.target.compare_histories(&self.session, &append.vote).await?;
                     self.check_pace(&append)?;
-                    if append.entries.iter().any(|entry| raft::payload_bytes(entry) > 0) {
+                    if append.entries.iter().any(|entry| types::payload_bytes(entry) > 0) {
                         self.target.check_room()?;
                     }
                     if is_idle {

@@ -14,10 +14,15 @@ use openraft::{
 };
 use tokio::sync::{mpsc, oneshot};
 
+use super::Raft;
 use crate::{
     Proposal, Refusal,
+    leader::{
+        acknowledgement::{self, Unacknowledged},
+        in_sync::InSync,
+    },
     machine::{AnyOutcome, AnyView},
-    raft::{Applied, Data, Raft, Roster, Types},
+    types::{Applied, Data, Roster, Types},
 };
 
 pub type Inbox = mpsc::UnboundedReceiver<Request>;
@@ -59,6 +64,8 @@ pub struct Deposed;
 /// What a call of [`Pipeline::acknowledge`] got through.
 pub struct Acknowledged {
     pub index: u64,
+    /// How many in-sync replicas have the entries.
+    pub copies: usize,
     pub view: AnyView,
     pub roster: Option<Roster>,
     /// To send once readers can see the view, so that a producer can always read what it was told is stored.
@@ -71,7 +78,7 @@ pub struct Pipeline {
     submitted: VecDeque<Item>,
     /// One stream for each submission, with one result for each of its items.
     results: VecDeque<Results>,
-    applied: VecDeque<(u64, Item, Applied)>,
+    applied: Unacknowledged<(Item, Applied)>,
 }
 
 impl Pipeline {
@@ -126,24 +133,24 @@ impl Pipeline {
             };
             let (Ok(Ok(written)), Some(item)) = (result, self.submitted.pop_front()) else { return Err(Deposed) };
             let roster = if let Item::Roster(roster) = &item { Some(roster.clone()) } else { None };
-            self.applied.push_back((written.log_id.index, item, written.response));
+            self.applied.push(written.log_id.index, (item, written.response));
             return Ok(roster);
         }
     }
 
-    /// Takes the applied entries that lie before `end`.
-    pub fn acknowledge(&mut self, end: u64) -> Option<Acknowledged> {
-        let count = self.applied.partition_point(|(index, ..)| *index < end);
+    /// Takes the applied entries that every in-sync replica has flushed.
+    pub fn acknowledge(&mut self, in_sync: &InSync) -> Option<Acknowledged> {
+        let acknowledgement::Acknowledged { entries, last_index: index, copies } = self.applied.acknowledge(in_sync)?;
         let (mut last, mut roster, mut replies) = (None, None, Vec::new());
-        for (index, item, Applied { outcome, view }) in self.applied.drain(..count) {
-            last = Some((index, view));
+        for (item, Applied { outcome, view }) in entries {
+            last = Some(view);
             match item {
                 Item::Request(request) => replies.extend(outcome.map(|outcome| (request, outcome))),
                 Item::Roster(acknowledged) => roster = Some(acknowledged),
                 Item::Level(_) => {}
             }
         }
-        last.map(|(index, view)| Acknowledged { index, view, roster, replies })
+        last.map(|view| Acknowledged { index, copies, view, roster, replies })
     }
 }
 

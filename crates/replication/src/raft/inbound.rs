@@ -13,9 +13,9 @@ use openraft::{
     raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest, VoteResponse},
 };
 
-use super::Core;
+use super::{Core, Raft};
 use crate::{
-    raft::{Raft, Types, Vote},
+    types::{Types, Vote},
     wire::{self, RaftRequest, Wired, raft_request::Body, response},
 };
 

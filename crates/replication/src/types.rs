@@ -12,7 +12,6 @@ use openraft::{SnapshotPolicy, type_config::alias, vote::leader_id_std::Committe
 
 use crate::{
     machine::{AnyOutcome, AnyView},
-    store::Applier,
     timing,
 };
 
@@ -26,7 +25,6 @@ openraft::declare_raft_types!(
         LeaderId = openraft::impls::leader_id_std::LeaderId<u64, ReplicaId>,
 );
 
-pub type Raft = openraft::Raft<Types, Applier>;
 pub type Entry = alias::EntryOf<Types>;
 pub type EntryId = openraft::LogId<CommittedLeaderId<u64>>;
 pub type Vote = openraft::Vote<openraft::impls::leader_id_std::LeaderId<u64, ReplicaId>>;

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{divergence::Comparisons, pipeline::Request, supervisor};
+use super::{Raft, divergence::Comparisons, pipeline::Request, supervisor};
 use crate::{
     machine::AnyView,
     peers::{Peers, Reachable},
-    raft::{self, Raft},
     store::Replica,
+    types,
 };
 
 /// What a ready leader has acknowledged.
@@ -134,7 +134,7 @@ impl Core {
         let me = self.replica.id;
         let membership = self.raft()?.server_metrics().borrow_watched().membership_config.clone();
         let is_voter = |replica: &_| membership.voter_ids().any(|voter| voter == *replica);
-        let could_win = is_voter(&me) && raft::has_majority(membership.membership(), |it| reachable.is_alive(it));
+        let could_win = is_voter(&me) && types::has_majority(membership.membership(), |it| reachable.is_alive(it));
         (could_win && reachable.may_lead(&me)).then(|| {
             let placement = self.placement.borrow();
             let ahead = placement.voters.iter().take_while(|voter| **voter != me);

@@ -6,7 +6,10 @@
 //! - **The controller was restored without it.** That starts a new *generation*, which names its survivors.
 //! - **It is an older copy of itself.** Each answer to a peer says how many writes the node has made durable, and the
 //!   peer keeps the highest as a *mark*. A node that starts with fewer writes than a mark has gone back in time.
-//!   Any one peer may be the only witness, which is why a known [copy](crate::copies) waits for them all.
+//!   Any one peer may be the only witness, which is why a known [copy](crate::cluster::copies) waits for them all.
+
+pub mod hello;
+mod level;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,22 +27,11 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{SetOnce, watch};
 
+use self::level::FolderLevel;
 use crate::{
-    Error, Result,
-    level::FolderLevel,
-    peers::{self, handshake},
+    Error, Expulsion, Result,
     wire::{self, Hello, Identity, Mark, Member, Roll},
 };
-
-/// Why this node may not go on with its data folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Expulsion {
-    Departed(Departure),
-    /// The `witness` has seen it hold more.
-    Outdated {
-        witness: NodeId,
-    },
-}
 
 /// A forced restoration of the controller.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -72,7 +64,7 @@ impl Lineage {
         let constant = Hello {
             run: host::random(),
             opened_at: storage.writes_at_opening(),
-            ..peers::hello(node, Incarnation(identity.incarnation), None, address)
+            ..hello::hello(node, Incarnation(identity.incarnation), None, address)
         };
         let (has_new_marks, changed, expulsion) = Default::default();
         let level = FolderLevel::new(storage.clone());
@@ -142,7 +134,7 @@ impl Lineage {
 
     /// Learns what a peer knows of this node, and says why the two cannot work together, if they cannot.
     pub fn meet(&self, theirs: &Hello) -> Result<(), String> {
-        handshake::check(&self.hello(), theirs)?;
+        hello::check(&self.hello(), theirs)?;
         if let Some(roll) = theirs.roll.as_ref().filter(|roll| self.may_follow(roll)) {
             tracing::warn!(by = theirs.node, generation = roll.generation, "the controller has been restored by force");
             // Whatever this node stores from now on follows it through the WAL.
@@ -245,7 +237,7 @@ impl Lineage {
                 "nodes {us} and {them} were recovered apart, with different nodes named as lost; stop one of them, \
                  and run `flotilla recover` on it again"
             )),
-            None => handshake::check_levels(ours, theirs),
+            None => hello::check_levels(ours, theirs),
         }
     }
 }

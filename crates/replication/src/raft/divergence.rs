@@ -16,8 +16,8 @@ use tokio::{sync::watch, time};
 use super::outbound::{Target, stalled};
 use crate::{
     peers::{Session, Unreachable},
-    raft::Vote,
     timing,
+    types::Vote,
     wire::{HistoryRequest, raft_request::Body, response},
 };
 

@@ -16,7 +16,7 @@ use futures::future::join_all;
 use tokio::time;
 
 use crate::{
-    lineage::Lineage,
+    identity::Lineage,
     peers::{self, Server, Unreachable},
     timing,
     wire::{self, GreetRequest, Greeting, Hello, Identity, Restoration, Wired},
@@ -190,7 +190,7 @@ mod tests {
     type Answer = (NodeId, Result<Greeting, Unreachable>);
 
     fn answer(node: u32, listed: &[u32], cluster: Option<u128>) -> Answer {
-        let hello = Some(peers::hello(NodeId(node), Incarnation(0), None, None));
+        let hello = Some(hello::hello(NodeId(node), Incarnation(0), None, None));
         let founding = cluster.map(|id| wire::Founding { cluster: ClusterId(id).into(), ..Default::default() });
         (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding, ..Greeting::default() }))
     }

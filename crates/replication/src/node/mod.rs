@@ -1,5 +1,7 @@
 //! One node's share of the cluster: its identity, its groups, and its peers.
 
+mod elections;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{
@@ -27,15 +29,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Expulsion, Founding, Generation, Group, Leader, Result, StateMachine, Undecodable, Unreachable, copies,
-    elections, founding,
-    group::Core,
-    lineage::Lineage,
+    Error, Expulsion, Founding, Generation, Group, Leader, Result, StateMachine, Undecodable, Unreachable,
+    cluster::{bootstrap, copies},
+    disk::on_disk,
+    identity::Lineage,
     machine,
-    peers::{Peers, Presence, Server},
-    raft::Roster,
-    store::{Replica, on_disk},
+    peers::{Peers, Presence, Server, Serves},
+    raft::Core,
+    store::{Replica, logs_of},
     timing,
+    types::Roster,
     wire::{Checkpoint, Creation, RaftRequest, Wired, request, response},
 };
 
@@ -84,9 +87,9 @@ pub struct Node {
     groups: RwLock<HashMap<LogId, Arc<Core>>>,
     server: Arc<Server>,
     calls: OnceLock<CallHandler>,
-    pub(crate) peers: Arc<Peers>,
-    pub(crate) opened: Notify,
-    pub(crate) elections: AtomicU64,
+    peers: Arc<Peers>,
+    opened: Notify,
+    elections: AtomicU64,
     /// Cancelled once the node has begun to hand over its leaderships.
     leaving: CancellationToken,
     tasks: Tasks,
@@ -109,7 +112,7 @@ impl Node {
             None => {}
         }
         if lineage.founding().is_none() {
-            let (founding, level) = founding::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await;
+            let (founding, level) = bootstrap::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await;
             let founding = founding.to_wire();
             lineage.amend(|identity| identity.founding = Some(founding)).await?;
             lineage.level.raise(level).await?;
@@ -120,12 +123,12 @@ impl Node {
             copies::meet_every_peer(&server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::outdate_copies).await?;
-        founding::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
+        bootstrap::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
         if let Some(expulsion) = lineage.expulsion.get() {
             return Err(Error::Expelled(*expulsion));
         }
         if let Some(restoration) = lineage.restoration() {
-            founding::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
+            bootstrap::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::begin_upkeep).await?;
         let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls);
@@ -135,7 +138,7 @@ impl Node {
 
     /// Begins to answer peers and hold elections. Open the stored groups first.
     pub fn serve(self: &Arc<Self>, calls: CallHandler) {
-        if self.calls.set(calls).is_ok() && self.server.node.set(Arc::downgrade(self)).is_ok() {
+        if self.calls.set(calls).is_ok() && self.server.node.set(Arc::<Self>::downgrade(self)).is_ok() {
             self.tasks.spawn("elections", elections::run(self.clone()));
             self.tasks.spawn("checkpoints", self.clone().keep_tidy());
             self.tasks.spawn("marks", self.clone().keep_marks());
@@ -321,22 +324,8 @@ impl Node {
         self.outdate_copies().await;
     }
 
-    pub(crate) fn groups(&self) -> Vec<Arc<Core>> {
+    fn groups(&self) -> Vec<Arc<Core>> {
         self.groups.read().values().cloned().collect()
-    }
-
-    pub(crate) fn answer_raft(&self, request: RaftRequest) -> BoxFuture<'static, response::Body> {
-        match self.groups.read().get(&LogId(request.log)) {
-            Some(group) if request.to == Some(group.replica.id.to_wire()) => group.answer(request),
-            _ => future::ready(response::Body::Refusal("it has no such replica".into())).boxed(),
-        }
-    }
-
-    pub(crate) fn answer_call(&self, call: Bytes) -> BoxFuture<'static, response::Body> {
-        match self.calls.get() {
-            Some(handler) => handler(call).map(response::Body::Call).boxed(),
-            None => future::ready(response::Body::Refusal("it is starting".into())).boxed(),
-        }
     }
 
     async fn open<M: StateMachine>(&self, logs: Vec<Arc<Log>>) -> Result<Vec<Group<M>>> {
@@ -406,7 +395,22 @@ impl Node {
     }
 }
 
-pub(crate) fn logs_of<M: StateMachine>(storage: &Storage) -> Vec<Arc<Log>> {
-    let is_kind = |log: &Arc<Log>| Creation::decode(log.creation().clone()).is_ok_and(|it| it.kind == M::KIND);
-    storage.logs().into_iter().filter(is_kind).collect()
+impl Serves for Node {
+    fn peers(&self) -> &Arc<Peers> {
+        &self.peers
+    }
+
+    fn answer_raft(&self, request: RaftRequest) -> BoxFuture<'static, response::Body> {
+        match self.groups.read().get(&LogId(request.log)) {
+            Some(group) if request.to == Some(group.replica.id.to_wire()) => group.answer(request),
+            _ => future::ready(response::Body::Refusal("it has no such replica".into())).boxed(),
+        }
+    }
+
+    fn answer_call(&self, call: Bytes) -> BoxFuture<'static, response::Body> {
+        match self.calls.get() {
+            Some(handler) => handler(call).map(response::Body::Call).boxed(),
+            None => future::ready(response::Body::Refusal("it is starting".into())).boxed(),
+        }
+    }
 }

@@ -15,21 +15,27 @@ use openraft::{
 use tokio::{sync::watch, time};
 
 use super::{
+    Raft,
     core::{Core, Standing},
-    in_sync::InSync,
-    membership::{self, Next},
     pipeline::{Deposed, Inbox, Item, Pipeline},
 };
 use crate::{
-    Leader, Refusal,
+    Leader,
+    leader::{
+        acknowledgement::verdict,
+        handover::{Action, Handover, Situation, Voter},
+        in_sync::InSync,
+        membership::{self, Next},
+    },
     peers::Reachable,
-    raft::{self, Raft, Roster, StoredMembership, Types},
     timing,
+    types::{self, Roster, StoredMembership, Types},
 };
 
 /// The most proposals in one submission to Raft.
 const MAX_SUBMISSION: usize = 512;
-const MAX_DOUBLINGS: u32 = 9;
+/// A steady Raft group is reviewed this often while it is written to, since writes can crowd out its other events.
+const STEADY_REVIEW: Duration = Duration::from_millis(50);
 const MEMBERSHIP_RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, PartialEq, Eq)]
@@ -63,13 +69,12 @@ struct Leadership<'a> {
     level: FeatureLevel,
     /// `None` until the first entry of this spell has been acknowledged.
     standing: Option<Standing>,
-    /// Set once the group is being given away, with the time by which what is in flight must be done.
-    successor: Option<(ReplicaId, Instant)>,
-    /// When the group goes back to its preferred leader.
-    homecoming: Option<Instant>,
+    handover: Handover,
     membership_change: Option<BoxFuture<'a, ()>>,
     /// The version of the placement that the committed membership matches. Only a later one can change it again.
     settled: Option<u32>,
+    /// Until then, a wake-up that only concerns writes needs no review. Each write causes several of those.
+    steady_until: Option<Instant>,
 }
 
 pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End {
@@ -87,10 +92,10 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         in_sync: InSync::new([].into()),
         level: FeatureLevel::default(),
         standing: None,
-        successor: None,
-        homecoming: None,
+        handover: Handover::default(),
         membership_change: None,
         settled: None,
+        steady_until: None,
     };
     leadership.publish();
     match leadership.lead(inbox).await {
@@ -109,29 +114,41 @@ impl Leadership<'_> {
             self.check_mandate()?;
             let now = host::now();
             self.acknowledge(now);
-            self.review(now);
-            match self.successor {
-                Some((successor, deadline)) if self.pipeline.is_empty() || deadline <= now => return Ok(successor),
-                _ if self.pipeline.has_queued() => self.pipeline.submit(self.raft).await?,
-                _ => {}
+            if self.steady_until.is_none_or(|until| until <= now)
+                && let Some(successor) = self.review(now)
+            {
+                return Ok(successor);
             }
-            let deadlines = [self.in_sync.next_stall(now), self.homecoming, self.successor.map(|(_, at)| at)];
+            if self.pipeline.has_queued() {
+                self.pipeline.submit(self.raft).await?;
+            }
+            let deadlines = [self.in_sync.next_stall(now), self.handover.deadline()];
             let deadline = deadlines.into_iter().flatten().filter(|at| *at > now).min();
             let must_resubmit = self.pipeline.has_queued();
-            tokio::select! {
+            let is_routine = tokio::select! {
                 biased;
-                applied = self.pipeline.next_applied() => self.note_applied(applied?),
-                _ = self.reachable.changed() => self.greet_followers().await,
-                _ = inbox.recv_many(&mut requests, MAX_SUBMISSION) => {}
-                changed = self.data.changed() => changed.map_err(|_| End::Stuck)?,
-                _ = self.server.changed() => {}
-                _ = self.diverged.changed() => self.publish(),
-                _ = placement.changed() => {}
-                _ = folder_level.changed() => {}
-                () = or_never(self.membership_change.as_mut()) => self.membership_change = None,
-                () = or_never(deadline.map(time::sleep_until)) => {}
-                () = tokio::task::yield_now(), if must_resubmit => {}
-            }
+                applied = self.pipeline.next_applied() => applied?.map(|roster| self.note_committed(roster)).is_none(),
+                _ = self.reachable.changed() => {
+                    self.greet_followers().await;
+                    false
+                }
+                _ = inbox.recv_many(&mut requests, MAX_SUBMISSION) => true,
+                changed = self.data.changed() => changed.map(|()| true).map_err(|_| End::Stuck)?,
+                _ = self.server.changed() => false,
+                _ = self.diverged.changed() => {
+                    self.publish();
+                    false
+                }
+                _ = placement.changed() => false,
+                _ = folder_level.changed() => false,
+                () = or_never(self.membership_change.as_mut()) => {
+                    self.membership_change = None;
+                    false
+                }
+                () = or_never(deadline.map(time::sleep_until)) => false,
+                () = tokio::task::yield_now(), if must_resubmit => true,
+            };
+            self.steady_until.take_if(|_| !is_routine);
             self.record_level();
             for request in requests.drain(..) {
                 if self.is_ready() { self.pipeline.push(Item::Request(request)) } else { request.refuse() }
@@ -176,10 +193,12 @@ impl Leadership<'_> {
 
     fn check_mandate(&mut self) -> Result<(), End> {
         let server = self.server.borrow_and_update();
-        self.membership = server.membership_config.clone();
+        if !Arc::ptr_eq(&self.membership, &server.membership_config) {
+            (self.membership, self.steady_until) = (server.membership_config.clone(), None);
+        }
         let leads = server.state == ServerState::Leader && server.vote.leader_id.term == self.term;
         let reachable = self.reachable.borrow();
-        let has_majority = raft::has_majority(self.membership.membership(), |replica| reachable.is_alive(replica));
+        let has_majority = types::has_majority(self.membership.membership(), |replica| reachable.is_alive(replica));
         if leads && has_majority { Ok(()) } else { Err(End::Deposed) }
     }
 
@@ -188,13 +207,11 @@ impl Leadership<'_> {
         let _ = self.raft.trigger().heartbeat().await;
     }
 
-    fn note_applied(&mut self, roster: Option<Roster>) {
-        if let Some(roster) = roster {
-            tracing::debug!(log = %self.core.id(), ?roster, "roster");
-            self.roster = roster;
-            self.in_sync.commit();
-            self.publish();
-        }
+    fn note_committed(&mut self, roster: Roster) {
+        tracing::debug!(log = %self.core.id(), ?roster, "committed an assignment");
+        self.roster = roster;
+        self.in_sync.commit();
+        self.publish();
     }
 
     /// Answers the proposals that every in-sync replica has flushed, and shows them to readers.
@@ -204,11 +221,11 @@ impl Leadership<'_> {
             self.in_sync.observe(*replica, flushed.next_index(), data.last_log.next_index(), now);
         }
         drop(data);
-        let Some(acknowledged) = self.pipeline.acknowledge(self.in_sync.watermark()) else { return };
+        let Some(acknowledged) = self.pipeline.acknowledge(&self.in_sync) else { return };
         if let Some(roster) = &acknowledged.roster {
             self.in_sync.confirm(&roster.in_sync);
         }
-        let (index, in_sync) = (LogIndex(acknowledged.index), self.in_sync.copies(acknowledged.index + 1));
+        let (index, in_sync) = (LogIndex(acknowledged.index), acknowledged.copies);
         self.standing = Some(Standing { term: self.term, index, view: acknowledged.view, in_sync });
         if acknowledged.roster.is_some() {
             self.publish()
@@ -216,32 +233,42 @@ impl Leadership<'_> {
             self.publish_standing()
         }
         for (request, outcome) in acknowledged.replies {
-            let enough = in_sync >= request.proposal.min_in_sync;
-            let _ = request.reply.send(if enough {
-                Ok(outcome)
-            } else {
-                Err(Refusal::TooFewInSyncAfterAppend { in_sync })
-            });
+            let _ = request.reply.send(verdict(in_sync, request.proposal.min_in_sync).map(|()| outcome));
         }
     }
 
-    /// Starts whichever change the group needs: of its roster, its membership, or its leader.
-    fn review(&mut self, now: Instant) {
+    /// Starts whichever change the group needs: of its roster, its membership, or its leader. Returns the successor, once it is
+    /// time for the transfer.
+    fn review(&mut self, now: Instant) -> Option<ReplicaId> {
         if !self.in_sync.is_changing() {
             let wanted = self.wanted_roster(now);
             if wanted != self.roster {
                 self.propose(wanted);
             }
         }
-        if self.successor.is_some() {
-            return;
+        let situation = self.situation(now);
+        while let Some(action) = self.handover.step(&situation, now) {
+            match action {
+                Action::RefuseWrites => self.publish(),
+                Action::Transfer(successor) => return Some(successor),
+            }
         }
-        if let Some(successor) = self.choose_successor(now) {
-            self.successor = Some((successor, now + timing::HANDOVER_STEP));
-            self.publish();
-        } else if self.is_ready() && self.membership_change.is_none() && !self.is_settled() {
+        if self.is_ready() && self.membership_change.is_none() && !self.is_settled() {
             self.follow_placement();
         }
+        let next_review = now + STEADY_REVIEW;
+        let next_review = self.in_sync.next_stall(now).map_or(next_review, |stall| stall.min(next_review));
+        self.steady_until = self.is_steady().then_some(next_review);
+        None
+    }
+
+    /// Whether every member is in sync and where it belongs, so that writes alone can call for no change.
+    fn is_steady(&self) -> bool {
+        self.is_settled()
+            && self.membership_change.is_none()
+            && self.handover.deadline().is_none()
+            && !self.in_sync.is_changing()
+            && self.in_sync.confirmed().iter().eq(self.membership.nodes().map(|(member, ())| member))
     }
 
     fn follow_placement(&mut self) {
@@ -276,26 +303,28 @@ impl Leadership<'_> {
         self.pipeline.push(Item::Roster(roster));
     }
 
-    /// A leader steps down at once if its node is stopping, its disk has stalled or its log is damaged, and after a while
-    /// for the preferred leader, or if it no longer belongs among the voters.
-    fn choose_successor(&mut self, now: Instant) -> Option<ReplicaId> {
-        let (me, reachable, voters) = (self.core.replica.id, self.reachable.borrow(), &self.roster.placement.voters);
-        let is_ailing = |it: &ReplicaId| self.in_sync.is_stalled(it, now) || reachable.is_damaged(it, self.core.id());
-        let heir = voters.iter().copied().find(|voter| {
-            let is_sound = self.roster.in_sync.contains(voter) && !is_ailing(voter);
-            *voter != me && is_sound && reachable.may_lead(voter) && self.membership.voter_ids().any(|it| it == *voter)
-        });
-        if !reachable.may_lead(&me) || is_ailing(&me) {
-            return heir;
+    fn situation(&self, now: Instant) -> Situation {
+        let (leader, reachable) = (self.core.replica.id, self.reachable.borrow());
+        let is_fit = |replica: &ReplicaId| {
+            reachable.may_lead(replica)
+                && !self.in_sync.is_stalled(replica, now)
+                && !reachable.is_damaged(replica, self.core.id())
+        };
+        let voter = |&id: &ReplicaId| Voter {
+            id,
+            is_eligible: self.roster.in_sync.contains(&id)
+                && is_fit(&id)
+                && self.membership.voter_ids().any(|it| it == id),
+            is_confirmed: self.in_sync.confirmed().contains(&id),
+        };
+        Situation {
+            leader,
+            must_step_down: !is_fit(&leader),
+            voters: self.roster.placement.voters.iter().map(voter).collect(),
+            returns_to_preferred: self.core.id() != LogId::CONTROLLER,
+            failed_handovers: self.core.failed_handovers.load(Relaxed),
+            has_writes_in_flight: !self.pipeline.is_empty(),
         }
-        // The controller's work is too light to be worth moving.
-        let is_preferred = heir.as_ref() == voters.first() && self.core.id() != LogId::CONTROLLER;
-        // An inherited roster may name an heir that is behind, and that would ignore the transfer.
-        let is_confirmed = heir.is_some_and(|heir| self.in_sync.confirmed().contains(&heir));
-        let is_displacing = is_confirmed && (is_preferred || !voters.contains(&me));
-        let settle = timing::SETTLE * (1 << self.core.failed_handovers.load(Relaxed).min(MAX_DOUBLINGS));
-        self.homecoming = is_displacing.then(|| self.homecoming.unwrap_or(now + settle));
-        heir.filter(|_| self.homecoming.is_some_and(|at| at <= now))
     }
 
     /// A transfer that fails leaves Raft refusing writes for good, so it is given only so long.
@@ -317,7 +346,7 @@ impl Leadership<'_> {
     }
 
     fn is_ready(&self) -> bool {
-        self.standing.is_some() && self.successor.is_none()
+        self.standing.is_some() && !self.handover.has_begun()
     }
 
     /// Tells this node's readers and every peer how the group stands.

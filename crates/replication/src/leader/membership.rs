@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use flotilla_base::{Placement, ReplicaId};
 use openraft::ChangeMembers;
 
-use crate::raft::Membership;
+use crate::types::Membership;
 
 pub type Step = ChangeMembers<ReplicaId, ()>;
 

@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt, stream};
 use openraft::raft::AppendEntriesRequest;
 use tokio::time;
 
-use crate::{raft::Types, timing};
+use crate::{timing, types::Types};
 
 type Append = AppendEntriesRequest<Types>;
 
@@ -35,15 +35,15 @@ mod tests {
     use openraft::EntryPayload;
 
     use super::*;
-    use crate::raft::{self, Vote};
+    use crate::types::{self, Vote};
 
     fn append(committed: u64, entries: std::ops::Range<u64>) -> Append {
-        let entry = |index| raft::Entry { log_id: raft::entry_id(1, index), payload: EntryPayload::Blank };
+        let entry = |index| types::Entry { log_id: types::entry_id(1, index), payload: EntryPayload::Blank };
         Append {
             vote: Vote::new_committed(1, 1.into()),
-            prev_log_id: Some(raft::entry_id(1, entries.start - 1)),
+            prev_log_id: Some(types::entry_id(1, entries.start - 1)),
             entries: entries.map(entry).collect(),
-            leader_commit: Some(raft::entry_id(1, committed)),
+            leader_commit: Some(types::entry_id(1, committed)),
         }
     }
 

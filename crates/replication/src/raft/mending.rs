@@ -18,9 +18,8 @@ use tokio::time;
 
 use super::core::Core;
 use crate::{
-    raft,
     store::covers,
-    timing,
+    timing, types,
     wire::{
         self, ArchiveItem, Checkpoint, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
         raft_request::Body, request, response,
@@ -135,7 +134,7 @@ impl Mending<'_> {
         let membership_id = membership.log_id().as_ref().map(Wired::to_wire);
         copies.retain(|(_, copy)| copy.membership_id.is_some() && copy.membership_id == membership_id);
         let is_heard = |voter: ReplicaId| voter == self.core.replica.id || copies.iter().any(|(it, _)| *it == voter);
-        let is_alone = raft::has_majority(membership.membership(), |replica| *replica == self.core.replica.id);
+        let is_alone = types::has_majority(membership.membership(), |replica| *replica == self.core.replica.id);
         if is_alone || !membership.voter_ids().all(is_heard) {
             return None;
         }
@@ -242,7 +241,7 @@ impl Mending<'_> {
 
     async fn own_term(&self, index: u64) -> Option<u64> {
         let entries = self.core.replica.read(index, index + 1, Parts::Headers).await.ok()?;
-        entries.first().map(|entry| raft::term_of(&entry.log_id))
+        entries.first().map(|entry| types::term_of(&entry.log_id))
     }
 
     /// Those that report no damage come first.

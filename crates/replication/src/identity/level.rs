@@ -15,7 +15,7 @@ use flotilla_base::FeatureLevel;
 use flotilla_storage::Storage;
 use tokio::sync::watch;
 
-use crate::{Error, Result, store::on_disk};
+use crate::{Error, Result, disk::on_disk};
 
 pub struct FolderLevel {
     storage: Arc<Storage>,

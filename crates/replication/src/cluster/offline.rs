@@ -8,9 +8,10 @@ use flotilla_storage::Storage;
 use flotilla_tls::NodeTls;
 use prost::Message;
 
+use super::bootstrap;
 use crate::{
-    Error, Inspection, Result, StateMachine, Undecodable, founding, lineage, machine, node,
-    store::Replica,
+    Error, Inspection, Result, StateMachine, Undecodable, identity, machine,
+    store::{Replica, logs_of},
     wire::{Identity, Restoration},
 };
 
@@ -22,7 +23,7 @@ pub struct Offline {
 impl Offline {
     /// `None` if the folder has never been part of a cluster.
     pub fn open(storage: Arc<Storage>) -> Result<Option<Self>> {
-        let identity = lineage::read(&storage)?.filter(|identity| identity.founding.is_some());
+        let identity = identity::read(&storage)?.filter(|identity| identity.founding.is_some());
         Ok(identity.map(|identity| Self { storage, identity }))
     }
 
@@ -41,7 +42,7 @@ impl Offline {
     /// Every replica that runs this kind of machine. Nothing is written.
     pub async fn inspect<M: StateMachine>(&self) -> Result<Vec<Inspection<M>>> {
         let mut inspections = Vec::new();
-        for log in node::logs_of::<M>(&self.storage) {
+        for log in logs_of::<M>(&self.storage) {
             let (id, replica) = (log.id(), Replica::open(log, machine::loader::<M>())?);
             inspections.push(replica.inspect().await.map_err(|cause| Error::Log(id, Undecodable(cause.to_string())))?);
         }
@@ -51,7 +52,7 @@ impl Offline {
     /// Those of these nodes that answer, with the data folders that the metadata knows.
     pub async fn running(metadata: &Metadata, nodes: &BTreeSet<NodeId>, tls: Option<&NodeTls>) -> Vec<NodeId> {
         let address = |node: &NodeId| Some((*node, metadata.nodes.get(node)?.peer_address.clone()?));
-        let answers = founding::greet_all(nodes.iter().filter_map(address).collect(), tls).await;
+        let answers = bootstrap::greet_all(nodes.iter().filter_map(address).collect(), tls).await;
         let running: Vec<_> = answers.into_iter().filter_map(|it| Some(Incarnation(it.hello?.incarnation))).collect();
         let has_answered = |node: &NodeId| running.contains(&metadata.nodes[node].incarnation);
         nodes.iter().copied().filter(has_answered).collect()

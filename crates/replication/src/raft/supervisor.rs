@@ -10,6 +10,7 @@ use tokio::{
 };
 
 use super::{
+    Raft,
     core::{Core, Phase},
     leadership::{self, End},
     mending,
@@ -17,8 +18,8 @@ use super::{
     pipeline::Inbox,
 };
 use crate::{
-    raft::{self, Raft},
     store::{Applier, LogStore},
+    types,
 };
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
@@ -61,7 +62,8 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
     let network =
         Outbound { source: replica.clone(), peers: core.peers.clone(), comparisons: core.comparisons.clone() };
     let (store, applier) = (LogStore(replica.clone()), Applier::new(replica.clone(), turn));
-    let raft = Raft::new(replica.id, raft::CONFIG.clone(), network, store, applier).await.map_err(|e| e.to_string())?;
+    let raft =
+        Raft::new(replica.id, types::CONFIG.clone(), network, store, applier).await.map_err(|e| e.to_string())?;
     let vote = raft.server_metrics().borrow_watched().vote;
     if vote.committed && vote.leader_id.voted_for != replica.id {
         // openraft starts with a lease for the leader that it followed, and would ignore a campaign until that is over.
@@ -117,7 +119,7 @@ async fn wait_to_lead(core: &Core, raft: &Raft, inbox: &mut Inbox) -> Option<u64
         let metrics = server.borrow_and_update().clone();
         let is_leader = metrics.state == ServerState::Leader;
         let membership = metrics.membership_config.membership();
-        if is_leader && raft::has_majority(membership, |replica| reachable.borrow().is_alive(replica)) {
+        if is_leader && types::has_majority(membership, |replica| reachable.borrow().is_alive(replica)) {
             return Some(metrics.vote.leader_id.term);
         }
         tokio::select! {

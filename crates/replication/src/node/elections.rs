@@ -1,0 +1,85 @@
+//! Starts elections. Raft groups have no timers of their own: one task watches for those that no reachable node leads.
+//!
+//! It only observes and acts. `leader/elections.rs` decides.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering},
+};
+
+use flotilla_base::LogId;
+use flotilla_host::{self as host, Instant};
+use tokio::time;
+
+use super::Node;
+use crate::{
+    leader::elections::{Actions, Elections, Event, Next, Observed, TICK},
+    peers::Reachable,
+    raft::Core,
+};
+
+pub async fn run(node: Arc<Node>) {
+    let (mut leaders, mut reachable) = (node.leaders_changed(), node.peers.reachable.subscribe());
+    let mut elections = Elections::new(host::now());
+    loop {
+        let peers = reachable.borrow_and_update().clone();
+        let next_survey = sweep(&mut elections, &node, &peers).await;
+        time::sleep(TICK).await;
+        tokio::select! {
+            _ = leaders.changed() => {}
+            _ = reachable.changed() => {}
+            () = node.opened.notified() => {}
+            () = time::sleep_until(next_survey) => {}
+        }
+    }
+}
+
+/// Campaigns where it is time to, and says when to look again.
+async fn sweep(elections: &mut Elections, node: &Node, reachable: &Reachable) -> Instant {
+    let (began, mut vacant, mut ranks) = (host::now(), Vacant { node, groups: HashMap::new() }, Vec::new());
+    for group in node.groups().into_iter().filter(|group| node.leader(group.id()).is_none()) {
+        if let Some(rank) = group.candidacy(reachable) {
+            ranks.push((group.id(), rank));
+            vacant.groups.insert(group.id(), group);
+        }
+    }
+    let mut event = Event::Surveyed(began, ranks);
+    loop {
+        let Actions { campaigns, next } = elections.step(event, &vacant, host::now());
+        campaigns.iter().for_each(|log| vacant.groups[log].campaign());
+        node.elections.fetch_add(campaigns.len() as u64, Ordering::Relaxed);
+        match next {
+            Next::Tick => time::sleep(TICK).await,
+            Next::Survey(at) => return at,
+        }
+        event = Event::Ticked;
+    }
+}
+
+/// The Raft groups that a survey found without a leader.
+struct Vacant<'a> {
+    node: &'a Node,
+    groups: HashMap<LogId, Arc<Core>>,
+}
+
+impl Observed for Vacant<'_> {
+    fn has_leader(&self, log: LogId) -> bool {
+        self.node.leader(log).is_some()
+    }
+
+    fn is_candidate(&self, log: LogId) -> bool {
+        self.groups[&log].is_candidate()
+    }
+
+    fn is_new(&self, log: LogId) -> bool {
+        self.groups[&log].is_new()
+    }
+
+    fn last_heard_from_leader(&self, log: LogId) -> Option<Instant> {
+        self.groups[&log].last_heard()
+    }
+
+    fn jitter(&self) -> f64 {
+        host::random_range(1.0..1.5)
+    }
+}

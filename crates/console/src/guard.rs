@@ -12,7 +12,7 @@ use flotilla_base::quoted;
 use flotilla_host as host;
 use tokio::time::timeout;
 
-use crate::{Origin, State, problem::Problem, server::Encrypted};
+use crate::{Origin, State, problem::Problem};
 
 /// Longer than the broker waits for an election, so that its own explanation comes first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
@@ -22,6 +22,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 /// The address that the browser asked for, with its scheme.
 #[derive(Clone)]
 pub struct Asked(pub Origin);
+
+/// Marks the requests that came over TLS.
+#[derive(Clone, Copy)]
+pub(crate) struct Encrypted;
 
 pub async fn check(console: State, mut request: Request, next: Next) -> Response {
     let mut response = match admit(&console.config.hosts, &request) {

@@ -16,6 +16,7 @@ mod pages;
 mod params;
 mod problem;
 mod server;
+mod submitted;
 mod view;
 mod viewer;
 

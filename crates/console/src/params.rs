@@ -2,24 +2,14 @@
 
 use std::{collections::BTreeMap, convert::Infallible, fmt::Display};
 
-use axum::{
-    body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
-    response::{IntoResponse, Response},
-};
+use axum::{extract::FromRequestParts, http::request::Parts};
 use flotilla_base::{ErrorKind, Result, quoted, units::parse_count};
-
-use crate::problem::Problem;
 
 #[derive(Debug, Clone, Default)]
 pub struct Params(BTreeMap<String, String>);
 
-/// The fields in a request's body, which axum holds to 2 MiB.
-pub struct Form(pub Params);
-
 impl Params {
-    fn parse(encoded: &[u8]) -> Self {
+    pub fn parse(encoded: &[u8]) -> Self {
         Self(form_urlencoded::parse(encoded).into_owned().collect())
     }
 
@@ -77,18 +67,5 @@ impl<S: Sync> FromRequestParts<S> for Params {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
         Ok(Self::parse(parts.uri.query().unwrap_or_default().as_bytes()))
-    }
-}
-
-impl<S: Send + Sync> FromRequest<S> for Form {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
-        let body = Bytes::from_request(request, state).await.map_err(IntoResponse::into_response)?;
-        // The parser would put U+FFFD in place of such bytes, and that would be stored.
-        if percent_encoding::percent_decode(&body).decode_utf8().is_err() {
-            return Err(Problem::new(StatusCode::BAD_REQUEST, "the form is not UTF-8").into_response());
-        }
-        Ok(Self(Params::parse(&body)))
     }
 }

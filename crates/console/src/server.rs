@@ -22,7 +22,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Config, Console, assets, guard, health, login, metrics, pages};
+use crate::{
+    Config, Console, assets,
+    guard::{self, Encrypted},
+    health, login, metrics, pages,
+};
 
 const MAX_SEARCHES: usize = 2;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -32,10 +36,6 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(120);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
 const TLS_FIRST_BYTE: u8 = 0x16;
-
-/// Marks the requests that came over TLS.
-#[derive(Clone, Copy)]
-pub(crate) struct Encrypted;
 
 /// Serves until `closing`.
 pub async fn serve(socket: TcpListener, config: Config, closing: CancellationToken) -> io::Result<()> {

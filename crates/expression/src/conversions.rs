@@ -14,7 +14,7 @@ use regex::Regex;
 
 use crate::{
     budget::spend,
-    functions::{ENVIRONMENT, Outcome, mismatch},
+    environment::{ENVIRONMENT, Outcome, mismatch},
     number::{Decimal, Number},
 };
 

@@ -1,21 +1,20 @@
 //! The functions that an expression may call, and those that the rewriting puts into it.
 
-use std::sync::{Arc, LazyLock};
-
 use cel::{
-    Context, Env, ExecutionError, FunctionContext,
+    Context, ExecutionError, FunctionContext,
     common::{
         ast::operators::IN,
         types::{CelBool, CelInt, CelList, CelMap, CelString},
         value::{CowVal, Val},
     },
-    extensions,
 };
 use regex::Regex;
 
 use crate::{
-    budget::{BYTES_PER_STEP, spend, spend_on},
+    budget::{BYTES_PER_STEP, spend},
     conversions,
+    cost::spend_on,
+    environment::{ENVIRONMENT, Outcome, mismatch},
     number::Decimal,
     operators,
 };
@@ -44,12 +43,6 @@ pub const READ: &str = "@read";
 /// Takes a list or map and the steps of one turn, pays for all turns, and gives what to go through.
 pub const LOOP: &str = "@loop";
 
-pub static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
-    let mut environment = Env::stdlib();
-    extensions::strings(&mut environment).expect("the standard library has none of these names");
-    Arc::new(environment)
-});
-
 /// The literal argument of a `matches`.
 pub struct Pattern {
     pub regex: Regex,
@@ -57,7 +50,6 @@ pub struct Pattern {
     pub steps_per_byte: usize,
 }
 
-pub type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 type Replacement = for<'b, 'v> fn(&mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v>;
 type Function = Box<dyn for<'b, 'v> Fn(&mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> + Send + Sync>;
 
@@ -138,8 +130,4 @@ fn text<'a>(call: &'a FunctionContext<'_, '_>, place: usize) -> Result<&'a str, 
 fn number(call: &FunctionContext<'_, '_>, place: usize) -> Result<usize, ExecutionError> {
     let number = call.args.get(place).and_then(|it| it.downcast_ref::<CelInt>());
     number.map(|it| *it.inner() as usize).ok_or_else(|| mismatch(call))
-}
-
-pub fn mismatch(call: &FunctionContext<'_, '_>) -> ExecutionError {
-    ExecutionError::no_such_overload(&call.name[1..], call.args.iter().map(|it| it.get_type().name().into()).collect())
 }

@@ -7,6 +7,8 @@
 
 mod budget;
 mod conversions;
+mod cost;
+mod environment;
 mod functions;
 mod input;
 mod json;

@@ -16,7 +16,7 @@ use cel::{
 };
 
 use crate::{
-    functions::{Outcome, mismatch},
+    environment::{Outcome, mismatch},
     number::{self, Decimal, Number},
 };
 

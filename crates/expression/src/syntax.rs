@@ -9,7 +9,7 @@ use cel::{
 use flotilla_base::{ErrorKind, Result, limits::MAX_EXPRESSION_DEPTH, one_line};
 
 use crate::{
-    functions::ENVIRONMENT,
+    environment::ENVIRONMENT,
     rewrite::{Fault, Needs, rewrite},
 };
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Client, MemberId, Progress,
-    consumer::{Interest, Style},
+    subscription::{Interest, Style},
 };
 
 /// How a group's members, or its last members, share the work.

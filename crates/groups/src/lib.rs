@@ -25,6 +25,7 @@ pub mod requests;
 mod room;
 pub mod share;
 mod slot;
+mod subscription;
 
 pub use commit_order::Arrival;
 pub use coordinator::{PendingCommit, Survey};

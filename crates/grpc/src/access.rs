@@ -7,7 +7,7 @@ use flotilla_proto::v1::{self, access_server::Access, grant};
 use tonic::{Request, Response};
 
 use crate::{
-    server::Service,
+    service::Service,
     status::{Answer, respond},
 };
 

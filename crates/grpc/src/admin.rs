@@ -15,7 +15,7 @@ use flotilla_proto::v1::{self, admin_server::Admin, trim_partition_request::Befo
 use tonic::{Request, Response};
 
 use crate::{
-    server::Service,
+    service::Service,
     status::{Answer, IntoStatus, respond},
 };
 

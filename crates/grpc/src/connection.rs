@@ -53,7 +53,7 @@ pub async fn serve(
         connection.as_mut().graceful_shutdown();
         connection.await
     };
-    match account.hang_up.run_until_cancelled(serving).await {
+    match account.client.hang_up.run_until_cancelled(serving).await {
         Some(Ok(())) => {}
         Some(Err(error)) => tracing::debug!(%error, "a gRPC connection failed"),
         None => tracing::info!("closed a gRPC connection whose client was not reading its answers"),

@@ -23,7 +23,7 @@ use futures::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{fetch, records};
+use crate::{fetch, selection};
 
 /// A place in one partition.
 struct Cursor {
@@ -65,9 +65,9 @@ pub async fn start(
     session.permit().consume(&topic.name)?;
     request.offsets.keys().try_for_each(|number| topic.partition(*number).map(drop))?;
     let wanted = request.partitions.iter().copied().collect();
-    let from = records::position(request.from);
+    let from = selection::position(request.from);
     let position = |it: &Partition| request.offsets.get(&it.number()).map_or(from, |at| Position::Offset(Offset(*at)));
-    let located = session.locate_all(records::chosen(&topic, request.partitions)?, position).await?;
+    let located = session.locate_all(selection::chosen(&topic, request.partitions)?, position).await?;
 
     let consumer = Consumer {
         session,

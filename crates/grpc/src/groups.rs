@@ -10,10 +10,9 @@ use flotilla_proto::v1::{self, groups_server::Groups};
 use tonic::{Request, Streaming};
 
 use crate::{
-    outflow,
-    records::{self, Answers},
-    server::Service,
-    status::{Answer, respond},
+    outflow, selection,
+    service::Service,
+    status::{Answer, Answers, respond},
     subscribe,
 };
 
@@ -91,7 +90,7 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResp
 
 async fn reset(session: &Session, request: v1::ResetGroupRequest) -> Result<v1::ResetGroupResponse> {
     let (name, topic) = (session.group(&request.name)?, session.topic(&request.topic).await?);
-    let (partitions, to) = (records::chosen(&topic, request.partitions)?, records::position(request.to));
+    let (partitions, to) = (selection::chosen(&topic, request.partitions)?, selection::position(request.to));
     let created = !session.has_group(&name).await?;
     let resets = session.reset_group(&name, partitions, to, request.dry_run).await?.into_iter().map(|reset| {
         v1::PartitionReset {

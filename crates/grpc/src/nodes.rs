@@ -8,7 +8,7 @@ use flotilla_proto::v1::{self, nodes_server::Nodes};
 use tonic::Request;
 
 use crate::{
-    server::Service,
+    service::Service,
     status::{Answer, respond},
 };
 

@@ -8,7 +8,7 @@ use flotilla_proto::v1::{self, ProcessorState, processor_partition, processors_s
 use tonic::{Request, Response};
 
 use crate::{
-    server::Service,
+    service::Service,
     status::{Answer, respond},
 };
 

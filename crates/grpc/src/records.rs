@@ -1,22 +1,17 @@
 //! The `Records` service.
 
-use std::{collections::BTreeSet, sync::Arc};
-
-use flotilla_base::{Offset, Result};
+use flotilla_base::Result;
 use flotilla_broker::Session;
-use flotilla_metadata::Topic;
-use flotilla_partition::{Partition, Position};
-use flotilla_proto::v1::{self, position, records_server::Records};
-use futures::{TryStreamExt, stream::BoxStream};
-use tonic::{Request, Response, Status, Streaming};
+use flotilla_proto::v1::{self, records_server::Records};
+use futures::TryStreamExt;
+use tonic::{Request, Response, Streaming};
 
 use crate::{
     consume, fetch, intake, outflow, produce,
-    server::Service,
-    status::{Answer, IntoStatus, respond},
+    selection::{chosen, position},
+    service::Service,
+    status::{Answer, Answers, IntoStatus, respond},
 };
-
-pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
 #[tonic::async_trait]
 impl Records for Service {
@@ -68,21 +63,4 @@ async fn list_offsets(session: &Session, request: v1::ListOffsetsRequest) -> Res
         end_offset: located.extent.end.0,
     });
     Ok(v1::ListOffsetsResponse { offsets: offsets.collect() })
-}
-
-/// The partitions with these numbers, each once and in order, or all of them if there are no numbers.
-pub fn chosen(topic: &Arc<Topic>, numbers: Vec<u32>) -> Result<Vec<Partition>> {
-    if numbers.is_empty() {
-        return Ok(Partition::all(topic).collect());
-    }
-    BTreeSet::from_iter(numbers).into_iter().map(|number| Partition::of(topic, number)).collect()
-}
-
-pub fn position(position: Option<v1::Position>) -> Position {
-    match position.and_then(|position| position.position) {
-        Some(position::Position::Edge(edge)) if edge == i32::from(v1::Edge::Latest) => Position::Latest,
-        Some(position::Position::Edge(_)) | None => Position::Earliest,
-        Some(position::Position::Offset(offset)) => Position::Offset(Offset(offset)),
-        Some(position::Position::TimestampMs(time_ms)) => Position::Time(time_ms),
-    }
 }

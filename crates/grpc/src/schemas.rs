@@ -9,7 +9,7 @@ use flotilla_proto::v1::{self, SchemaType, schemas_server::Schemas};
 use tonic::Request;
 
 use crate::{
-    server::Service,
+    service::Service,
     status::{Answer, respond},
 };
 

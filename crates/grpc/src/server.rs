@@ -1,36 +1,19 @@
 //! The HTTP/2 server and its services.
 
-use std::{io, net::IpAddr, sync::Arc};
+use std::{io, net::IpAddr};
 
-use flotilla_broker::{Gate, Routing, Session, Visitor};
+use flotilla_broker::{Gate, Visitor};
 use flotilla_host as host;
-use flotilla_memory::Account;
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
     tenants_server,
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, service::Routes};
+use tonic::service::Routes;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Intake, Socket, connection, status::IntoStatus};
-
-/// Implements the services for one connection.
-#[derive(Clone)]
-pub(crate) struct Service {
-    pub gate: Gate,
-    pub visitor: Visitor,
-    pub account: Arc<Account>,
-    client: Arc<str>,
-}
-
-impl Service {
-    pub fn session(&self) -> Result<Session, Status> {
-        let session = self.gate.session(&self.visitor, Routing::Forward).map_err(IntoStatus::into_status)?;
-        Ok(session.for_client(self.client.clone()).on_account(self.account.clone()))
-    }
-}
+use crate::{Intake, Socket, connection, service::Service};
 
 /// The services of one listener.
 #[derive(Clone)]

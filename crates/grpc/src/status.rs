@@ -3,6 +3,7 @@
 use flotilla_base::{Error, ErrorKind};
 use flotilla_codes::Codes;
 use flotilla_proto::v1;
+use futures::stream::BoxStream;
 use prost::Message;
 use tonic::{Response, Status, metadata::MetadataValue};
 
@@ -32,3 +33,6 @@ pub fn detail(error: Error) -> v1::Error {
     };
     v1::Error { reason: Codes::from(error.kind).reason.into(), message: error.message, start_offset, end_offset }
 }
+
+/// The answers of a call that streams.
+pub type Answers<T> = BoxStream<'static, Result<T, Status>>;

@@ -12,9 +12,8 @@ use tonic::{Request, Status, Streaming};
 
 use crate::{
     detached::detached,
-    fetch,
-    records::{self, Answers},
-    status::IntoStatus,
+    fetch, selection,
+    status::{Answers, IntoStatus},
 };
 
 /// The call is answered before `start` is read, because some clients cannot send until they have the response's headers.
@@ -45,7 +44,7 @@ fn subscription(session: &Session, start: v1::Start, client: Client) -> Result<S
         group: session.group(&start.group)?,
         topic: start.topic,
         style,
-        from: records::position(start.from),
+        from: selection::position(start.from),
         resume: start.resume.map(positions).transpose()?,
         ephemeral: start.ephemeral,
         max_in_flight: number(start.max_in_flight),

@@ -18,7 +18,7 @@ use crate::{
     access::read_grants,
     admin::{topic_change, topic_spec},
     processors,
-    server::Service,
+    service::Service,
     status::{Answer, IntoStatus, detail, respond},
 };
 

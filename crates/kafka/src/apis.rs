@@ -19,11 +19,10 @@ use kafka_protocol::{
 use crate::{
     acls, admin,
     call::{Call, Client},
-    cluster,
-    connection::{Answer, Reply},
-    coordinator, groups,
+    cluster, coordinator, groups,
     limits::MAX_REQUEST_FIELDS,
     metadata, records,
+    reply::{Answer, Reply, ready},
     wire::{self, Decoder},
 };
 
@@ -125,10 +124,6 @@ impl Api {
         let reply = starting.await.with_context(|| format!("a {key:?} request of version {version}"))?;
         Ok((reply, decoder.fields()))
     }
-}
-
-pub fn ready(frame: Vec<u8>) -> Reply {
-    future::ok(Answer::Plain(frame)).boxed()
 }
 
 fn at_once(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Reply> {

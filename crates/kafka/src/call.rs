@@ -8,7 +8,7 @@ use flotilla_memory::{Account, Hold};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 
-use crate::{Config, records::Gaps};
+use crate::{Config, gaps::Gaps};
 
 /// What lasts as long as a connection.
 pub struct Client {

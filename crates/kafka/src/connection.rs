@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail};
 use flotilla_base::Transport;
 use flotilla_host::Instant;
 use flotilla_memory::{Account, Unsent};
-use futures::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
@@ -22,21 +21,12 @@ use crate::{
     apis,
     call::Client,
     limits::MAX_REQUEST_FIELDS,
+    reply::{Answer, Reply},
     wire::{FrameBudget, Prefix},
 };
 
 /// A commit counts as one request in flight for each this many bytes, which bounds what a connection's commits hold.
 const COMMIT_BYTES_PER_SLOT: usize = 4 << 10;
-
-/// Gives the frame to send. An error ends the connection.
-pub type Reply = BoxFuture<'static, Result<Answer>>;
-
-pub enum Answer {
-    /// It counts against the node's memory from when its turn comes. It is empty if the client wants no answer.
-    Plain(Vec<u8>),
-    /// It has records, and has taken over their room.
-    Charged(Unsent),
-}
 
 /// A reply, with its share of the connection's requests in flight.
 type Queued<'a> = (Reply, SemaphorePermit<'a>);
@@ -58,7 +48,7 @@ pub async fn serve(
     let mut writing = std::pin::pin!(async {
         tokio::select! {
             written = write_replies(output, queued, &account, transport) => written,
-            () = account.hang_up.cancelled() => bail!("the node holds too many answers that clients have not read"),
+            () = account.client.hang_up.cancelled() => bail!("the node holds too many answers that clients have not read"),
         }
     });
     tokio::select! {

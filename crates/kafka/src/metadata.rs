@@ -23,8 +23,8 @@ use crate::{
     acls::authorized_operations,
     call::Call,
     cluster::Roster,
-    records::TopicKey,
     refusal::Refusal,
+    targets::TopicKey,
     wire::{broker_id, text, topic_name, topic_uuid},
 };
 

@@ -1,9 +1,8 @@
 //! What a node's Kafka connections share.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use flotilla_base::Transport;
 use flotilla_broker::{Gate, Routing, Visitor};
 use flotilla_host::Instant;
 use flotilla_memory::{Account, Memory};
@@ -14,21 +13,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{call::Client, connection, limits::SMALL_FRAME_BYTES, wire::FrameBudget};
+use crate::{Config, call::Client, connection, limits::SMALL_FRAME_BYTES, wire::FrameBudget};
 
 /// How long a client of a starting node is kept waiting, before it is sent off to try another.
 const JOIN_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(Debug, Clone)]
-pub struct Config {
-    /// Whether a topic is created when a client asks for its metadata.
-    pub auto_create_topics: bool,
-    /// How long a member of a KIP-848 group may be silent. A classic member chooses for itself.
-    pub consumer_session_timeout: Duration,
-    /// Admin tools show it as the broker's log folder.
-    pub data_dir: PathBuf,
-    pub transport: Transport,
-}
 
 /// One for a node, however many listeners it has.
 #[derive(Clone)]

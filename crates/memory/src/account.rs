@@ -10,11 +10,8 @@ use std::sync::{
 };
 
 use bytes::Bytes;
-use flotilla_host::{self as host, Instant};
-use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
 
-use crate::{Hold, Memory, step_bytes};
+use crate::{Hold, Memory, pool::Client, step_bytes};
 
 /// An answer up to this size takes no room in the pool, and so is no reason to evict its client.
 const UNPOOLED_BYTES: usize = 16 << 10;
@@ -35,17 +32,15 @@ impl Unread {
 
 /// One connection's use of the memory for answers.
 pub struct Account {
-    /// Closes the connection.
-    pub hang_up: CancellationToken,
+    pub client: Client,
     memory: Memory,
     unread_bytes: AtomicUsize,
-    waiting_since: Mutex<Option<Instant>>,
 }
 
 impl Account {
     pub fn new(memory: Memory) -> Arc<Self> {
-        let (hang_up, unread_bytes, waiting_since) = Default::default();
-        Arc::new(Self { hang_up, memory, unread_bytes, waiting_since })
+        let (client, unread_bytes) = Default::default();
+        Arc::new(Self { client, memory, unread_bytes })
     }
 
     pub fn memory(&self) -> &Memory {
@@ -63,20 +58,12 @@ impl Account {
         let holders = node.holders.fetch_add(usize::from(before == 0), Relaxed) + usize::from(before == 0);
         let total = node.bytes.fetch_add(size, Relaxed) + size;
         if total > node.limit && before + size >= total / holders.max(1) {
-            self.hang_up.cancel();
+            self.client.hang_up.cancel();
         }
         let hold = (size > UNPOOLED_BYTES).then(|| Arc::new(self.memory.answers.force(size)));
-        hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.hang_up));
+        hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.client.hang_up));
         let rest = Bytes::from_owner(Charged { data, account: self.clone(), _hold: hold.clone() });
         Unsent { rest, step: step_bytes(size), hold, account: self.clone() }
-    }
-
-    pub(crate) fn begin_waiting(&self) -> Instant {
-        *self.waiting_since.lock().get_or_insert_with(host::now)
-    }
-
-    pub(crate) fn end_waiting(&self) {
-        *self.waiting_since.lock() = None;
     }
 }
 
@@ -95,7 +82,7 @@ impl Iterator for Unsent {
         if self.rest.is_empty() {
             return None;
         }
-        self.hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.account.hang_up));
+        self.hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.account.client.hang_up));
         Some(self.rest.split_to(self.step.min(self.rest.len())))
     }
 }

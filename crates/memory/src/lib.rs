@@ -17,7 +17,7 @@ use flotilla_base::{Error, ErrorKind, limits::MAX_DECOMPRESSED_BYTES};
 use self::account::Unread;
 pub use self::{
     account::{Account, Unsent},
-    pool::{Hold, Pool, STALL_LIMIT, step_bytes},
+    pool::{Client, Hold, Pool, STALL_LIMIT, step_bytes},
     reads::{FREE_BYTES, Reader},
 };
 

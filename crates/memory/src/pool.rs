@@ -19,8 +19,6 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::Account;
-
 /// How long a client may take over each [step](step_bytes) of a message, while others wait for its room.
 pub const STALL_LIMIT: Duration = Duration::from_secs(5);
 /// The same for an answer that is not large. A consumer stops reading while it works through what it already has.
@@ -78,6 +76,24 @@ pub struct Hold {
     bytes: usize,
 }
 
+/// A connection, as a pool knows it.
+#[derive(Default)]
+pub struct Client {
+    /// Closes the connection.
+    pub hang_up: CancellationToken,
+    waiting_since: Mutex<Option<Instant>>,
+}
+
+impl Client {
+    fn begin_waiting(&self) -> Instant {
+        *self.waiting_since.lock().get_or_insert_with(host::now)
+    }
+
+    fn end_waiting(&self) {
+        *self.waiting_since.lock() = None;
+    }
+}
+
 impl Pool {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self { capacity, state: Mutex::default(), contention: Notify::new() })
@@ -107,13 +123,13 @@ impl Pool {
         self.state.lock().progress
     }
 
-    /// Waits for room. If an account gives up and asks again, it keeps its place in the queue.
-    pub async fn take(self: &Arc<Self>, bytes: usize, account: Option<&Account>) -> Hold {
+    /// Waits for room. If a client gives up and asks again, it keeps its place in the queue.
+    pub async fn take(self: &Arc<Self>, bytes: usize, client: Option<&Client>) -> Hold {
         let (sender, mut granted) = oneshot::channel();
         let (hold, must_wait) = {
             let state = &mut *self.state.lock();
-            let ticket = state.ticket(account.map_or_else(host::now, Account::begin_waiting));
-            state.queue.insert(ticket, Waiter { bytes, owner: account.map(|it| it.hang_up.clone()), granted: sender });
+            let ticket = state.ticket(client.map_or_else(host::now, Client::begin_waiting));
+            state.queue.insert(ticket, Waiter { bytes, owner: client.map(|it| it.hang_up.clone()), granted: sender });
             self.grant(state);
             let must_wait = state.queue.contains_key(&ticket);
             state.waits += u64::from(must_wait);
@@ -125,7 +141,7 @@ impl Pool {
                 self.evict_stalled();
             }
         }
-        account.inspect(|account| account.end_waiting());
+        client.inspect(|client| client.end_waiting());
         hold
     }
 
@@ -292,6 +308,7 @@ mod tests {
     use futures::{FutureExt, poll};
 
     use super::*;
+    use crate::Account;
 
     #[tokio::test]
     async fn holds_beyond_the_pool_pass_one_at_a_time_and_ordinary_ones_pass_beside_them() {

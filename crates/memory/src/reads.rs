@@ -28,7 +28,7 @@ impl Reader<'_> {
         if bytes <= FREE_BYTES {
             return Some(self.pool.force(bytes));
         }
-        time::timeout(self.patience, self.pool.take(bytes, self.account)).await.ok()
+        time::timeout(self.patience, self.pool.take(bytes, self.account.map(|it| &it.client))).await.ok()
     }
 
     pub fn take_at_once(self, bytes: usize) -> Option<Hold> {
@@ -40,7 +40,7 @@ impl Reader<'_> {
         // A caller with no connection, such as the console, may keep records while it reads more. It has its own bound.
         let Some(account) = self.account.filter(|_| hold.bytes() > FREE_BYTES) else { return };
         // The records may be queued behind an earlier answer, which has a limit of its own.
-        hold.expect_progress(2 * hold.reading_limit(), &account.hang_up);
+        hold.expect_progress(2 * hold.reading_limit(), &account.client.hang_up);
         let hold = Arc::new(hold);
         contents.into_iter().for_each(|bytes| *bytes = Hold::keeping(&hold, std::mem::take(bytes)));
     }

@@ -4,31 +4,13 @@ use std::fmt;
 
 use bytes::{BufMut, Bytes};
 
-use crate::{Compression, Error, HEADER_BYTES, Records, layout, record::RecordView};
+use crate::{Compression, Error, HEADER_BYTES, Producer, Records, layout, record::RecordView};
 
 /// One batch of records. Cloning it copies no bytes.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Batch {
     bytes: Bytes,
     compression: Compression,
-}
-
-/// Who wrote a batch, and where it lies in that writer's sequence for the partition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Producer {
-    pub id: i64,
-    pub epoch: i16,
-    /// The number of the batch's first record.
-    pub base_sequence: i32,
-}
-
-impl Producer {
-    pub(crate) const ANONYMOUS: Self = Self { id: -1, epoch: -1, base_sequence: -1 };
-
-    /// The same producer, this many records on. Sequences wrap from `i32::MAX` to 0.
-    pub fn advanced(self, records: u32) -> Self {
-        Self { base_sequence: self.base_sequence.wrapping_add_unsigned(records) & i32::MAX, ..self }
-    }
 }
 
 /// What [`Batch::validate`] found in the records themselves, whatever the batch's header claims.
@@ -107,7 +89,7 @@ impl Batch {
 
     /// Decompresses the batch, and decodes its records one at a time. It does not look at the checksum.
     pub fn records(&self, max_decompressed_bytes: usize) -> Result<Records, Error> {
-        Ok(Records::new(self, self.body(max_decompressed_bytes)?))
+        Ok(self.records_in(self.body(max_decompressed_bytes)?))
     }
 
     fn body(&self, max_decompressed_bytes: usize) -> Result<Bytes, Error> {
@@ -209,6 +191,11 @@ impl Batch {
         out.put_i32(layout::LENGTH.get(&self.bytes));
         out.put_i32(leader_epoch);
         out.put_slice(&self.bytes[layout::MAGIC.start..]);
+    }
+
+    fn records_in(&self, body: Bytes) -> Records {
+        let append_time_ms = self.uses_append_time().then(|| self.max_timestamp_ms());
+        Records::new(body, self.record_count(), self.last_offset_delta(), self.base_timestamp_ms(), append_time_ms)
     }
 }
 

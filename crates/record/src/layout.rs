@@ -2,8 +2,6 @@
 
 use std::marker::PhantomData;
 
-use crate::Producer;
-
 /// The size of a batch before its records.
 pub const HEADER_BYTES: usize = 61;
 
@@ -66,4 +64,25 @@ pub fn set_producer(batch: &mut [u8], producer: Producer) {
 /// The CRC-32C of everything after [`CHECKSUM`].
 pub fn checksum(batch: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(&batch[ATTRIBUTES.start..])
+}
+
+/// The most headers that one record may have. An empty header takes two bytes in a batch and 56 once decoded.
+pub const MAX_HEADERS: usize = 1024;
+
+/// Who wrote a batch, and where it lies in that writer's sequence for the partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+    /// The number of the batch's first record.
+    pub base_sequence: i32,
+}
+
+impl Producer {
+    pub(crate) const ANONYMOUS: Self = Self { id: -1, epoch: -1, base_sequence: -1 };
+
+    /// The same producer, this many records on. Sequences wrap from `i32::MAX` to 0.
+    pub fn advanced(self, records: u32) -> Self {
+        Self { base_sequence: self.base_sequence.wrapping_add_unsigned(records) & i32::MAX, ..self }
+    }
 }

@@ -9,6 +9,7 @@
 
 mod batch;
 mod builder;
+mod codecs;
 mod compression;
 mod error;
 mod layout;
@@ -20,11 +21,13 @@ mod tests;
 mod thinning;
 mod varint;
 
-pub use batch::{Batch, Producer, Summary};
+pub use batch::{Batch, Summary};
 pub use builder::BatchBuilder;
 pub use compression::{Compression, UnknownCompression};
 pub use error::{Error, Fault};
 pub use layout::HEADER_BYTES;
+pub use layout::MAX_HEADERS;
+pub use layout::Producer;
 pub use partitioner::partition_for_key;
-pub use record::{Header, MAX_HEADERS, Record};
+pub use record::{Header, Record};
 pub use records::Records;

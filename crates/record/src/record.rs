@@ -2,10 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Error, varint};
-
-/// The most headers that one record may have. An empty header takes two bytes in a batch and 56 once decoded.
-pub const MAX_HEADERS: usize = 1024;
+use crate::{Error, MAX_HEADERS, varint};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Record {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Batch, Error, Header, Record, record::RecordView};
+use crate::{Error, Header, Record, record::RecordView};
 
 /// The records of a batch, each with its offset delta. Keys and values are slices of the batch, not copies.
 ///
@@ -20,16 +20,23 @@ pub struct Records {
 }
 
 impl Records {
-    pub(crate) fn new(batch: &Batch, body: Bytes) -> Self {
+    /// The other arguments are from the batch's header.
+    pub(crate) fn new(
+        body: Bytes,
+        declared: u32,
+        last_delta: u32,
+        base_timestamp_ms: i64,
+        append_time_ms: Option<i64>,
+    ) -> Self {
         Self {
             body,
             position: 0,
-            declared: batch.record_count(),
-            remaining: batch.record_count(),
+            declared,
+            remaining: declared,
             lowest_next_delta: 0,
-            last_delta: batch.last_offset_delta(),
-            base_timestamp_ms: batch.base_timestamp_ms(),
-            append_time_ms: batch.uses_append_time().then(|| batch.max_timestamp_ms()),
+            last_delta,
+            base_timestamp_ms,
+            append_time_ms,
         }
     }
 

@@ -1,41 +1,31 @@
-//! How long something takes, counted without a lock.
+//! How long something takes.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::time::Duration;
 
-/// The upper bound of each bucket but the last, which has none.
-const BOUNDS_MICROS: [u64; 16] = [
-    100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
-    5_000_000, 10_000_000,
-];
+use prometheus::{HistogramOpts, core::Metric, proto};
 
-#[derive(Debug, Default)]
-pub struct Histogram {
-    buckets: [AtomicU64; BOUNDS_MICROS.len() + 1],
-    total_micros: AtomicU64,
+/// The upper bound of each bucket but the last, in seconds.
+const BOUNDS: [f64; 16] =
+    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+/// It gets its name from whoever reports it.
+#[derive(Debug)]
+pub struct Histogram(prometheus::Histogram);
+
+impl Default for Histogram {
+    fn default() -> Self {
+        let options = HistogramOpts::new("seconds", "How long it took.").buckets(BOUNDS.into());
+        Self(prometheus::Histogram::with_opts(options).expect("the bounds rise"))
+    }
 }
 
 impl Histogram {
     pub fn observe(&self, time: Duration) {
-        let micros = time.as_micros() as u64;
-        self.buckets[BOUNDS_MICROS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
-        self.total_micros.fetch_add(micros, Relaxed);
+        self.0.observe(time.as_secs_f64());
     }
 
-    /// Each bound, with how many took no longer. The last has no bound, and so counts them all.
-    pub fn cumulative(&self) -> Vec<(Option<Duration>, u64)> {
-        let bounds = BOUNDS_MICROS.into_iter().map(|micros| Some(Duration::from_micros(micros))).chain([None]);
-        let counts = self.buckets.iter().scan(0, |count, bucket| {
-            *count += bucket.load(Relaxed);
-            Some(*count)
-        });
-        bounds.zip(counts).collect()
-    }
-
-    pub fn total(&self) -> Duration {
-        Duration::from_micros(self.total_micros.load(Relaxed))
+    pub fn snapshot(&self) -> proto::Metric {
+        self.0.metric()
     }
 }
 
@@ -47,8 +37,11 @@ mod tests {
     fn a_bucket_takes_in_its_bound() {
         let histogram = Histogram::default();
         [100, 101, 60_000_000].into_iter().for_each(|micros| histogram.observe(Duration::from_micros(micros)));
-        let counts: Vec<_> = histogram.cumulative().into_iter().map(|(_, count)| count).collect();
+        let snapshot = histogram.snapshot();
+        let found = snapshot.get_histogram();
+        let buckets = found.get_bucket().iter().map(proto::Bucket::cumulative_count);
+        let counts: Vec<_> = buckets.chain([found.get_sample_count()]).collect();
         assert_eq!((&counts[..2], &counts[15..]), (&[1, 2][..], &[2, 3][..]));
-        assert_eq!(histogram.total(), Duration::from_micros(60_000_201));
+        assert_eq!(Duration::from_secs_f64(found.get_sample_sum()), Duration::from_micros(60_000_201));
     }
 }

@@ -6,13 +6,12 @@ use std::{
 };
 
 use rustls::{
-    RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
 use crate::{
-    Details, Result, error, pem,
+    Authorities, Details, Result, error, pem,
     trust::PROVIDER,
     usable::{self, KEY_TYPES},
 };
@@ -25,10 +24,6 @@ pub const CLIENT_STEM: &str = "client";
 /// As in a Kubernetes secret.
 pub const SECRET_STEM: &str = "tls";
 
-/// The certificates of one or more CAs.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Authorities(pub(crate) Vec<CertificateDer<'static>>);
-
 #[derive(Debug, PartialEq, Eq)]
 pub struct Bundle {
     pub(crate) authorities: Authorities,
@@ -36,27 +31,6 @@ pub struct Bundle {
     pub(crate) chain: Vec<CertificateDer<'static>>,
     pub(crate) key: PrivateKeyDer<'static>,
     pub(crate) details: Details,
-}
-
-impl Authorities {
-    pub fn read(path: &Path) -> Result<Self> {
-        pem::read_certificates(path).map(Self)
-    }
-
-    pub(crate) fn roots(&self) -> Result<Arc<RootCertStore>> {
-        let mut roots = RootCertStore::empty();
-        let adding = self.0.iter().try_for_each(|der| roots.add(der.clone()));
-        adding.map(|()| roots.into()).map_err(|cause| error!("a CA's certificate cannot be used: {cause}"))
-    }
-
-    /// What to tell people, if the last of them has ended or will soon.
-    pub(crate) fn warning(&self) -> Option<String> {
-        Some(format!("the CA's certificate {}", self.last_to_expire()?.expiry.warning()?))
-    }
-
-    pub(crate) fn last_to_expire(&self) -> Option<Details> {
-        self.0.iter().filter_map(|der| Details::of(der).ok()).max_by_key(|it| it.expiry)
-    }
 }
 
 impl Bundle {

@@ -9,7 +9,7 @@ use rustls::pki_types::CertificateDer;
 use time::OffsetDateTime;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::{Result, error, pem, usable};
+use crate::{Result, error};
 
 /// How long before its end a certificate is warned about.
 const NOTICE: Duration = Duration::from_secs(30 * 86_400);
@@ -75,16 +75,6 @@ impl Details {
         Self::of(&der.into()).ok().map(|it| it.key)
     }
 
-    /// Reads a certificate in PEM that is to be a user's, and refuses one that could not serve as that.
-    pub fn for_user(text: &str) -> Result<Self> {
-        let der = pem::certificates(text).map_err(|cause| error!("the certificate cannot be used: {cause}"))?.remove(0);
-        let details = usable::check(&der)?;
-        if details.role != Role::User {
-            return Err(error!("{details} cannot be a user's: give one without that organizational unit"));
-        }
-        details.check_unexpired().map(|()| details)
-    }
-
     pub(crate) fn check_current(&self) -> Result<()> {
         if now_ms() < self.starts_ms {
             return Err(error!("{self} is not valid yet: check the clocks"));
@@ -92,7 +82,7 @@ impl Details {
         self.check_unexpired()
     }
 
-    fn check_unexpired(&self) -> Result<()> {
+    pub(crate) fn check_unexpired(&self) -> Result<()> {
         if self.expiry.left().is_zero() { Err(error!("{self} expired at {}", self.expiry)) } else { Ok(()) }
     }
 

@@ -10,7 +10,7 @@ use std::{
 use tempfile::NamedTempFile;
 
 use crate::{
-    Bundle, Details, Error, Result, Role,
+    Bundle, CredentialFile, Details, Error, Result, Role,
     bundle::{CA_CERTIFICATE, CA_KEY, CLIENT_STEM, NODE_STEM},
     error, pem, stores,
 };
@@ -69,26 +69,6 @@ impl Bundle {
             files.extend(stores::files(self, folder, password)?);
         }
         Ok(files)
-    }
-}
-
-pub struct CredentialFile {
-    pub name: &'static str,
-    pub content: Vec<u8>,
-    pub is_secret: bool,
-}
-
-impl CredentialFile {
-    pub(crate) fn public(name: &'static str, content: impl Into<Vec<u8>>) -> Self {
-        Self { name, content: content.into(), is_secret: false }
-    }
-
-    pub(crate) fn secret(name: &'static str, content: impl Into<Vec<u8>>) -> Self {
-        Self { name, content: content.into(), is_secret: true }
-    }
-
-    pub fn mode(&self) -> u32 {
-        if self.is_secret { 0o600 } else { 0o644 }
     }
 }
 

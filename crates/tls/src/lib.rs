@@ -7,9 +7,11 @@
 //! - **Every connection shows its certificate anew.** Sessions are never resumed.
 //! - **Files that cannot be used never replace ones that can.**
 
+mod authorities;
 mod authority;
 mod bundle;
 mod connector;
+mod credential_file;
 mod credentials;
 mod details;
 mod folder;
@@ -25,12 +27,14 @@ mod tests;
 mod trust;
 mod usable;
 
+pub use authorities::Authorities;
 pub use authority::{Authority, is_host};
-pub use bundle::{Authorities, Bundle};
+pub use bundle::Bundle;
 pub use connector::Connector;
+pub use credential_file::CredentialFile;
 pub use credentials::Credentials;
 pub use details::{Details, Expiry, Role};
-pub use folder::{CredentialFile, Staged};
+pub use folder::Staged;
 pub use lifetime::user_lifetime;
 pub use node::{Arrival, Bearer, NodeTls};
 pub use pem::read_certificate;

@@ -12,7 +12,7 @@ use x509_parser::{
     x509::SubjectPublicKeyInfo,
 };
 
-use crate::{Details, Error, Result, Role, details::parse, error};
+use crate::{Details, Error, Result, Role, details::parse, error, pem};
 
 pub const KEY_TYPES: &str = "RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519";
 /// The widest that ring verifies. It signs only with those of [`KEY_TYPES`], which matters where Flotilla holds the key.
@@ -55,5 +55,17 @@ fn unsupported_type(key: &SubjectPublicKeyInfo<'_>) -> Option<String> {
             None => Some("on an elliptic curve that it does not name".to_owned()),
         },
         _ => (*algorithm != OID_SIG_ED25519).then(|| format!("of another type ({algorithm})")),
+    }
+}
+
+impl Details {
+    /// Reads a certificate in PEM that is to be a user's, and refuses one that could not serve as that.
+    pub fn for_user(text: &str) -> Result<Self> {
+        let der = pem::certificates(text).map_err(|cause| error!("the certificate cannot be used: {cause}"))?.remove(0);
+        let details = check(&der)?;
+        if details.role != Role::User {
+            return Err(error!("{details} cannot be a user's: give one without that organizational unit"));
+        }
+        details.check_unexpired().map(|()| details)
     }
 }

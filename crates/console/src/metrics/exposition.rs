@@ -1,8 +1,14 @@
-//! Prometheus's text format, with a bound on the series that carry users' names.
+//! The page of metrics, with a bound on the series that carry users' names.
+//!
+//! There is no registry, because gauges are worked out when they are scraped and a node keeps nothing in statics.
 
-use std::{cmp::Reverse, fmt::Display};
+use std::cmp::Reverse;
 
 use flotilla_broker::Histogram;
+use prometheus::{
+    TextEncoder,
+    proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType},
+};
 
 /// For each metric. Counters are bounded by the number of topics.
 const MAX_NAMED_GAUGES: usize = 1_000;
@@ -22,8 +28,7 @@ impl Exposition {
     }
 
     pub fn counter(&mut self, name: &str, help: &str, value: u64) {
-        self.declare(name, "counter", help);
-        self.sample(name, &[], value);
+        self.family(name, help, MetricType::COUNTER, vec![sample(&[], value)]);
     }
 
     pub fn counters<'a>(
@@ -33,23 +38,20 @@ impl Exposition {
         label: &str,
         rows: impl IntoIterator<Item = (&'a str, u64)>,
     ) {
-        self.declare(name, "counter", help);
-        rows.into_iter().for_each(|(text, value)| self.sample(name, &[(label, text)], value));
+        self.family(name, help, MetricType::COUNTER, labelled(label, rows));
     }
 
     pub fn gauge(&mut self, name: &str, help: &str, value: u64) {
-        self.declare(name, "gauge", help);
-        self.sample(name, &[], value);
+        self.family(name, help, MetricType::GAUGE, vec![sample(&[], value)]);
     }
 
     pub fn info(&mut self, name: &str, help: &str, labels: &[(&str, String)]) {
-        self.declare(name, "gauge", help);
-        self.sample(name, &Vec::from_iter(labels.iter().map(|(label, value)| (*label, value.as_str()))), 1);
+        let labels = Vec::from_iter(labels.iter().map(|(label, value)| (*label, value.as_str())));
+        self.family(name, help, MetricType::GAUGE, vec![sample(&labels, 1)]);
     }
 
     pub fn gauges<'a>(&mut self, name: &str, help: &str, label: &str, rows: impl IntoIterator<Item = (&'a str, u64)>) {
-        self.declare(name, "gauge", help);
-        rows.into_iter().for_each(|(text, value)| self.sample(name, &[(label, text)], value));
+        self.family(name, help, MetricType::GAUGE, labelled(label, rows));
     }
 
     /// The largest get a series each, if names are shown. The others are added up in one with no label.
@@ -63,10 +65,10 @@ impl Exposition {
         let mut rows: Vec<_> = rows.collect();
         rows.sort_by_key(|(text, value)| (Reverse(*value), *text));
         let rest = rows.split_off(if self.shows_names { rows.len().min(MAX_NAMED_GAUGES) } else { 0 });
-        self.gauges(name, help, label, rows);
-        if !rest.is_empty() {
-            self.sample(name, &[], rest.iter().fold(0u64, |sum, (_, value)| sum.saturating_add(*value)));
-        }
+        let mut samples = labelled(label, rows);
+        samples
+            .extend(rest.into_iter().map(|(_, value)| value).reduce(u64::saturating_add).map(|sum| sample(&[], sum)));
+        self.family(name, help, MetricType::GAUGE, samples);
     }
 
     /// There are none unless names are shown, because their sum would fall when one is deleted.
@@ -78,32 +80,49 @@ impl Exposition {
         rows: impl Iterator<Item = (&'a str, u64)>,
     ) {
         if self.shows_names {
-            self.declare(name, "counter", help);
-            rows.for_each(|(text, value)| self.sample(name, &[(label, text)], value));
+            self.counters(name, help, label, rows);
         }
     }
 
     pub fn histogram(&mut self, name: &str, help: &str, histogram: &Histogram) {
-        self.declare(name, "histogram", help);
-        let buckets = histogram.cumulative();
-        for (bound, count) in &buckets {
-            let bound = bound.map_or("+Inf".to_owned(), |bound| bound.as_secs_f64().to_string());
-            self.sample(&format!("{name}_bucket"), &[("le", &bound)], count);
+        self.family(name, help, MetricType::HISTOGRAM, vec![histogram.snapshot()]);
+    }
+
+    fn family(&mut self, name: &str, help: &str, kind: MetricType, samples: Vec<Metric>) {
+        let name = format!("flotilla_{name}");
+        if samples.is_empty() {
+            // The encoder refuses a metric that has no series, and the page is also the list of what can be graphed.
+            self.text += &format!("# HELP {name} {help}\n# TYPE {name} {}\n", format!("{kind:?}").to_lowercase());
+            return;
         }
-        self.sample(&format!("{name}_sum"), &[], histogram.total().as_secs_f64());
-        self.sample(&format!("{name}_count"), &[], buckets.last().map_or(0, |(_, count)| *count));
+        let mut family = MetricFamily::default();
+        family.set_name(name);
+        family.set_help(help.to_owned());
+        family.set_field_type(kind);
+        family.set_metric(samples);
+        TextEncoder::new().encode_utf8(&[family], &mut self.text).expect("it has a name and a series");
     }
+}
 
-    fn declare(&mut self, name: &str, kind: &str, help: &str) {
-        self.text += &format!("# HELP flotilla_{name} {help}\n# TYPE flotilla_{name} {kind}\n");
-    }
+fn labelled<'a>(label: &str, rows: impl IntoIterator<Item = (&'a str, u64)>) -> Vec<Metric> {
+    rows.into_iter().map(|(text, value)| sample(&[(label, text)], value)).collect()
+}
 
-    fn sample(&mut self, name: &str, labels: &[(&str, &str)], value: impl Display) {
-        let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escape(text))).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-        self.text += &format!("flotilla_{name}{labels} {value}\n");
-    }
+/// It serves as a counter or as a gauge, whichever its family is.
+fn sample(labels: &[(&str, &str)], value: u64) -> Metric {
+    let pair = |&(name, text): &(&str, &str)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.to_owned());
+        pair.set_value(text.to_owned());
+        pair
+    };
+    let (mut sample, mut counter, mut gauge) = (Metric::default(), Counter::default(), Gauge::default());
+    counter.set_value(value as f64);
+    gauge.set_value(value as f64);
+    sample.set_label(labels.iter().map(pair).collect());
+    sample.set_counter(counter);
+    sample.set_gauge(gauge);
+    sample
 }
 
 #[cfg(test)]
@@ -112,7 +131,7 @@ mod tests {
 
     fn samples(shows_names: bool, names: &[String]) -> Vec<String> {
         let mut out = Exposition::new(shows_names);
-        out.named_gauges("lag", "", "group", names.iter().map(String::as_str).zip(1..));
+        out.named_gauges("lag", "Lag.", "group", names.iter().map(String::as_str).zip(1..));
         out.finish().lines().skip(2).map(str::to_owned).collect()
     }
 

@@ -13,7 +13,8 @@ use maud::{Markup, html};
 
 use crate::{
     Console,
-    params::{Form, Params},
+    params::Params,
+    submitted::Form,
     view::{empty, form::refusal, heading, layout::notice, number, paged, table},
     viewer::{Answer, Page, Viewer, done},
 };

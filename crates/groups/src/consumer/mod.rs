@@ -24,7 +24,9 @@ use flotilla_base::{
 };
 use flotilla_host::Instant;
 use flotilla_metadata::{Metadata, Topic};
-pub use messages::{Assignment, Assignor, Heartbeat, Interest, Style};
+pub use messages::{Assignment, Assignor, Heartbeat};
+
+pub use crate::subscription::{Interest, Style};
 use serde::{Deserialize, Serialize};
 
 use crate::{Client, GroupState, MemberDescription, MemberId, member};

@@ -86,7 +86,7 @@ impl Intake {
         let (mut head, body) = request.into_parts();
         let reader = |max_bytes: usize, weigh| {
             let rule = Rule { max_bytes: max_bytes.min(self.transport().max_request_bytes), weigh };
-            Reader::new(body, rule, self.clone(), account.hang_up.clone(), jam)
+            Reader::new(body, rule, self.clone(), account.client.hang_up.clone(), jam)
         };
         let (body, share) = if let Some(weigh) = weight::of_records_call(head.uri.path()) {
             head.extensions.insert(Bypass(Arc::new(Mutex::new(Some(reader(usize::MAX, weigh))))));

@@ -14,8 +14,7 @@ use self::round::Round;
 use crate::{
     detached::detached,
     intake::{Received, Requests, Share},
-    records::Answers,
-    status::{self, IntoStatus},
+    status::{self, Answers, IntoStatus},
 };
 
 /// A round takes no more requests once it has this much.

@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     call::{Call, patience},
-    records::TopicKey,
     refusal::{Refusal, code_and_message},
+    targets::TopicKey,
     wire::{topic_name, topic_uuid},
 };
 

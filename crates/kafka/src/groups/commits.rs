@@ -19,8 +19,8 @@ use kafka_protocol::{
 use super::credentials;
 use crate::{
     call::Call,
-    records::{ByTopic, Target, TopicKey, resolve, without_repeats},
     refusal::Refusal,
+    targets::{ByTopic, Target, TopicKey, resolve, without_repeats},
 };
 
 /// The metadata of all the partitions in one request, which becomes one entry of the coordinator's log.

@@ -21,8 +21,8 @@ use kafka_protocol::{
 use super::batch::Batch;
 use crate::{
     call::Call,
-    records::{ByTopic, Target, TopicKey, resolve, without_repeats},
     refusal::Refusal,
+    targets::{ByTopic, Target, TopicKey, resolve, without_repeats},
     wire::topic_name,
 };
 

@@ -18,11 +18,12 @@ use kafka_protocol::{
 };
 use tokio::time;
 
-use super::{
-    fetch_answer::{FetchAnswer, PartitionAnswer, PlacedBatch},
+use super::fetch_answer::{FetchAnswer, PartitionAnswer, PlacedBatch};
+use crate::{
+    call::Call,
+    refusal::Refusal,
     targets::{ByTopic, Target, TopicKey, check_epoch, resolve, without_repeats},
 };
-use crate::{call::Call, refusal::Refusal};
 
 pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
     // Every answer has session id 0, which tells a client to send full requests. Only those have these epochs.

@@ -11,7 +11,7 @@ use kafka_protocol::{
     protocol::{Encodable, HeaderVersion, buf::ByteBufMut},
 };
 
-use super::targets::ByTopic;
+use crate::targets::ByTopic;
 
 const FLEXIBLE_VERSION: i16 = 12;
 const TOPIC_ID_VERSION: i16 = 13;

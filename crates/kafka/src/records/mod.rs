@@ -2,14 +2,10 @@
 
 mod fetch;
 mod fetch_answer;
-mod gaps;
 mod legacy_produce;
 mod offsets;
 mod produce;
-mod targets;
 
 pub use fetch::fetch;
-pub use gaps::Gaps;
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
 pub use produce::{init_producer_id, produce};
-pub use targets::{ByTopic, Target, TopicKey, resolve, without_repeats};

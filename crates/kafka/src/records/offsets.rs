@@ -19,10 +19,10 @@ use kafka_protocol::{
 };
 use tokio::time;
 
-use super::targets::{Target, TopicKey, answer_each, check_epoch};
 use crate::{
     call::{Call, patience},
     refusal::Refusal,
+    targets::{Target, TopicKey, answer_each, check_epoch},
 };
 
 // The timestamps that stand for something else.

@@ -17,17 +17,14 @@ use kafka_protocol::{
 };
 use tokio::time;
 
-use super::{
-    gaps::Place,
-    legacy_produce,
-    targets::{ByTopic, Target, TopicKey, resolve},
-};
+use super::legacy_produce;
 use crate::{
-    apis,
     call::{Call, Client, patience},
-    connection::{Answer, Reply},
     coordinator::no_transactions,
+    gaps::Place,
     refusal::Refusal,
+    reply::{self, Answer, Reply},
+    targets::{ByTopic, Target, TopicKey, resolve},
     wire::{self, Decoder},
 };
 
@@ -43,7 +40,7 @@ struct Write {
 
 pub async fn produce(call: &Call, body: &mut Decoder) -> Result<Reply> {
     if call.version() < legacy_produce::FIRST_SERVED_VERSION {
-        return legacy_produce::refuse(call, body).map(apis::ready);
+        return legacy_produce::refuse(call, body).map(reply::ready);
     }
     let request: ProduceRequest = body.decode(call.version())?;
     let (acks, deadline) = (request.acks, host::now() + patience(request.timeout_ms));

@@ -13,7 +13,8 @@ use maud::{Markup, html};
 
 use super::tabs;
 use crate::{
-    params::{self, Form, Params},
+    params::{self, Params},
+    submitted::Form,
     view::{
         count, empty,
         form::{is_sought, refusal, search},

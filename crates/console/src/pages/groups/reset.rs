@@ -9,7 +9,8 @@ use maud::html;
 use super::url;
 use crate::{
     pages::records::time_of,
-    params::{Form, Params},
+    params::Params,
+    submitted::Form,
     view::{form::refusal, heading, number, or_dash, table},
     viewer::{Answer, Page, Viewer, done},
 };

@@ -17,7 +17,8 @@ use maud::html;
 use super::{partition_field, row};
 use crate::{
     pages::topics::{self, masthead},
-    params::{Form, Params},
+    params::Params,
+    submitted::Form,
     view::{form::refusal, layout::notice},
     viewer::{Answer, Page, Viewer, done},
 };

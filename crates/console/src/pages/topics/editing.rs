@@ -8,7 +8,8 @@ use maud::html;
 
 use super::{masthead, settings, url};
 use crate::{
-    params::{Form, Params},
+    params::Params,
+    submitted::Form,
     view::{count, form::refusal, heading},
     viewer::{Answer, Page, Viewer, done},
 };

@@ -1,5 +1,7 @@
 //! Whoever is looking at a page, and the ways in which a page can turn out.
 
+mod frame;
+
 use std::{ops::Deref, sync::Arc};
 
 use axum::{
@@ -59,7 +61,7 @@ pub async fn frame(axum::extract::State(console): State, mut request: Request, n
     request.extensions_mut().insert(viewer.clone());
     let mut response = next.run(request).await;
     match response.extensions_mut().remove::<Page>() {
-        Some(page) => layout::respond(page.status, layout::framed(&viewer, &path, &page)),
+        Some(page) => layout::respond(page.status, frame::framed(&viewer, &path, &page)),
         None => response,
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use flotilla_base::limits::MAX_PARTITIONS;
 use flotilla_record::Producer;
 
-use super::TopicKey;
+use crate::targets::TopicKey;
 
 /// A batch's place in what one producer sends to one partition.
 #[derive(Debug, Clone)]

@@ -13,12 +13,12 @@ const PERIOD: Duration = Duration::from_secs(10);
 
 /// One for a node. It limits how many denials are logged.
 pub struct AuditLog {
-    denials: Mutex<Tally>,
+    denials: Mutex<DenialCounts>,
 }
 
 impl Default for AuditLog {
     fn default() -> Self {
-        Self { denials: Mutex::new(Tally::new(host::now())) }
+        Self { denials: Mutex::new(DenialCounts::new(host::now())) }
     }
 }
 
@@ -64,12 +64,12 @@ impl Drop for Entry<'_> {
     }
 }
 
-struct Tally {
+struct DenialCounts {
     since: Instant,
     counts: HashMap<Principal, u64>,
 }
 
-impl Tally {
+impl DenialCounts {
     fn new(since: Instant) -> Self {
         Self { since, counts: HashMap::new() }
     }
@@ -90,8 +90,8 @@ mod tests {
     #[test]
     fn each_principal_starts_afresh_in_each_period() {
         let (start, [a, b]) = (host::now(), ["a", "b"].map(|name| Principal::Node(name.into())));
-        let mut tally = Tally::new(start);
-        assert_eq!([&a, &a, &b].map(|principal| tally.count(principal, start)), [1, 2, 1]);
-        assert_eq!(tally.count(&a, start + PERIOD), 1);
+        let mut counts = DenialCounts::new(start);
+        assert_eq!([&a, &a, &b].map(|principal| counts.count(principal, start)), [1, 2, 1]);
+        assert_eq!(counts.count(&a, start + PERIOD), 1);
     }
 }

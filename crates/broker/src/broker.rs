@@ -6,11 +6,11 @@ use flotilla_base::{Address, Listener, NodeId};
 use flotilla_host::{Tasks, net::TcpListener};
 use flotilla_memory::Memory;
 use flotilla_metadata::nodes::Departure;
-use flotilla_replication::{self as replication, Expulsion, Node, rpc::Router};
+use flotilla_replication::{self as replication, Fencing, Node, rpc::Router};
 use flotilla_storage::{Storage, Tuning};
 use flotilla_tls::NodeTls;
 
-use crate::{DataFolder, Gate, parts::Parts};
+use crate::{Authenticator, DataFolder, parts::Parts};
 
 pub struct Config {
     pub node: NodeId,
@@ -60,8 +60,13 @@ impl Broker {
         Ok(DataFolder(Arc::new(Storage::open_tuned(data_dir, tuning)?)))
     }
 
-    /// Opens the folder's replicas, and then the gate. On an empty folder this waits until there is a cluster to belong to.
-    pub async fn start(DataFolder(storage): DataFolder, config: Config, gate: &Gate) -> Result<Self, Failure> {
+    /// Opens the folder's replicas, and then the authenticator. On an empty folder this waits until there is a cluster
+    /// to belong to.
+    pub async fn start(
+        DataFolder(storage): DataFolder,
+        config: Config,
+        authenticator: &Authenticator,
+    ) -> Result<Self, Failure> {
         let peer_address = config.peer_listener.as_ref().map(|(_, address)| address.clone());
         let peering = replication::Config {
             node: config.node,
@@ -71,7 +76,7 @@ impl Broker {
             tls: config.tls.clone(),
         };
         let node = match Node::start(storage.clone(), peering).await {
-            Err(replication::Error::Expelled(expulsion)) => return Err(expel(&storage, config.node, expulsion)),
+            Err(replication::Error::Fenced(fencing)) => return Err(fence(&storage, config.node, fencing)),
             node => node?,
         };
         let registration = flotilla_metadata::Node {
@@ -89,7 +94,7 @@ impl Broker {
         let mut router = Router::default();
         parts.list_calls(&mut router);
         node.serve(router.into_handler());
-        gate.open(parts.clone());
+        authenticator.open(parts.clone());
         Ok(Self { parts, tasks: Tasks::default() })
     }
 
@@ -100,7 +105,7 @@ impl Broker {
         tokio::select! {
             biased;
             error = node.storage().failed() => error.into(),
-            expulsion = node.expelled() => expel(node.storage(), node.id(), expulsion),
+            fencing = node.fenced() => fence(node.storage(), node.id(), fencing),
             task = node.panicked() => Failure::Panicked(task),
             task = self.tasks.panicked() => Failure::Panicked(task),
             failure = self.parts.start(&self.tasks) => match failure {
@@ -129,13 +134,13 @@ impl Drop for Broker {
 }
 
 /// Marks the data folder, so that the next start knows what this one has learned even if no peer can be reached.
-fn expel(storage: &Storage, node: NodeId, expulsion: Expulsion) -> Failure {
-    match expulsion {
-        Expulsion::Departed(departure) => match storage.fence(&departure.explain(node)) {
+fn fence(storage: &Storage, node: NodeId, fencing: Fencing) -> Failure {
+    match fencing {
+        Fencing::Departed(departure) => match storage.fence(&departure.explain(node)) {
             flotilla_storage::Error::Fenced { .. } if departure == Departure::Drained => Failure::Drained,
             error => error.into(),
         },
-        Expulsion::Outdated { witness } => {
+        Fencing::Outdated { witness } => {
             storage.mark_outdated().map_or_else(Into::into, |()| Failure::Outdated { witness })
         }
     }

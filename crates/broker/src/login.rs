@@ -11,7 +11,7 @@ use flotilla_replication::rpc::Call;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Visitor;
+use crate::ConnectionIdentity;
 
 const LINK_LIFETIME: Duration = Duration::from_secs(120);
 /// Another one ends the oldest. Nobody can thereby push out the passes of others.
@@ -24,19 +24,19 @@ pub struct LoginLink {
     pub lifetime: Option<Duration>,
 }
 
-/// Secrets that each stand for a visitor, for a while.
+/// Secrets that each stand for a client, for a while.
 #[derive(Default)]
 pub struct Passes(Mutex<HashMap<String, Pass>>);
 
 struct Pass {
     principal: Principal,
-    visitor: Visitor,
+    identity: ConnectionIdentity,
     end: Instant,
 }
 
 impl Passes {
-    /// They are counted by principal, because one visitor can come with ever new chains and certificates.
-    pub fn issue(&self, principal: &Principal, visitor: Visitor, lifetime: Duration) -> String {
+    /// They are counted by principal, because one client can come with ever new chains and certificates.
+    pub fn issue(&self, principal: &Principal, identity: ConnectionIdentity, lifetime: Duration) -> String {
         let (mut passes, now) = (self.0.lock(), host::now());
         passes.retain(|_, pass| pass.end > now);
         let own: Vec<_> = passes.iter().filter(|(_, pass)| pass.principal == *principal).collect();
@@ -45,17 +45,17 @@ impl Passes {
             passes.remove(&secret);
         }
         let secret = format!("{:032x}{:032x}", host::random::<u128>(), host::random::<u128>());
-        passes.insert(secret.clone(), Pass { principal: principal.clone(), visitor, end: now + lifetime });
+        passes.insert(secret.clone(), Pass { principal: principal.clone(), identity, end: now + lifetime });
         secret
     }
 
-    pub fn holder(&self, secret: &str) -> Option<Visitor> {
-        self.0.lock().get(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.visitor.clone())
+    pub fn holder(&self, secret: &str) -> Option<ConnectionIdentity> {
+        self.0.lock().get(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.identity.clone())
     }
 
     /// Ends a pass, and says whose it was if it was still good.
-    pub fn take(&self, secret: &str) -> Option<Visitor> {
-        self.0.lock().remove(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.visitor)
+    pub fn take(&self, secret: &str) -> Option<ConnectionIdentity> {
+        self.0.lock().remove(secret).filter(|pass| pass.end > host::now()).map(|pass| pass.identity)
     }
 }
 
@@ -76,23 +76,23 @@ impl Console {
         self.address.get_or_init(|| address);
     }
 
-    pub fn redeem(&self, token: &str) -> Option<Visitor> {
+    pub fn redeem(&self, token: &str) -> Option<ConnectionIdentity> {
         self.links.take(token)
     }
 
-    fn link_for(&self, principal: &Principal, visitor: Visitor) -> Option<LoginLink> {
+    fn link_for(&self, principal: &Principal, identity: ConnectionIdentity) -> Option<LoginLink> {
         let address = self.address()?;
-        if visitor.chain.is_empty() {
+        if identity.chain.is_empty() {
             return Some(LoginLink { url: address, lifetime: None });
         }
-        let url = format!("{address}/login?token={}", self.links.issue(principal, visitor, LINK_LIFETIME));
+        let url = format!("{address}/login?token={}", self.links.issue(principal, identity, LINK_LIFETIME));
         Some(LoginLink { url, lifetime: Some(LINK_LIFETIME) })
     }
 }
 
 /// A link to the node's console, if it has one.
 #[derive(Serialize, Deserialize)]
-pub struct AskLoginLink(pub Principal, pub Visitor);
+pub struct AskLoginLink(pub Principal, pub ConnectionIdentity);
 
 impl Call for AskLoginLink {
     const NAME: &'static str = "LoginLink";
@@ -107,14 +107,18 @@ impl Call for AskLoginLink {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Identity;
+    use crate::Credential;
 
     /// Each with a chain of its own.
     fn issue(passes: &Passes, name: &str, lifetime: Duration) -> String {
         let (principal, chain) = (Principal::Root(name.into()), [host::random::<u64>().to_string().into()].into());
-        let visitor =
-            Visitor { identity: Identity::Known(principal.clone()), listener: "default".into(), chain, end_ms: None };
-        passes.issue(&principal, visitor, lifetime)
+        let identity = ConnectionIdentity {
+            credential: Credential::Known(principal.clone()),
+            listener: "default".into(),
+            chain,
+            end_ms: None,
+        };
+        passes.issue(&principal, identity, lifetime)
     }
 
     #[test]

@@ -3,7 +3,7 @@
 //! The node that serves the subscription keeps the membership alive, so there is no task here: the stream is read only
 //! while the application waits for something.
 
-mod book;
+mod ack_tracker;
 mod link;
 mod options;
 mod positions;
@@ -15,7 +15,7 @@ use flotilla_record::{Header, Record};
 use futures::{FutureExt, future::BoxFuture};
 
 pub use self::options::GroupOptions;
-use self::{book::Book, link::Link, positions::Positions};
+use self::{ack_tracker::AckTracker, link::Link, positions::Positions};
 use crate::{Client, ConsumedRecord, Error, Result, Start, backoff::Backoff};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,18 +55,18 @@ pub struct GroupConsumer {
     start: v1::Start,
     state: State,
     events: VecDeque<GroupEvent>,
-    book: Book,
+    ack_tracker: AckTracker,
     positions: Positions,
 }
 
 impl Client {
     /// When this returns, the consumer is a member, and a new group's positions are fixed.
     pub async fn subscribe(&self, topic: &str, group: &str, options: GroupOptions) -> Result<GroupConsumer> {
-        let book = Book::new(options.kind != SubscriptionType::Shared);
+        let ack_tracker = AckTracker::new(options.kind != SubscriptionType::Shared);
         let start = options.into_start(topic, group)?;
         let (link, partitions) = Link::open(self, &start).await?;
         let (state, events) = (State::Open(Box::new(link)), [GroupEvent::Assigned(partitions)].into());
-        Ok(GroupConsumer { client: self.clone(), start, state, events, book, positions: Positions::default() })
+        Ok(GroupConsumer { client: self.clone(), start, state, events, ack_tracker, positions: Positions::default() })
     }
 }
 
@@ -101,7 +101,7 @@ impl GroupConsumer {
             let covers = |next: &Receipt| {
                 (next.link, next.partition) == (receipt.link, receipt.partition) && next.offset >= receipt.offset
             };
-            if !(self.book.is_cumulative && receipts.peek().is_some_and(covers)) {
+            if !(self.ack_tracker.is_cumulative && receipts.peek().is_some_and(covers)) {
                 self.acknowledge(receipt);
             }
         }
@@ -121,10 +121,10 @@ impl GroupConsumer {
     ///
     /// [`Error::Unconfirmed`] reports those that may not be, since the last flush. The consumer carries on after it.
     pub async fn flush(&mut self) -> Result<()> {
-        while self.book.is_waiting() {
+        while self.ack_tracker.is_waiting() {
             self.receive().await?;
         }
-        self.book.report()
+        self.ack_tracker.report()
     }
 
     /// Flushes, and leaves the group. What was not acknowledged goes to another consumer, and does not count as failed.
@@ -133,19 +133,19 @@ impl GroupConsumer {
             link.hang_up();
             loop {
                 match link.next().await {
-                    Ok(Some(Event::Confirmation(confirmation))) => self.book.confirm(confirmation),
+                    Ok(Some(Event::Confirmation(confirmation))) => self.ack_tracker.confirm(confirmation),
                     Ok(Some(_)) => {}
-                    Err(error) if self.book.is_waiting() => return Err(error),
+                    Err(error) if self.ack_tracker.is_waiting() => return Err(error),
                     Ok(None) | Err(_) => break,
                 }
             }
         }
-        self.book.stop_waiting();
-        self.book.report()
+        self.ack_tracker.stop_waiting();
+        self.ack_tracker.report()
     }
 
     fn require_shared(&self) -> Result<()> {
-        match self.book.is_cumulative {
+        match self.ack_tracker.is_cumulative {
             true => Err(Error::refused(Reason::Invalid, "only a shared subscription can reject or skip a record")),
             false => Ok(()),
         }
@@ -157,10 +157,10 @@ impl GroupConsumer {
             if link.id == origin && link.send(Ack { partition, offset, verdict: verdict.into() }));
         match (verdict, is_sent) {
             (Verdict::Reject, _) => return,
-            (_, true) => self.book.expect(partition, offset),
-            (_, false) => self.book.doubt(partition, offset),
+            (_, true) => self.ack_tracker.expect(partition, offset),
+            (_, false) => self.ack_tracker.doubt(partition, offset),
         }
-        self.positions.acknowledge(partition, offset, self.book.is_cumulative);
+        self.positions.acknowledge(partition, offset, self.ack_tracker.is_cumulative);
     }
 
     /// Takes in one message, or makes a new stream.
@@ -179,10 +179,10 @@ impl GroupConsumer {
                     if let Some(reported) = confirmation.positions.take() {
                         self.positions.learn(reported);
                     }
-                    self.book.confirm(confirmation);
+                    self.ack_tracker.confirm(confirmation);
                 }
                 Ok(None) => {
-                    self.book.stop_waiting();
+                    self.ack_tracker.stop_waiting();
                     self.state = State::Ended(Ok(()));
                 }
                 Err(error) if error.is_retriable() => self.interrupt(&error),
@@ -193,7 +193,7 @@ impl GroupConsumer {
     }
 
     fn interrupt(&mut self, error: &Error) {
-        self.book.stop_waiting();
+        self.ack_tracker.stop_waiting();
         self.events.retain(|event| matches!(event, GroupEvent::Missed { .. }));
         let (client, mut start) = (self.client.clone(), self.start.clone());
         if start.ephemeral {

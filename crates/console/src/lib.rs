@@ -23,7 +23,7 @@ mod viewer;
 use std::sync::Arc;
 
 use flotilla_base::{Listener, Result};
-use flotilla_broker::{Admission, Gate, Identity, Passes, Routing, Session, Visitor};
+use flotilla_broker::{Admission, Authenticator, ConnectionIdentity, Credential, Passes, Routing, Session};
 use flotilla_memory::Memory;
 use flotilla_metadata::access::Principal;
 use flotilla_tls::NodeTls;
@@ -32,7 +32,7 @@ pub use server::serve;
 use tokio::sync::Semaphore;
 
 pub struct Config {
-    pub gate: Gate,
+    pub authenticator: Authenticator,
     pub admission: Admission,
     pub memory: Memory,
     pub tls: Option<NodeTls>,
@@ -57,8 +57,9 @@ type State = axum::extract::State<Arc<Console>>;
 impl Console {
     /// A session that may do anything: the node's own, or anybody's where there is no TLS.
     fn unchecked_session(&self, listener: &str) -> Result<Session> {
-        let identity = Identity::Known(Principal::Unchecked);
-        let visitor = Visitor { identity, listener: listener.into(), chain: Arc::default(), end_ms: None };
-        self.config.gate.session(&visitor, Routing::Forward)
+        let credential = Credential::Known(Principal::Unchecked);
+        let identity =
+            ConnectionIdentity { credential, listener: listener.into(), chain: Arc::default(), end_ms: None };
+        self.config.authenticator.session(&identity, Routing::Forward)
     }
 }

@@ -10,7 +10,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
-use flotilla_broker::{Routing, Session, Visitor};
+use flotilla_broker::{ConnectionIdentity, Routing, Session};
 
 use crate::{Console, Origin, State, guard::Asked, params::Params, problem::Problem};
 
@@ -24,11 +24,11 @@ pub async fn enter(
     if console.config.tls.is_none() {
         return Ok(Redirect::to("/").into_response());
     }
-    let visitor = console.config.gate.redeem(params.text("token"))?;
-    let visitor = visitor.ok_or_else(|| log_in("That link has been used, has expired, or is for another node."))?;
-    let session = console.session_of(&visitor)?;
+    let identity = console.config.authenticator.redeem(params.text("token"))?;
+    let identity = identity.ok_or_else(|| log_in("That link has been used, has expired, or is for another node."))?;
+    let session = console.session_of(&identity)?;
     tracing::info!(target: "audit", "{} logged in to the console", session.principal());
-    Ok(set_cookie(&origin, &console.logins.issue(session.principal(), visitor, LOGIN_LIFETIME), LOGIN_LIFETIME))
+    Ok(set_cookie(&origin, &console.logins.issue(session.principal(), identity, LOGIN_LIFETIME), LOGIN_LIFETIME))
 }
 
 pub async fn leave(console: State, Extension(Asked(origin)): Extension<Asked>, headers: HeaderMap) -> Response {
@@ -45,11 +45,11 @@ impl Console {
         self.session_of(&self.logins.holder(secret).ok_or_else(|| log_in("Your login has ended."))?)
     }
 
-    fn session_of(&self, visitor: &Visitor) -> Result<Session, Problem> {
-        if !self.config.tls.as_ref().is_some_and(|tls| tls.still_trusts(&visitor.chain)) {
+    fn session_of(&self, identity: &ConnectionIdentity) -> Result<Session, Problem> {
+        if !self.config.tls.as_ref().is_some_and(|tls| tls.still_trusts(&identity.chain)) {
             return Err(log_in("Your certificate has expired, or has been revoked."));
         }
-        Ok(self.config.gate.session(visitor, Routing::Forward)?)
+        Ok(self.config.authenticator.session(identity, Routing::Forward)?)
     }
 
     /// The listener whose addresses are most likely to work where the browser is.

@@ -12,7 +12,7 @@ use std::{
 use flotilla_base::{Error, ErrorKind, LogId, NodeId, ReplicaId, Result, TopicId};
 use flotilla_metadata::{Command, Metadata, nodes::Change};
 use flotilla_replication::{
-    self as replication, Group, NewGroup, Node, Proposal, Refusal, codec,
+    self as replication, NewReplica, Node, Proposal, RaftGroup, Refusal, codec,
     rpc::{ELECTION_PATIENCE, Routing},
 };
 use futures::future::join_all;
@@ -28,7 +28,7 @@ const MAX_COMMAND_BYTES: usize = 1 << 20;
 
 pub struct Controller {
     pub(crate) node: Arc<Node>,
-    pub(crate) raft: Group<ControllerState>,
+    pub(crate) raft: RaftGroup<ControllerState>,
     /// What this node tells the controller about itself.
     registration: flotilla_metadata::Node,
     /// How many of the controller's entries there were when it registered this run of the node.
@@ -53,17 +53,17 @@ impl Controller {
     /// Commits a command, and waits until every reachable node has acted on it. Commands are safe to repeat.
     pub async fn commit(&self, mut command: Command) -> Result<()> {
         self.metadata().name_default_factor(&mut command);
-        let doubt = OnceLock::new();
+        let unknown_outcome = OnceLock::new();
         let attempt = || async {
             let result = self.commit_once(command.clone(), false).await;
             if let Err(error @ Error { kind: ErrorKind::OutcomeUnknown, .. }) = &result {
-                doubt.get_or_init(|| error.clone());
+                unknown_outcome.get_or_init(|| error.clone());
             }
             result
         };
         // However the later attempts fail, one whose outcome is unknown may still take effect.
         let entries = match self.node.retrying(ELECTION_PATIENCE, ErrorKind::is_retriable, attempt).await {
-            Err(error) if error.kind.is_retriable() => return Err(doubt.into_inner().unwrap_or(error)),
+            Err(error) if error.kind.is_retriable() => return Err(unknown_outcome.into_inner().unwrap_or(error)),
             result => result?,
         };
         self.spread(entries).await;
@@ -145,7 +145,7 @@ impl Controller {
         while let Err(error) = self.await_reconciled(entries).await {
             tracing::warn!("waiting to join the cluster: {error}");
         }
-        tracing::info!(node = %self.node.id(), cluster = %self.node.founding().cluster, "joined the cluster");
+        tracing::info!(node = %self.node.id(), cluster = %self.node.bootstrap().cluster, "joined the cluster");
         self.joined.cancel();
         Ok(())
     }
@@ -165,14 +165,14 @@ fn behind(node: NodeId) -> Error {
     ErrorKind::Unavailable.with(format!("node {node} is still catching up with the controller"))
 }
 
-fn first_replica(node: &Node) -> NewGroup<ControllerState> {
-    let founding = node.founding();
-    let metadata = Metadata::found(founding.cluster, &founding.founders);
-    NewGroup {
+fn first_replica(node: &Node) -> NewReplica<ControllerState> {
+    let bootstrap = node.bootstrap();
+    let metadata = Metadata::found(bootstrap.cluster, &bootstrap.initial_voters);
+    NewReplica {
         log: LogId::CONTROLLER,
         topic: TopicId::default(),
         replica: ReplicaId { node: node.id(), incarnation: node.incarnation(), placement: 0 },
-        founders: metadata.controller.voters.clone(),
+        initial_voters: metadata.controller.voters.clone(),
         machine: ControllerState::new(Arc::new(metadata)),
     }
 }

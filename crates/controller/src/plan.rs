@@ -30,7 +30,7 @@ impl LatestPlan {
         let mut latest = self.0.lock();
         latest.take_if(|it| !Arc::ptr_eq(&it.metadata, &metadata) || it.conditions != conditions);
         let make = || {
-            let has_unsettled = metadata.all_logs().any(|log| log.is_moving() || log.doubt.is_some());
+            let has_unsettled = metadata.all_logs().any(|log| log.is_moving() || log.quorum_loss.is_some());
             Arc::new(Plan { moves: metadata.next_moves(&conditions), has_unsettled, metadata, conditions })
         };
         latest.get_or_insert_with(make).clone()

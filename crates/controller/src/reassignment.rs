@@ -82,7 +82,7 @@ impl Leader<'_> {
     async fn settle(&self, metadata: &Metadata) -> Result<()> {
         let news = |log: &Log| {
             let (leader, version) = (self.controller.node.leader(log.id)?, log.placement.version);
-            let is_news = log.doubt.is_some() || (log.is_moving() && leader.settled);
+            let is_news = log.quorum_loss.is_some() || (log.is_moving() && leader.settled);
             (is_news && leader.placement == version).then_some(Progress {
                 log: log.id,
                 version,
@@ -101,7 +101,7 @@ impl Leader<'_> {
             return Ok(());
         }
         let is_stranded = |log: &&Log| {
-            log.doubt.is_some()
+            log.quorum_loss.is_some()
                 && self.controller.node.leader(log.id).is_none()
                 && log.holders().all(|replica| live.contains(&replica.node))
         };
@@ -120,7 +120,7 @@ impl Leader<'_> {
     async fn retire(&self, metadata: &Metadata, live: &BTreeSet<NodeId>) -> Result<()> {
         let controller = self.controller.node.leader(LogId::CONTROLLER);
         let has_its_voters = controller.is_some_and(|it| it.settled && it.placement == metadata.controller.version);
-        let is_deleting = |node| live.contains(node) && metadata.condemned.contains_key(node);
+        let is_deleting = |node| live.contains(node) && metadata.pending_deletion.contains_key(node);
         match metadata.draining.iter().find(|node| has_its_voters && !is_deleting(node) && metadata.is_drained(**node))
         {
             Some(node) => {

@@ -89,7 +89,7 @@ impl Attempt {
 pub struct CommitOrder(HashMap<(GroupName, LogId), Attempt>);
 
 impl CommitOrder {
-    /// Returns whether the commit is to take effect, and if so remembers it. `stored` is the ledger's position, which
+    /// Returns whether the commit is to take effect, and if so remembers it. `stored` is the offset store's position, which
     /// may lack the last commit while the group `is_saving`.
     pub fn admit(
         &mut self,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Client, MemberId, Progress,
-    subscription::{Interest, Style},
+    subscription::{GroupType, Interest},
 };
 
 /// How a group's members, or its last members, share the work.
@@ -20,7 +20,8 @@ pub enum GroupKind {
     Classic {
         protocol_type: String,
     },
-    Assigned(Style),
+    #[serde(rename = "Assigned")]
+    ConsumerProtocol(GroupType),
 }
 
 impl GroupKind {
@@ -28,11 +29,11 @@ impl GroupKind {
         match self {
             Self::Memberless => "",
             Self::Classic { .. } => "kafka-classic",
-            Self::Assigned(Style::Kafka) => "kafka-consumer",
-            Self::Assigned(Style::Balanced) => "balanced",
-            Self::Assigned(Style::Exclusive) => "exclusive",
-            Self::Assigned(Style::Failover) => "failover",
-            Self::Assigned(Style::Shared) => "shared",
+            Self::ConsumerProtocol(GroupType::Kafka) => "kafka-consumer",
+            Self::ConsumerProtocol(GroupType::Balanced) => "balanced",
+            Self::ConsumerProtocol(GroupType::Exclusive) => "exclusive",
+            Self::ConsumerProtocol(GroupType::Failover) => "failover",
+            Self::ConsumerProtocol(GroupType::Shared) => "shared",
         }
     }
 }
@@ -68,7 +69,9 @@ pub struct GroupDescription {
     /// The classic protocol that was chosen, or the assignor in use.
     pub protocol: String,
     pub members: Vec<MemberDescription>,
-    pub positions: BTreeMap<LogId, Progress>,
+    /// The committed offsets.
+    #[serde(rename = "positions")]
+    pub offsets: BTreeMap<LogId, Progress>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

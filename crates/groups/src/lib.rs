@@ -28,7 +28,7 @@ mod slot;
 mod subscription;
 
 pub use commit_order::Arrival;
-pub use coordinator::{PendingCommit, Survey};
+pub use coordinator::{LagSurvey, PendingCommit};
 pub use description::{GroupDescription, GroupKind, GroupState, GroupSummary, MemberDescription};
 pub use groups::{Groups, list_calls};
 pub use live::Committer;
@@ -40,6 +40,6 @@ pub use room::{Table, Usage};
 pub mod format {
     pub use crate::{
         live::Members,
-        offset_store::{Entry, Ledger},
+        offset_store::{Entry, OffsetStore},
     };
 }

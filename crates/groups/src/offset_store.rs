@@ -56,7 +56,9 @@ pub struct StoredGroup {
     pub kind: GroupKind,
     pub ephemeral: bool,
     pub members: Option<Bytes>,
-    pub positions: BTreeMap<LogId, Progress>,
+    /// The committed offsets.
+    #[serde(rename = "positions")]
+    pub offsets: BTreeMap<LogId, Progress>,
     /// The time of its last change that had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_ms: Option<i64>,
@@ -68,25 +70,25 @@ impl StoredGroup {
             Change::Members { kind, ephemeral, members } => {
                 (self.kind, self.ephemeral, self.members) = (kind, ephemeral, members);
             }
-            Change::Commit(commits) => self.positions.extend(commits.into_iter().map(|(log, it)| (log, it.into()))),
-            Change::Begin(starts) if starts.iter().any(|(log, _)| self.positions.contains_key(log)) => {}
+            Change::Commit(commits) => self.offsets.extend(commits.into_iter().map(|(log, it)| (log, it.into()))),
+            Change::Begin(starts) if starts.iter().any(|(log, _)| self.offsets.contains_key(log)) => {}
             Change::Begin(starts) => {
                 self.apply(Change::Commit(starts.into_iter().map(|(log, it)| (log, it.into())).collect()))
             }
-            Change::Finish(log, offsets) => self.positions.entry(log).or_default().finish(offsets),
-            Change::Fail(log, offset) => self.positions.entry(log).or_default().fail(offset),
-            Change::Forget(logs) => logs.iter().for_each(|log| drop(self.positions.remove(log))),
+            Change::Finish(log, offsets) => self.offsets.entry(log).or_default().finish(offsets),
+            Change::Fail(log, offset) => self.offsets.entry(log).or_default().fail(offset),
+            Change::Forget(logs) => logs.iter().for_each(|log| drop(self.offsets.remove(log))),
             Change::Delete => *self = Self::default(),
         }
     }
 
     fn weight(&self, name: &GroupName) -> usize {
-        GROUP_BYTES + name.full().len() + self.positions.values().map(Progress::weight).sum::<usize>()
+        GROUP_BYTES + name.full().len() + self.offsets.values().map(Progress::weight).sum::<usize>()
     }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct OffsetStore {
     pub groups: BTreeMap<GroupName, StoredGroup>,
     /// The last recovery that the positions allow for.
     pub rewound: u64,
@@ -98,10 +100,10 @@ pub struct Ledger {
     pub weights: Weights,
 }
 
-impl Stored for Ledger {}
+impl Stored for OffsetStore {}
 impl Stored for Entry {}
 
-impl Ledger {
+impl OffsetStore {
     /// The latest time at which the group can have been in use, if that is known.
     pub fn last_active_ms(&self, group: &StoredGroup) -> Option<i64> {
         group.changed_ms.or(self.timed_since_ms)
@@ -115,7 +117,7 @@ impl Ledger {
         self.rewound = serial;
         for group in self.groups.values_mut().filter(|_| !ends.is_empty()) {
             group.members = None;
-            for (progress, end) in group.positions.iter_mut().filter_map(|(log, it)| Some((it, ends.get(log)?))) {
+            for (progress, end) in group.offsets.iter_mut().filter_map(|(log, it)| Some((it, ends.get(log)?))) {
                 progress.rewind(*end);
             }
         }
@@ -128,7 +130,7 @@ impl Ledger {
     }
 }
 
-impl StateMachine for Ledger {
+impl StateMachine for OffsetStore {
     const KIND: &'static str = "coordinator";
     /// Whether the entry took effect.
     type Outcome = bool;
@@ -150,7 +152,7 @@ impl StateMachine for Ledger {
             .unwrap_or_default();
         changes.into_iter().for_each(|change| group.apply(change));
         (group.changed_ms, self.timed_since_ms) = (group.changed_ms.max(time_ms), self.timed_since_ms.or(time_ms));
-        if group.kind != GroupKind::Memberless || !group.positions.is_empty() {
+        if group.kind != GroupKind::Memberless || !group.offsets.is_empty() {
             self.weights.add(&name, group.weight(&name));
             self.groups.insert(name, group);
         }
@@ -164,9 +166,9 @@ impl StateMachine for Ledger {
     }
 
     fn load(saved: &[u8]) -> Result<Self, Undecodable> {
-        let mut ledger: Self = codec::decode(saved)?;
-        ledger.weigh();
-        Ok(ledger)
+        let mut store: Self = codec::decode(saved)?;
+        store.weigh();
+        Ok(store)
     }
 }
 
@@ -176,56 +178,56 @@ mod tests {
 
     use super::*;
 
-    fn apply(ledger: &mut Ledger, term: u64, change: Change) -> bool {
+    fn apply(store: &mut OffsetStore, term: u64, change: Change) -> bool {
         let name = GroupName::parse("g", &Home::default()).unwrap();
         let entry = Entry::Group { term, name, changes: vec![change], time_ms: Some(7) };
-        ledger.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap().0
+        store.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap().0
     }
 
-    fn offsets(ledger: &Ledger) -> Vec<u64> {
-        ledger.groups.values().flat_map(|group| group.positions.values()).map(|it| it.commit.offset.0).collect()
+    fn offsets(store: &OffsetStore) -> Vec<u64> {
+        store.groups.values().flat_map(|group| group.offsets.values()).map(|it| it.commit.offset.0).collect()
     }
 
     #[test]
     fn only_the_latest_commit_is_kept() {
-        let mut ledger = Ledger::default();
+        let mut store = OffsetStore::default();
         for offset in 1000..2000 {
-            assert!(apply(&mut ledger, 1, Change::Commit(vec![(LogId(1), Offset(offset).into())])));
+            assert!(apply(&mut store, 1, Change::Commit(vec![(LogId(1), Offset(offset).into())])));
         }
-        let restored = Ledger::load(&ledger.save()).unwrap();
-        assert_eq!((offsets(&restored), &restored.weights), (vec![1999], &ledger.weights));
+        let restored = OffsetStore::load(&store.save()).unwrap();
+        assert_eq!((offsets(&restored), &restored.weights), (vec![1999], &store.weights));
         assert!(restored.groups.values().all(|group| restored.last_active_ms(group) == Some(7)));
-        assert!(ledger.save().len() <= ledger.weights.of("default"));
+        assert!(store.save().len() <= store.weights.of("default"));
 
-        apply(&mut ledger, 1, Change::Delete);
-        assert_eq!((ledger.groups.len(), ledger.weights), (0, Weights::default()));
+        apply(&mut store, 1, Change::Delete);
+        assert_eq!((store.groups.len(), store.weights), (0, Weights::default()));
     }
 
     #[test]
     fn a_recovery_pulls_positions_back_once() {
-        let mut ledger = Ledger::default();
+        let mut store = OffsetStore::default();
         let commit = |offset| Change::Commit([1, 2, 3].map(|log| (LogId(log), Offset(offset).into())).into());
         let ends = [(LogId(1), Offset(5)), (LogId(2), Offset(50))].into();
-        apply(&mut ledger, 1, commit(9));
-        ledger.rewind(1, &ends);
-        assert_eq!(offsets(&ledger), [5, 9, 9]);
-        apply(&mut ledger, 1, commit(12));
-        ledger.rewind(1, &ends);
-        assert_eq!(offsets(&ledger), [12, 12, 12]);
+        apply(&mut store, 1, commit(9));
+        store.rewind(1, &ends);
+        assert_eq!(offsets(&store), [5, 9, 9]);
+        apply(&mut store, 1, commit(12));
+        store.rewind(1, &ends);
+        assert_eq!(offsets(&store), [12, 12, 12]);
     }
 
     #[test]
     fn a_group_begins_only_once() {
-        let mut ledger = Ledger::default();
-        apply(&mut ledger, 1, Change::Begin(vec![(LogId(1), Offset(5))]));
-        apply(&mut ledger, 1, Change::Begin(vec![(LogId(1), Offset(9)), (LogId(2), Offset(9))]));
-        assert_eq!(offsets(&ledger), [5]);
+        let mut store = OffsetStore::default();
+        apply(&mut store, 1, Change::Begin(vec![(LogId(1), Offset(5))]));
+        apply(&mut store, 1, Change::Begin(vec![(LogId(1), Offset(9)), (LogId(2), Offset(9))]));
+        assert_eq!(offsets(&store), [5]);
     }
 
     #[test]
     fn a_decision_of_an_earlier_term_is_void() {
-        let mut ledger = Ledger::default();
-        assert!(!apply(&mut ledger, 0, Change::Commit(vec![(LogId(1), Offset(5).into())])));
-        assert!(ledger.groups.is_empty());
+        let mut store = OffsetStore::default();
+        assert!(!apply(&mut store, 0, Change::Commit(vec![(LogId(1), Offset(5).into())])));
+        assert!(store.groups.is_empty());
     }
 }

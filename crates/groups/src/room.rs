@@ -14,16 +14,16 @@ const RESERVE_BYTES: usize = MAX_COORDINATOR_BYTES / 8;
 /// Each has a limit of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
-    Positions,
+    Offsets,
     Members,
 }
 
 impl Table {
-    pub const ALL: [Self; 2] = [Self::Positions, Self::Members];
+    pub const ALL: [Self; 2] = [Self::Offsets, Self::Members];
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Positions => "positions",
+            Self::Offsets => "positions",
             Self::Members => "members",
         }
     }
@@ -32,7 +32,7 @@ impl Table {
     fn limit_for(self, applicant: Applicant, limit: usize) -> usize {
         match (applicant, self) {
             (Applicant::Newcomer, _) => limit,
-            (Applicant::Member, Self::Positions) => limit + limit / 8,
+            (Applicant::Member, Self::Offsets) => limit + limit / 8,
             (Applicant::Member, Self::Members) => 2 * limit,
         }
     }
@@ -72,7 +72,7 @@ impl fmt::Display for Usage {
             None => write!(f, "a group coordinator's {table} take {percent}% of its limit")?,
         }
         let (refused, remedy) = match self.table {
-            Table::Positions => ("groups", "delete groups that are no longer used"),
+            Table::Offsets => ("groups", "delete groups that are no longer used"),
             Table::Members => ("members", "stop consumers that are not needed"),
         };
         let when = if self.is_full() { "so" } else { "and at 100%" };
@@ -154,7 +154,7 @@ mod tests {
         let (mut weights, share) = (Weights::default(), share(&metadata, "a"));
         let group = |tenant: &str| GroupName::parse(&format!("{tenant}/x/y/g"), &Home::default()).unwrap();
         let has_room = |weights: &Weights, tenant: &str, who: Applicant| {
-            weights.check_room(Table::Positions, tenant, who, &metadata).is_ok()
+            weights.check_room(Table::Offsets, tenant, who, &metadata).is_ok()
         };
 
         weights.add(&group("a"), 10 * share);

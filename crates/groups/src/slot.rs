@@ -80,7 +80,7 @@ impl Slot {
         self.saved.clone().now_or_never()
     }
 
-    /// Whether the ledger holds all there is to know.
+    /// Whether the offset store holds all there is to know.
     pub fn is_idle(&self) -> bool {
         self.group.is_empty() && self.minted.is_empty() && self.is_saved().is_some()
     }

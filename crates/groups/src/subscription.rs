@@ -14,7 +14,7 @@ const MAX_COMPILED_PATTERN_BYTES: usize = 256 << 10;
 
 /// All the members of a group have the same.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Style {
+pub enum GroupType {
     /// Kafka's consumer protocol. The others are the gRPC subscription types.
     Kafka,
     #[default]

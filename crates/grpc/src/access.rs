@@ -56,7 +56,7 @@ impl Access for Service {
     }
 
     async fn create_login_link(&self, _: Request<v1::CreateLoginLinkRequest>) -> Answer<v1::CreateLoginLinkResponse> {
-        respond(self.gate.login_link(&self.visitor).await.map(|link| v1::CreateLoginLinkResponse {
+        respond(self.authenticator.login_link(&self.identity).await.map(|link| v1::CreateLoginLinkResponse {
             url: link.url,
             lifetime_ms: link.lifetime.map(|lifetime| lifetime.as_millis() as u64),
         }))

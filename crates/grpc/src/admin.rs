@@ -135,8 +135,8 @@ async fn describe_topic(session: &Session, request: v1::DescribeTopicRequest) ->
         let extents = session.extents(&Vec::from_iter(Partition::all(&topic))).await;
         for (partition, extent) in described.partitions.iter_mut().zip(extents) {
             partition.extent = extent.map(|it| v1::Extent {
-                start_offset: it.start.0,
-                end_offset: it.end.0,
+                start_offset: it.log_start_offset.0,
+                end_offset: it.high_watermark.0,
                 size_bytes: it.size_bytes,
             });
         }

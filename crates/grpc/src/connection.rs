@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{body::Body, service::Routes};
 use tower_service::Service;
 
-use crate::{Intake, intake::Jam, outflow, status::IntoStatus};
+use crate::{RequestMemory, request_memory::Jam, response_memory, status::IntoStatus};
 
 /// A call that waits holds on to the rest of its last frame, which no window counts any more.
 const FRAME_BYTES: u32 = 64 << 10;
@@ -34,21 +34,21 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 pub async fn serve(
     socket: Box<dyn Socket>,
     routes: Routes,
-    intake: Intake,
+    request_memory: RequestMemory,
     account: Arc<Account>,
     closing: CancellationToken,
 ) {
     let (calls, jam) = (Calls::default(), Jam::default());
     let service = service_fn(|request| {
         let (call, answering) =
-            (calls.begin(), answer(request, routes.clone(), intake.clone(), account.clone(), jam.clone()));
+            (calls.begin(), answer(request, routes.clone(), request_memory.clone(), account.clone(), jam.clone()));
         async move { Ok::<_, Infallible>(answering.await.map(|body| outliving(body, call))) }
     });
-    let mut connection = pin!(http2(intake.transport()).serve_connection(TokioIo::new(socket), service));
+    let mut connection = pin!(http2(request_memory.transport()).serve_connection(TokioIo::new(socket), service));
     let serving = async {
         tokio::select! {
             ended = &mut connection => return ended,
-            _ = closing.run_until_cancelled(calls.idle_for(intake.transport().idle_timeout)) => {}
+            _ = closing.run_until_cancelled(calls.idle_for(request_memory.transport().idle_timeout)) => {}
         }
         connection.as_mut().graceful_shutdown();
         connection.await
@@ -100,17 +100,17 @@ fn http2(transport: &Transport) -> Builder<TokioExecutor> {
 async fn answer(
     request: Request<Incoming>,
     mut routes: Routes,
-    intake: Intake,
+    request_memory: RequestMemory,
     account: Arc<Account>,
     jam: Jam,
 ) -> Response<Body> {
-    let (request, _share) = match intake.admit(request, &account, jam).await {
+    let (request, _share) = match request_memory.admit(request, &account, jam).await {
         Ok(admitted) => admitted,
         Err(refusal) => return refusal.into_http(),
     };
     let Ok(()) = future::poll_fn(|context| Service::<Request<Body>>::poll_ready(&mut routes, context)).await;
     let Ok(response) = routes.call(request).await;
-    outflow::counted(response, account)
+    response_memory::counted(response, account)
 }
 
 /// The same body, which keeps `guard` until it is dropped.

@@ -46,7 +46,7 @@ pub async fn answer(session: &Session, request: v1::FetchRequest) -> Result<v1::
             continue;
         }
         let fetched = fetched?;
-        if partition.topic().id != topic.id && offset == fetched.extent.end {
+        if partition.topic().id != topic.id && offset == fetched.extent.high_watermark {
             return Err(gone());
         }
         let wait = deadline.saturating_duration_since(host::now());
@@ -80,8 +80,8 @@ fn empty(session: &Session, partition: &Partition, next_offset: Offset, extent: 
     v1::FetchResponse {
         partition: partition.number(),
         next_offset: next_offset.0,
-        start_offset: extent.start.0,
-        end_offset: extent.end.0,
+        start_offset: extent.log_start_offset.0,
+        end_offset: extent.high_watermark.0,
         forwarded: session.forwards(partition),
         ..Default::default()
     }

@@ -10,7 +10,7 @@ use flotilla_proto::v1::{self, groups_server::Groups};
 use tonic::{Request, Streaming};
 
 use crate::{
-    outflow, selection,
+    response_memory, selection,
     service::Service,
     status::{Answer, Answers, respond},
     subscribe,
@@ -21,7 +21,7 @@ impl Groups for Service {
     type SubscribeStream = Answers<v1::SubscribeResponse>;
 
     async fn subscribe(&self, requests: Request<Streaming<v1::SubscribeRequest>>) -> Answer<Self::SubscribeStream> {
-        Ok(outflow::many(&self.account, subscribe::serve(self.session()?, requests)))
+        Ok(response_memory::many(&self.account, subscribe::serve(self.session()?, requests)))
     }
 
     async fn list_groups(&self, _: Request<v1::ListGroupsRequest>) -> Answer<v1::ListGroupsResponse> {
@@ -61,7 +61,7 @@ fn summary(session: &Session, group: &GroupSummary) -> v1::GroupSummary {
 
 async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResponse> {
     let name = session.group(name)?;
-    let GroupDescription { summary: group, members, positions, .. } =
+    let GroupDescription { summary: group, members, offsets: positions, .. } =
         session.patiently(|| session.describe_group(&name)).await?;
     let readers: HashMap<_, _> = members.iter().flat_map(|it| it.assigned.iter().map(|log| (*log, &it.id))).collect();
     let partitions = session.partitions_of(|log| positions.contains_key(log) || readers.contains_key(log));
@@ -72,8 +72,10 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResp
             topic: session.name_of(&partition.topic().name).to_owned(),
             partition: partition.number(),
             committed: progress.map(|progress| progress.commit.offset.0),
-            end_offset: extent.map(|extent| extent.end.0),
-            lag: extent.map(|extent| progress.unwrap_or(&Default::default()).lag(extent.start..extent.end)),
+            end_offset: extent.map(|extent| extent.high_watermark.0),
+            lag: extent.map(|extent| {
+                progress.unwrap_or(&Default::default()).lag(extent.log_start_offset..extent.high_watermark)
+            }),
             member: readers.get(&partition.log().id).map(|id| id.to_string()).unwrap_or_default(),
         }
     };

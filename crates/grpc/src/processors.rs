@@ -3,7 +3,7 @@
 use flotilla_broker::{ProcessorFields, ProcessorStatus, ProcessorStep, Session};
 use flotilla_metadata::processor::{Expressions, Spec};
 use flotilla_partition::Partition;
-use flotilla_processors::{Fault, Hold, Standing, Tally};
+use flotilla_processors::{Fault, Hold, RecordCounts, Standing};
 use flotilla_proto::v1::{self, ProcessorState, processor_partition, processors_server::Processors};
 use tonic::{Request, Response};
 
@@ -78,16 +78,16 @@ fn describe(session: &Session, status: ProcessorStatus) -> v1::Processor {
     let lag = status.lag();
     let ProcessorStatus { processor, hides_expressions, obstacle, partitions, .. } = status;
     let known = || partitions.iter().filter_map(|(partition, standing)| Some((partition, standing.as_ref()?)));
-    let mut total = Tally::default();
-    known().for_each(|(_, standing)| total.add(standing.tally.clone()));
-    let Tally { written, filtered, dead_lettered, missed, .. } = total;
+    let mut total = RecordCounts::default();
+    known().for_each(|(_, standing)| total.add(standing.counts.clone()));
+    let RecordCounts { written, filtered, dead_lettered, missed, .. } = total;
 
     let paused = known().filter_map(|(partition, standing)| match &standing.hold {
         Some(Hold::Paused(fault)) => Some((partition, fault)),
         _ => None,
     });
     let paused = paused.max_by_key(|(_, fault)| fault.time_ms);
-    let buried = known().filter_map(|(partition, standing)| Some((partition, standing.tally.last_fault.as_ref()?)));
+    let buried = known().filter_map(|(partition, standing)| Some((partition, standing.counts.last_fault.as_ref()?)));
     let last_error = paused.or_else(|| buried.max_by_key(|(_, fault)| fault.time_ms));
     let (state, reason) = match (obstacle, paused) {
         (obstacle, _) if processor.is_paused => (ProcessorState::Paused, obstacle),

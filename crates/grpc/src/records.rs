@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use tonic::{Request, Response, Streaming};
 
 use crate::{
-    consume, fetch, intake, outflow, produce,
+    consume, fetch, produce, request_memory, response_memory,
     selection::{chosen, position},
     service::Service,
     status::{Answer, Answers, IntoStatus, respond},
@@ -20,31 +20,31 @@ impl Records for Service {
     type ConsumeStream = Answers<v1::FetchResponse>;
 
     async fn produce(&self, request: Request<v1::ProduceRequest>) -> Answer<v1::ProduceResponse> {
-        respond(produce::once(&self.session()?, intake::request(&request).await?).await)
+        respond(produce::once(&self.session()?, request_memory::request(&request).await?).await)
     }
 
     async fn produce_stream(
         &self,
         requests: Request<Streaming<v1::ProduceRequest>>,
     ) -> Answer<Self::ProduceStreamStream> {
-        Ok(Response::new(produce::stream(self.session()?, intake::requests(&requests)?)))
+        Ok(Response::new(produce::stream(self.session()?, request_memory::requests(&requests)?)))
     }
 
     async fn produce_batches(
         &self,
         requests: Request<Streaming<v1::ProduceBatchRequest>>,
     ) -> Answer<Self::ProduceBatchesStream> {
-        Ok(Response::new(produce::batches(self.session()?, intake::requests(&requests)?)))
+        Ok(Response::new(produce::batches(self.session()?, request_memory::requests(&requests)?)))
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Answer<v1::FetchResponse> {
         let answer = fetch::answer(&self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
-        Ok(outflow::one(&self.account, answer))
+        Ok(response_memory::one(&self.account, answer))
     }
 
     async fn consume(&self, request: Request<v1::ConsumeRequest>) -> Answer<Self::ConsumeStream> {
         let records = consume::start(self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
-        Ok(outflow::many(&self.account, records.map_err(IntoStatus::into_status)))
+        Ok(response_memory::many(&self.account, records.map_err(IntoStatus::into_status)))
     }
 
     async fn list_offsets(&self, request: Request<v1::ListOffsetsRequest>) -> Answer<v1::ListOffsetsResponse> {
@@ -59,8 +59,8 @@ async fn list_offsets(session: &Session, request: v1::ListOffsetsRequest) -> Res
         partition: partition.number(),
         offset: located.offset.0,
         timestamp_ms: located.timestamp_ms,
-        start_offset: located.extent.start.0,
-        end_offset: located.extent.end.0,
+        start_offset: located.extent.log_start_offset.0,
+        end_offset: located.extent.high_watermark.0,
     });
     Ok(v1::ListOffsetsResponse { offsets: offsets.collect() })
 }

@@ -2,7 +2,7 @@
 
 use std::{io, net::IpAddr};
 
-use flotilla_broker::{Gate, Visitor};
+use flotilla_broker::{Authenticator, ConnectionIdentity};
 use flotilla_host as host;
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
@@ -13,24 +13,28 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use crate::{Intake, Socket, connection, service::Service};
+use crate::{RequestMemory, Socket, connection, service::Service};
 
 /// The services of one listener.
 #[derive(Clone)]
 pub struct Server {
-    gate: Gate,
+    authenticator: Authenticator,
     /// Health and reflection, which are the same for every caller.
     routes: Routes,
-    intake: Intake,
+    request_memory: RequestMemory,
     closing: CancellationToken,
 }
 
 impl Server {
     /// After `closing`, each connection takes no new calls, and ends with its last.
-    pub async fn start(gate: Gate, intake: Intake, closing: CancellationToken) -> io::Result<Self> {
+    pub async fn start(
+        authenticator: Authenticator,
+        request_memory: RequestMemory,
+        closing: CancellationToken,
+    ) -> io::Result<Self> {
         let (reporter, health) = tonic_health::server::health_reporter();
         report(&reporter, ServingStatus::NotServing).await;
-        host::spawn_detached(keep_reporting(reporter, gate.clone(), closing.clone()));
+        host::spawn_detached(keep_reporting(reporter, authenticator.clone(), closing.clone()));
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
@@ -40,18 +44,18 @@ impl Server {
             .add_service(health)
             .add_service(reflection().build_v1().map_err(io::Error::other)?)
             .add_service(reflection().build_v1alpha().map_err(io::Error::other)?);
-        Ok(Self { gate, routes, intake, closing })
+        Ok(Self { authenticator, routes, request_memory, closing })
     }
 
     /// Serves one connection to its end.
     ///
     /// The socket and the future are boxed so that HTTP/2 and the services are compiled once, in this crate. An `async fn`
     /// is compiled in each crate that awaits it, and a generic one for each kind of socket.
-    pub fn serve(self, socket: Box<dyn Socket>, host: IpAddr, visitor: Visitor) -> BoxFuture<'static, ()> {
-        let account = self.intake.open_account();
+    pub fn serve(self, socket: Box<dyn Socket>, host: IpAddr, identity: ConnectionIdentity) -> BoxFuture<'static, ()> {
+        let account = self.request_memory.open_account();
         let service = Service {
-            gate: self.gate,
-            visitor,
+            authenticator: self.authenticator,
+            identity,
             account: account.clone(),
             client: format!("gRPC client at {host}").into(),
         };
@@ -64,12 +68,12 @@ impl Server {
             .add_service(schemas_server::SchemasServer::new(service.clone()))
             .add_service(tenants_server::TenantsServer::new(service.clone()))
             .add_service(records_server::RecordsServer::new(service));
-        connection::serve(socket, routes.prepare(), self.intake, account, self.closing).boxed()
+        connection::serve(socket, routes.prepare(), self.request_memory, account, self.closing).boxed()
     }
 }
 
-async fn keep_reporting(reporter: HealthReporter, gate: Gate, closing: CancellationToken) {
-    closing.run_until_cancelled(gate.joined()).await;
+async fn keep_reporting(reporter: HealthReporter, authenticator: Authenticator, closing: CancellationToken) {
+    closing.run_until_cancelled(authenticator.joined()).await;
     report(&reporter, ServingStatus::Serving).await;
     closing.cancelled().await;
     report(&reporter, ServingStatus::NotServing).await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flotilla_base::{Error, ErrorKind, Offset, Result};
 use flotilla_broker::{Ack, Event, GroupPosition, GroupPositions, Session, Subscription, Verdict};
-use flotilla_groups::{Client, consumer::Style};
+use flotilla_groups::{Client, consumer::GroupType};
 use flotilla_proto::v1::{self, subscribe_request, subscribe_response};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_stream::wrappers::ReceiverStream;
@@ -33,17 +33,18 @@ pub fn serve(session: Session, requests: Request<Streaming<v1::SubscribeRequest>
 }
 
 fn subscription(session: &Session, start: v1::Start, client: Client) -> Result<Subscription> {
-    let style = match v1::SubscriptionType::try_from(start.r#type).map_err(|_| invalid("unknown subscription type"))? {
-        v1::SubscriptionType::Balanced => Style::Balanced,
-        v1::SubscriptionType::Exclusive => Style::Exclusive,
-        v1::SubscriptionType::Failover => Style::Failover,
-        v1::SubscriptionType::Shared => Style::Shared,
-    };
+    let group_type =
+        match v1::SubscriptionType::try_from(start.r#type).map_err(|_| invalid("unknown subscription type"))? {
+            v1::SubscriptionType::Balanced => GroupType::Balanced,
+            v1::SubscriptionType::Exclusive => GroupType::Exclusive,
+            v1::SubscriptionType::Failover => GroupType::Failover,
+            v1::SubscriptionType::Shared => GroupType::Shared,
+        };
     let (number, text) = (|it: u32| (it > 0).then_some(it), |it: String| (!it.is_empty()).then_some(it));
     Ok(Subscription {
         group: session.group(&start.group)?,
         topic: start.topic,
-        style,
+        group_type,
         from: selection::position(start.from),
         resume: start.resume.map(positions).transpose()?,
         ephemeral: start.ephemeral,

@@ -22,13 +22,13 @@ use crate::{
 const BROKER_ENDPOINTS: i8 = 1;
 
 /// The nodes as this one sees them at one moment.
-pub struct Roster {
+pub struct Brokers {
     nodes: Vec<NodeStatus>,
     this_node: NodeId,
     controller: Option<NodeId>,
 }
 
-impl Roster {
+impl Brokers {
     pub fn of(session: &Session) -> Self {
         Self { nodes: session.nodes(), this_node: session.node_id(), controller: session.controller() }
     }
@@ -76,14 +76,14 @@ pub async fn describe_cluster(call: &Call, request: DescribeClusterRequest) -> D
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = authorized_operations(call.session(), Resource::Cluster);
     }
-    let roster = Roster::of(call.session());
-    let listed = roster.brokers(&BTreeSet::new());
+    let brokers = Brokers::of(call.session());
+    let listed = brokers.brokers(&BTreeSet::new());
     let describe = |broker: MetadataResponseBroker| {
         let described = DescribeClusterBroker::default().with_is_fenced(!listed.contains(&broker));
         described.with_broker_id(broker.node_id).with_host(broker.host).with_port(broker.port).with_rack(broker.rack)
     };
-    let all = roster.nodes.iter().filter_map(broker).map(describe);
+    let all = brokers.nodes.iter().filter_map(broker).map(describe);
     response
-        .with_controller_id(roster.controller_among(&listed))
+        .with_controller_id(brokers.controller_among(&listed))
         .with_brokers(all.filter(|broker| request.include_fenced_brokers || !broker.is_fenced).collect())
 }

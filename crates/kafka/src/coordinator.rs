@@ -1,4 +1,5 @@
-//! Finding a group's coordinator. This is also a transactional producer's first call, and so where that producer is refused.
+//! Finding a group's coordinator. This is also a transactional producer's first call, and so where that producer is
+//! refused.
 
 use flotilla_broker::Session;
 use kafka_protocol::{
@@ -10,7 +11,7 @@ use kafka_protocol::{
     protocol::StrBytes,
 };
 
-use crate::{call::Call, cluster::Roster, refusal::Refusal};
+use crate::{call::Call, cluster::Brokers, refusal::Refusal};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -18,10 +19,10 @@ const TRANSACTION: i8 = 1;
 const BATCHED_VERSION: i16 = 4;
 
 pub async fn find_coordinator(call: &Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    let roster = Roster::of(call.session());
+    let brokers = Brokers::of(call.session());
     let find = |key: StrBytes| {
         let found = match request.key_type {
-            GROUP => coordinator_of(call.session(), &roster, &key),
+            GROUP => coordinator_of(call.session(), &brokers, &key),
             TRANSACTION => Err(no_transactions()),
             _ => Err(Refusal::new(ResponseError::InvalidRequest, "Flotilla has coordinators only for consumer groups")),
         };
@@ -40,9 +41,9 @@ pub async fn find_coordinator(call: &Call, request: FindCoordinatorRequest) -> F
         .with_port(found.port)
 }
 
-fn coordinator_of(session: &Session, roster: &Roster, group: &str) -> Result<MetadataResponseBroker, Refusal> {
+fn coordinator_of(session: &Session, brokers: &Brokers, group: &str) -> Result<MetadataResponseBroker, Refusal> {
     let node = session.coordinator_of(&session.group(group)?).map_err(Refusal::of_group)?;
-    roster.serving(node).ok_or_else(|| {
+    brokers.serving(node).ok_or_else(|| {
         Refusal::new(ResponseError::CoordinatorNotAvailable, "its coordinator is down, or lacks this listener")
     })
 }

@@ -22,7 +22,7 @@ use kafka_protocol::{
 use crate::{
     acls::authorized_operations,
     call::Call,
-    cluster::Roster,
+    cluster::Brokers,
     refusal::Refusal,
     targets::TopicKey,
     wire::{broker_id, text, topic_name, topic_uuid},
@@ -43,16 +43,16 @@ pub async fn metadata(call: &Call, request: MetadataRequest) -> MetadataResponse
     if request.allow_auto_topic_creation && call.config().auto_create_topics {
         create_missing(session, &mut found).await;
     }
-    let mut view = View { call, roster: Roster::of(session), leaders: BTreeSet::new() };
+    let mut view = View { call, brokers: Brokers::of(session), leaders: BTreeSet::new() };
     let topics = found.into_iter().map(|found| view.topic(found, request.include_topic_authorized_operations));
     let mut response = MetadataResponse::default().with_topics(topics.collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = authorized_operations(session, Resource::Cluster);
     }
-    let brokers = view.roster.brokers(&view.leaders);
+    let brokers = view.brokers.brokers(&view.leaders);
     response
         .with_cluster_id(Some(text(session.cluster_id())))
-        .with_controller_id(view.roster.controller_among(&brokers))
+        .with_controller_id(view.brokers.controller_among(&brokers))
         .with_brokers(brokers)
 }
 
@@ -97,7 +97,7 @@ fn in_metadata(error: ResponseError) -> ResponseError {
 
 struct View<'a> {
     call: &'a Call,
-    roster: Roster,
+    brokers: Brokers,
     /// Those that have been named so far.
     leaders: BTreeSet<NodeId>,
 }
@@ -131,8 +131,8 @@ impl View<'_> {
         let answer = MetadataResponsePartition::default()
             .with_partition_index(partition.number() as i32)
             .with_replica_nodes(replicas().map(broker_id).collect())
-            .with_offline_replicas(replicas().filter(|node| !self.roster.serves(*node)).map(broker_id).collect());
-        match self.call.session().leadership(partition).filter(|leader| self.roster.serves(leader.node)) {
+            .with_offline_replicas(replicas().filter(|node| !self.brokers.serves(*node)).map(broker_id).collect());
+        match self.call.session().leadership(partition).filter(|leader| self.brokers.serves(leader.node)) {
             Some(leader) => {
                 self.leaders.insert(leader.node);
                 let in_sync = leader.in_sync.into_iter().map(broker_id).collect();

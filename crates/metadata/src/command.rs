@@ -108,8 +108,8 @@ impl Metadata {
             Command::Processor(change) => self.change_processor(change)?,
             Command::Access(change) => self.change_access(change)?,
             Command::ConfirmDeletion { node, logs } => {
-                self.condemned.entry(node).or_default().retain(|log| !logs.contains(log));
-                self.condemned.retain(|_, logs| !logs.is_empty());
+                self.pending_deletion.entry(node).or_default().retain(|log| !logs.contains(log));
+                self.pending_deletion.retain(|_, logs| !logs.is_empty());
             }
         }
         // A node may have joined, or a quota may have gained room for a topic that it held back.
@@ -224,7 +224,7 @@ impl Metadata {
         self.topics.remove(name);
         for log in &topic.partitions {
             for replica in log.holders() {
-                self.condemned.entry(replica.node).or_default().insert(log.id);
+                self.pending_deletion.entry(replica.node).or_default().insert(log.id);
             }
         }
     }

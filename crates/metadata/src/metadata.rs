@@ -15,7 +15,7 @@ use crate::{
     Shape,
     access::Access,
     data_model::Models,
-    nodes::{CONTROLLER_VOTERS, Doubt, FULL_DEFAULT_FACTOR, Former, Recovery},
+    nodes::{CONTROLLER_VOTERS, FULL_DEFAULT_FACTOR, Former, QuorumLoss, Recovery},
     placement::Placer,
     processor::{Processor, ProcessorName},
     tenant::Tenants,
@@ -48,7 +48,8 @@ pub struct Metadata {
     #[serde(default)]
     pub processors: BTreeMap<ProcessorName, Arc<Processor>>,
     /// The logs that each node has yet to delete. A node deletes no log that is not named here.
-    pub condemned: BTreeMap<NodeId, BTreeSet<LogId>>,
+    #[serde(rename = "condemned")]
+    pub pending_deletion: BTreeMap<NodeId, BTreeSet<LogId>>,
     /// The tokens of the latest changes to topics, so that a retry of one does nothing.
     pub(crate) recent_changes: VecDeque<TopicId>,
 }
@@ -90,7 +91,8 @@ pub struct Log {
     /// The leader epoch is this plus the Raft term.
     pub first_epoch: u32,
     /// The first placement's voters. Only they start the Raft group; any later replica is added by its leader.
-    pub founders: Vec<ReplicaId>,
+    #[serde(rename = "founders")]
+    pub initial_voters: Vec<ReplicaId>,
     pub placement: Placement,
     /// The last version of the placement that its leader has carried out.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -102,7 +104,8 @@ pub struct Log {
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub doubt: Option<Doubt>,
+    #[serde(rename = "doubt")]
+    pub quorum_loss: Option<QuorumLoss>,
     /// It was restored with no operator's word, so it takes records only once a majority of its replicas is in sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaits_majority: bool,
@@ -117,14 +120,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Metadata {
     /// A cluster at its founding.
-    pub fn found(cluster: ClusterId, founders: &[ReplicaId]) -> Self {
+    pub fn found(cluster: ClusterId, initial_voters: &[ReplicaId]) -> Self {
         let node = |founder: &ReplicaId| (founder.node, Node { incarnation: founder.incarnation, ..Node::default() });
-        let (voters, learners) = founders.split_at(founders.len().min(CONTROLLER_VOTERS));
+        let (voters, learners) = initial_voters.split_at(initial_voters.len().min(CONTROLLER_VOTERS));
         let mut metadata = Self {
             cluster,
             level: FeatureLevel::default(),
-            default_replication_factor: founders.len().min(FULL_DEFAULT_FACTOR),
-            nodes: founders.iter().map(node).collect(),
+            default_replication_factor: initial_voters.len().min(FULL_DEFAULT_FACTOR),
+            nodes: initial_voters.iter().map(node).collect(),
             former: BTreeMap::new(),
             draining: BTreeSet::new(),
             generation: 0,
@@ -135,7 +138,7 @@ impl Metadata {
             tenants: Tenants::default(),
             access: Arc::default(),
             processors: BTreeMap::new(),
-            condemned: BTreeMap::new(),
+            pending_deletion: BTreeMap::new(),
             recent_changes: VecDeque::new(),
         };
         learners.iter().for_each(|learner| metadata.controller.add_learner(learner.node, learner.incarnation));
@@ -160,8 +163,8 @@ impl Metadata {
 
     pub(crate) fn new_log(&self, id: LogId, nodes: &[NodeId]) -> Log {
         let founder = |&node| ReplicaId { node, incarnation: self.nodes[&node].incarnation, placement: 0 };
-        let founders: Vec<_> = nodes.iter().map(founder).collect();
-        Log { id, placement: Placement::first(founders.clone()), founders, ..Log::default() }
+        let initial_voters: Vec<_> = nodes.iter().map(founder).collect();
+        Log { id, placement: Placement::first(initial_voters.clone()), initial_voters, ..Log::default() }
     }
 
     /// The logs of all topics.

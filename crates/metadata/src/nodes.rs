@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     balance::Conditions,
     default_factor::FULL_DEFAULT_FACTOR,
-    recovery::{Doubt, Prospect, Recovery, Rescue, Survivor},
+    recovery::{Prospect, QuorumLoss, Recovery, Rescue, Survivor},
 };
 use flotilla_base::{ErrorKind, Incarnation, LogId, NodeId, ReplicaId, Result};
 
@@ -112,13 +112,13 @@ impl Metadata {
             Some(old) if old.incarnation != incarnation => {
                 self.former.insert(old.incarnation, Former { node: id, departure: Departure::Replaced });
                 self.controller.reincarnate(id, incarnation);
-                self.condemned.remove(&id);
+                self.pending_deletion.remove(&id);
                 self.change_logs(
                     |log| log.is_on(id),
                     |log| {
                         log.placement.reincarnate(id, incarnation);
                         log.leaving.retain(|replica| replica.node != id);
-                        log.doubt = log.doubt.max(Some(Doubt::Wiped));
+                        log.quorum_loss = log.quorum_loss.max(Some(QuorumLoss::Wiped));
                     },
                 );
             }
@@ -172,7 +172,7 @@ impl Metadata {
         }
         self.controller.remove(id);
         self.draining.remove(&id);
-        self.condemned.remove(&id);
+        self.pending_deletion.remove(&id);
     }
 
     fn make_moves(&mut self, moves: Vec<Move>) {
@@ -195,9 +195,9 @@ impl Metadata {
     /// A node that is given a log again replaces whatever it still has of it, and must not go on to delete the new copy.
     fn reprieve(&mut self, placed: Vec<(NodeId, LogId)>) {
         for (node, log) in placed {
-            self.condemned.get_mut(&node).map(|logs| logs.remove(&log));
+            self.pending_deletion.get_mut(&node).map(|logs| logs.remove(&log));
         }
-        self.condemned.retain(|_, logs| !logs.is_empty());
+        self.pending_deletion.retain(|_, logs| !logs.is_empty());
     }
 
     fn settle(&mut self, progress: Vec<Progress>) {
@@ -206,7 +206,7 @@ impl Metadata {
         self.change_logs(
             |log| progress.get(&log.id).is_some_and(|it| it.version == log.placement.version),
             |log| {
-                log.doubt = None;
+                log.quorum_loss = None;
                 if progress[&log.id].settled {
                     (log.settled, log.awaits_majority) = (log.placement.version, false);
                     left.extend(std::mem::take(&mut log.leaving).into_iter().map(|replica| (replica.node, log.id)));
@@ -214,7 +214,7 @@ impl Metadata {
             },
         );
         for (node, log) in left {
-            self.condemned.entry(node).or_default().insert(log);
+            self.pending_deletion.entry(node).or_default().insert(log);
         }
     }
 

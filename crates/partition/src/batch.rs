@@ -16,7 +16,7 @@ use crate::{
     Partition,
     checkpoints::Origin,
     command::{Append, Command},
-    producers::Stamp,
+    producers::ProducerSequence,
 };
 
 /// Release 0.1.0 searches its whole table for each new producer, so a larger one would stall its replicas.
@@ -71,15 +71,18 @@ impl Prepared {
 
     /// `rest` has what cannot be read off the batch.
     fn of(batch: Batch, topic: &Topic, now_ms: i64, rest: Append) -> Self {
-        let stamp =
-            batch.producer().map(|it| Stamp { producer: it.id, epoch: it.epoch.into(), sequence: it.base_sequence });
+        let producer_sequence = batch.producer().map(|it| ProducerSequence {
+            producer: it.id,
+            epoch: it.epoch.into(),
+            sequence: it.base_sequence,
+        });
         let append = Append {
             records: batch.record_count(),
             bytes: batch.size() as u32,
             max_timestamp_ms: batch.max_timestamp_ms(),
             time_ms: now_ms,
             uses_append_time: batch.uses_append_time(),
-            stamp,
+            producer_sequence,
             max_producers: MAX_PRODUCERS_AT_LEVEL_1,
             producer_lifetime_ms: PRODUCER_LIFETIME_MS,
             ..rest

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{WriteFence, checkpoints::Origin, producers::Stamp};
+use crate::{WriteFence, checkpoints::Origin, producers::ProducerSequence};
 
 /// There is one for each batch, so these are protobuf, which is compact.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -53,7 +53,7 @@ pub struct Append {
     #[prost(bool, tag = "5")]
     pub uses_append_time: bool,
     #[prost(message, optional, tag = "6")]
-    pub stamp: Option<Stamp>,
+    pub producer_sequence: Option<ProducerSequence>,
     /// These two are in the entry, so that replicas of different releases forget the same producers. Only level 1 has
     /// a use for the first.
     #[prost(uint32, tag = "7")]

@@ -1,6 +1,6 @@
 //! A partition's index: one row for each stored batch, keyed by the batch's last offset.
 //!
-//! The batches before the end of the log's archive are read from there, and the rest from the log's own entries.
+//! The batches before the end of the log's compacted section are read from there, and the rest from the log's own entries.
 
 use std::ops::Range;
 
@@ -93,20 +93,20 @@ impl Index<'_> {
     /// Takes the next few rows: at least one while there is any.
     pub async fn next_rows(&mut self, max_rows: usize) -> Result<Vec<IndexRow>> {
         while !self.offsets.is_empty() {
-            let (head, start) = (self.log.archive().head(), self.offsets.start);
+            let (head, start) = (self.log.compacted_section().head(), self.offsets.start);
             if start < Offset(head.end) {
                 let max_bytes = max_rows * ITEM_OVERHEAD_BYTES;
-                let archived =
-                    read_archive(self.log, &head, start..Offset(head.end), Parts::Headers, max_bytes).await?;
-                if !archived.is_empty() {
-                    return Ok(self.pass(archived.into_iter().map(|batch| batch.row).collect()));
+                let compacted =
+                    read_compacted(self.log, &head, start..Offset(head.end), Parts::Headers, max_bytes).await?;
+                if !compacted.is_empty() {
+                    return Ok(self.pass(compacted.into_iter().map(|batch| batch.row).collect()));
                 }
                 self.offsets.start = Offset(head.end);
                 continue;
             }
             let rows = read_rows(self.log, start, max_rows).await?;
-            // Otherwise the first of them have moved to the archive during the read.
-            if start >= Offset(self.log.archive().head().end) {
+            // Otherwise the first of them have moved to the compacted section during the read.
+            if start >= Offset(self.log.compacted_section().head().end) {
                 return Ok(self.pass(rows));
             }
         }
@@ -137,15 +137,16 @@ impl Index<'_> {
     }
 }
 
-/// The first of the archived batches whose last offsets are among these.
-pub async fn read_archive(
+/// The first of the compacted batches whose last offsets are among these.
+pub async fn read_compacted(
     log: &Log,
     head: &Head,
     offsets: Range<Offset>,
     parts: Parts,
     max_bytes: usize,
 ) -> Result<Vec<Indexed>> {
-    let items = log.archive().read(head, offsets.start.0..offsets.end.0, parts, max_bytes).await.map_err(failed)?;
+    let items =
+        log.compacted_section().read(head, offsets.start.0..offsets.end.0, parts, max_bytes).await.map_err(failed)?;
     let decode = |item: Item| Ok(Indexed { row: IndexRow::decode(item.row).map_err(unreadable)?, bytes: item.payload });
     items.into_iter().map(decode).collect()
 }

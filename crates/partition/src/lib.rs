@@ -34,7 +34,7 @@ pub mod format {
     pub use crate::{
         command::{Append, Command, Envelope, Order, Trim},
         index::IndexRow,
-        producers::Stamp,
+        producers::ProducerSequence,
         replica::compaction::Progress,
     };
 }

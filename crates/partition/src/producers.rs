@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 /// A batch's place in its producer's sequence.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
-pub struct Stamp {
+pub struct ProducerSequence {
     #[prost(sfixed64, tag = "1")]
     pub producer: i64,
     #[prost(int32, tag = "2")]
@@ -20,7 +20,7 @@ pub struct Stamp {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Remembered {
+pub struct BatchMetadata {
     pub sequence: i32,
     pub records: u32,
     pub offset: Offset,
@@ -28,10 +28,10 @@ pub struct Remembered {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Producer {
+struct ProducerState {
     epoch: i32,
     /// Oldest first.
-    batches: VecDeque<Remembered>,
+    batches: VecDeque<BatchMetadata>,
     /// The producer clock at its latest batch or retry. At level 1 that clock stays at 0.
     #[serde(default, skip_serializing_if = "is_zero")]
     heard_ms: u64,
@@ -42,31 +42,31 @@ fn is_zero(number: &u64) -> bool {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(from = "BTreeMap<i64, Producer>")]
-pub struct Producers {
-    by_id: BTreeMap<i64, Producer>,
+#[serde(from = "BTreeMap<i64, ProducerState>")]
+pub struct ProducerTable {
+    by_id: BTreeMap<i64, ProducerState>,
     /// The `heard_ms` and id of every producer, so that the one that has been silent longest is first.
     by_silence: BTreeSet<(u64, i64)>,
 }
 
-impl From<BTreeMap<i64, Producer>> for Producers {
-    fn from(by_id: BTreeMap<i64, Producer>) -> Self {
+impl From<BTreeMap<i64, ProducerState>> for ProducerTable {
+    fn from(by_id: BTreeMap<i64, ProducerState>) -> Self {
         Self { by_silence: by_id.iter().map(|(id, producer)| (producer.heard_ms, *id)).collect(), by_id }
     }
 }
 
-impl Serialize for Producers {
+impl Serialize for ProducerTable {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.by_id.serialize(serializer)
     }
 }
 
-impl Producers {
+impl ProducerTable {
     /// Returns the earlier copy if the batch is a retry, and `None` if it is the next one.
-    pub fn check(&self, stamp: Stamp, records: u32) -> Result<Option<Remembered>> {
+    pub fn check(&self, producer_sequence: ProducerSequence, records: u32) -> Result<Option<BatchMetadata>> {
         // The partition may have forgotten the producer, so one that it does not know may start anywhere.
-        let Some(known) = self.by_id.get(&stamp.producer) else { return Ok(None) };
-        let Stamp { producer, epoch, sequence } = stamp;
+        let Some(known) = self.by_id.get(&producer_sequence.producer) else { return Ok(None) };
+        let ProducerSequence { producer, epoch, sequence } = producer_sequence;
         if epoch < known.epoch {
             let message = format!("producer {producer} sent epoch {epoch}, and has already used {}", known.epoch);
             return Err(ErrorKind::StaleProducer.with(message));
@@ -110,21 +110,33 @@ impl Producers {
     }
 
     /// A new producer first makes the table forget those that have been silent for longer than `lifetime_ms`.
-    pub fn remember(&mut self, stamp: Stamp, batch: Remembered, clock_ms: u64, lifetime_ms: u32) {
-        if !self.knows(stamp.producer) {
+    pub fn remember(
+        &mut self,
+        producer_sequence: ProducerSequence,
+        batch: BatchMetadata,
+        clock_ms: u64,
+        lifetime_ms: u32,
+    ) {
+        if !self.knows(producer_sequence.producer) {
             while self.has_silent(lifetime_ms, clock_ms)
                 && let Some((_, id)) = self.by_silence.pop_first()
             {
                 self.by_id.remove(&id);
             }
         }
-        self.push(stamp, batch, clock_ms);
+        self.push(producer_sequence, batch, clock_ms);
     }
 
     /// Level 1 goes by the times at which nodes received the batches, and keeps at most `limit` producers, by forgetting
     /// those that have been silent longest.
-    pub fn remember_at_level_1(&mut self, stamp: Stamp, batch: Remembered, limit: usize, lifetime_ms: u32) {
-        if !self.knows(stamp.producer) {
+    pub fn remember_at_level_1(
+        &mut self,
+        producer_sequence: ProducerSequence,
+        batch: BatchMetadata,
+        limit: usize,
+        lifetime_ms: u32,
+    ) {
+        if !self.knows(producer_sequence.producer) {
             let oldest_ms = batch.time_ms.saturating_sub(lifetime_ms.into());
             self.by_id.retain(|id, producer| {
                 let is_kept = producer.batches.back().is_some_and(|last| last.time_ms >= oldest_ms);
@@ -134,22 +146,22 @@ impl Producers {
                 is_kept
             });
         }
-        self.push(stamp, batch, 0);
+        self.push(producer_sequence, batch, 0);
         while self.by_id.len() > limit {
             let idlest = self.by_id.iter().min_by_key(|(_, producer)| producer.batches.back().map(|last| last.offset));
-            let Some((&id, &Producer { heard_ms, .. })) = idlest else { break };
+            let Some((&id, &ProducerState { heard_ms, .. })) = idlest else { break };
             self.by_id.remove(&id);
             self.by_silence.remove(&(heard_ms, id));
         }
     }
 
-    fn push(&mut self, stamp: Stamp, batch: Remembered, clock_ms: u64) {
-        let producer = self.by_id.entry(stamp.producer).or_insert_with(|| {
-            self.by_silence.insert((clock_ms, stamp.producer));
+    fn push(&mut self, producer_sequence: ProducerSequence, batch: BatchMetadata, clock_ms: u64) {
+        let producer = self.by_id.entry(producer_sequence.producer).or_insert_with(|| {
+            self.by_silence.insert((clock_ms, producer_sequence.producer));
             // Where producers are many, most write one batch.
-            Producer { epoch: stamp.epoch, batches: VecDeque::with_capacity(1), heard_ms: clock_ms }
+            ProducerState { epoch: producer_sequence.epoch, batches: VecDeque::with_capacity(1), heard_ms: clock_ms }
         });
-        if std::mem::replace(&mut producer.epoch, stamp.epoch) != stamp.epoch {
+        if std::mem::replace(&mut producer.epoch, producer_sequence.epoch) != producer_sequence.epoch {
             producer.batches.clear();
         }
         if producer.batches.len() == REMEMBERED_BATCHES {

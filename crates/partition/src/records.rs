@@ -11,9 +11,12 @@ const USUAL_BATCH_BYTES: usize = (1 << 20) + FRAMING_ALLOWANCE_BYTES;
 /// What a partition holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
-    pub start: Offset,
-    /// The offset after the last acknowledged record.
-    pub end: Offset,
+    /// The first offset that has not been deleted.
+    #[serde(rename = "start")]
+    pub log_start_offset: Offset,
+    /// The offset after the last acknowledged record. Readers see nothing from here on.
+    #[serde(rename = "end")]
+    pub high_watermark: Offset,
     pub size_bytes: u64,
 }
 

@@ -15,7 +15,7 @@ use crate::{
     checkpoints::Checkpoints,
     command::{Append, Command, Order, Trim},
     index::IndexRow,
-    producers::{Producers, Remembered, Stamp},
+    producers::{BatchMetadata, ProducerSequence, ProducerTable},
     write_fence,
 };
 
@@ -44,7 +44,7 @@ pub struct PartitionState {
     /// These two never fall, whatever producers and clocks do, so that the index can be searched by them.
     peak_timestamp_ms: i64,
     stored_ms: i64,
-    pub(crate) producers: Producers,
+    pub(crate) producers: ProducerTable,
     #[serde(default)]
     compaction: Order,
     #[serde(default, rename = "latch")]
@@ -77,28 +77,41 @@ impl PartitionState {
     }
 
     /// Returns the earlier copy if the batch is a retry, which a closed or full log recognizes too.
-    fn check(&mut self, batch: &Append) -> Result<Option<Remembered>> {
-        let earlier = batch.stamp.map_or(Ok(None), |stamp| self.producers.check(stamp, batch.records));
+    fn check(&mut self, batch: &Append) -> Result<Option<BatchMetadata>> {
+        let earlier = batch
+            .producer_sequence
+            .map_or(Ok(None), |producer_sequence| self.producers.check(producer_sequence, batch.records));
         let is_open = self.write_fence.admits(batch.routed_by);
         let is_full = batch.full_at_total_bytes.is_some_and(|limit| self.total_bytes >= limit);
         if matches!(earlier, Ok(Some(_))) || (is_open && !is_full && !batch.is_inquiry) {
             return earlier;
         }
         // After a reopening, a new producer's second batch must not be taken ahead of its first.
-        if let Some(stamp) = batch.stamp.filter(|stamp| !self.producers.knows(stamp.producer)) {
-            let expected =
-                Remembered { sequence: stamp.sequence, records: 0, offset: self.end, time_ms: batch.time_ms };
-            self.remember(stamp, expected, batch);
+        if let Some(producer_sequence) =
+            batch.producer_sequence.filter(|producer_sequence| !self.producers.knows(producer_sequence.producer))
+        {
+            let expected = BatchMetadata {
+                sequence: producer_sequence.sequence,
+                records: 0,
+                offset: self.end,
+                time_ms: batch.time_ms,
+            };
+            self.remember(producer_sequence, expected, batch);
         }
         Err(if is_open && is_full { full() } else { write_fence::closed() })
     }
 
-    fn remember(&mut self, stamp: Stamp, remembered: Remembered, batch: &Append) {
+    fn remember(&mut self, producer_sequence: ProducerSequence, remembered: BatchMetadata, batch: &Append) {
         let Append { max_producers, producer_lifetime_ms, producer_clock_ms, .. } = *batch;
         if self.level >= FeatureLevel::V2 {
-            self.producers.remember(stamp, remembered, producer_clock_ms, producer_lifetime_ms);
+            self.producers.remember(producer_sequence, remembered, producer_clock_ms, producer_lifetime_ms);
         } else {
-            self.producers.remember_at_level_1(stamp, remembered, max_producers as usize, producer_lifetime_ms);
+            self.producers.remember_at_level_1(
+                producer_sequence,
+                remembered,
+                max_producers as usize,
+                producer_lifetime_ms,
+            );
         }
     }
 
@@ -111,15 +124,19 @@ impl PartitionState {
         };
         let Append { records, time_ms, .. } = *batch;
         let offset = self.end;
-        if let Some(stamp) = batch.stamp {
-            self.producers.hear(stamp.producer, batch.producer_clock_ms);
+        if let Some(producer_sequence) = batch.producer_sequence {
+            self.producers.hear(producer_sequence.producer, batch.producer_clock_ms);
         }
         if let Some(first) = self.check(batch)? {
             return Ok((appended(first.offset, first.time_ms), None));
         }
         batch.origin.map_or(Ok(()), |origin| self.checkpoints.admit(origin))?;
-        if let Some(stamp) = batch.stamp {
-            self.remember(stamp, Remembered { sequence: stamp.sequence, records, offset, time_ms }, batch);
+        if let Some(producer_sequence) = batch.producer_sequence {
+            self.remember(
+                producer_sequence,
+                BatchMetadata { sequence: producer_sequence.sequence, records, offset, time_ms },
+                batch,
+            );
         }
         self.model_spans.note(offset, batch.model_version);
         self.end = offset + u64::from(records);
@@ -190,7 +207,11 @@ impl StateMachine for PartitionState {
     }
 
     fn view(&self) -> View {
-        let extent = Extent { start: self.start, end: self.end, size_bytes: self.total_bytes - self.trimmed_bytes };
+        let extent = Extent {
+            log_start_offset: self.start,
+            high_watermark: self.end,
+            size_bytes: self.total_bytes - self.trimmed_bytes,
+        };
         View { extent, total_bytes: self.total_bytes, stored_ms: self.stored_ms, compaction: self.compaction }
     }
 

@@ -17,6 +17,6 @@ mod values;
 mod worker;
 mod workers;
 
-pub use flotilla_partition::checkpoints::{Fault, Tally};
+pub use flotilla_partition::checkpoints::{Fault, RecordCounts};
 pub use processors::{Backlog, Processors};
 pub use status::{Hold, Standing};

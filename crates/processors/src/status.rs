@@ -1,7 +1,7 @@
 //! How a processor is doing in one source partition.
 
 use flotilla_base::Offset;
-use flotilla_partition::checkpoints::{Fault, Tally};
+use flotilla_partition::checkpoints::{Fault, RecordCounts};
 use serde::{Deserialize, Serialize};
 
 /// Why a worker is not getting on.
@@ -19,7 +19,8 @@ pub struct Standing {
     /// All before this has had its effect.
     pub position: Offset,
     pub end: Offset,
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub counts: RecordCounts,
     pub hold: Option<Hold>,
 }
 

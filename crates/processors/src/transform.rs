@@ -15,7 +15,7 @@ use flotilla_host as host;
 use flotilla_metadata::{Metadata, Topic, data_model::Spans, processor::ProcessorName};
 use flotilla_partition::{
     RecordRules, StoredBatch,
-    checkpoints::{Fault, Mark, Outlet, Recipe, Role, Tally},
+    checkpoints::{Fault, Mark, Outlet, Recipe, RecordCounts, Role},
     schemas::Schemas,
 };
 use flotilla_record::{Batch, Header, Record};
@@ -35,13 +35,13 @@ pub struct Transform {
     pub recipe: Arc<Recipe>,
     name: ProcessorName,
     program: Program,
-    target: Gate,
-    dead_letter: Option<Gate>,
+    target: OutputCheck,
+    dead_letter: Option<OutputCheck>,
 }
 
 /// What a topic asked of its records when the recipe was made. It asks nothing once it has been deleted.
 #[derive(Default)]
-struct Gate {
+struct OutputCheck {
     topic: Option<Topic>,
     schema: Option<Arc<Schema>>,
 }
@@ -66,22 +66,22 @@ pub struct Slice {
     pub outputs: Vec<Output>,
     pub end: Offset,
     pub last: Mark,
-    pub tally: Tally,
+    pub counts: RecordCounts,
     /// The record at `end` failed, and has nowhere to go.
     pub stop: Option<Fault>,
 }
 
 impl Transform {
     pub fn compile(name: ProcessorName, recipe: Arc<Recipe>, metadata: &Metadata, schemas: &Schemas) -> Result<Self> {
-        let gate = |outlet: &Outlet| {
-            let Some(topic) = outlet.topic(metadata) else { return Ok(Gate::default()) };
+        let check = |outlet: &Outlet| {
+            let Some(topic) = outlet.topic(metadata) else { return Ok(OutputCheck::default()) };
             let schema = topic.models.version(outlet.model).map(|version| schemas.get(topic, version)).transpose();
-            schema.map(|schema| Gate {
+            schema.map(|schema| OutputCheck {
                 topic: Some(Topic { settings: outlet.settings.clone(), ..Topic::clone(topic) }),
                 schema,
             })
         };
-        let (target, dead_letter) = (gate(&recipe.target)?, recipe.dead_letter.as_ref().map(gate).transpose()?);
+        let (target, dead_letter) = (check(&recipe.target)?, recipe.dead_letter.as_ref().map(check).transpose()?);
         Ok(Self { name, program: Program::compile(&recipe.expressions)?, target, dead_letter, recipe })
     }
 
@@ -115,15 +115,15 @@ impl Transform {
                 bytes += weight(&record);
                 let output = match self.convert(&record, reader, rules.as_ref()) {
                     Ok(output) => output.map(|record| (Role::Target, record)),
-                    Err(cause) => match self.bury(record, Fault { offset, cause, time_ms }, &mut slice.tally) {
+                    Err(cause) => match self.bury(record, Fault { offset, cause, time_ms }, &mut slice.counts) {
                         Ok(letter) => Some((Role::DeadLetter, letter)),
                         Err(fault) => return Ok(Slice { end: offset, stop: Some(fault), ..slice }),
                     },
                 };
                 slice.last = Mark { epoch: stored.leader_epoch, offset: offset.0, ..Mark::default() };
-                slice.tally.filtered += u64::from(output.is_none());
+                slice.counts.filtered += u64::from(output.is_none());
                 if let Some((role, record)) = output {
-                    slice.tally.written += u64::from(role == Role::Target);
+                    slice.counts.written += u64::from(role == Role::Target);
                     bytes += weight(&record);
                     slice.outputs.push(Output { role, input: slice.last, record });
                 }
@@ -178,8 +178,8 @@ impl Transform {
     }
 
     /// The input as it was, with headers that say where it came from and why it failed.
-    fn bury(&self, mut record: Record, fault: Fault, tally: &mut Tally) -> Result<Record, Fault> {
-        let Some(gate) = &self.dead_letter else { return Err(fault) };
+    fn bury(&self, mut record: Record, fault: Fault, counts: &mut RecordCounts) -> Result<Record, Fault> {
+        let Some(check) = &self.dead_letter else { return Err(fault) };
         let origin = [
             ("flotilla.topic", self.recipe.source.to_string()),
             ("flotilla.partition", self.recipe.partition.to_string()),
@@ -188,17 +188,17 @@ impl Transform {
             ("flotilla.error", fault.cause.clone()),
         ];
         record.headers.extend(origin.map(|(name, value)| Header { name: name.into(), value: Some(value.into()) }));
-        let broken_rule = gate.topic.as_ref().and_then(|it| RecordRules::of(it, fault.time_ms).check(&record).err());
+        let broken_rule = check.topic.as_ref().and_then(|it| RecordRules::of(it, fault.time_ms).check(&record).err());
         let unfit =
-            gate.schema.as_ref().zip(record.value.as_ref()).and_then(|(schema, value)| schema.check(value).err());
+            check.schema.as_ref().zip(record.value.as_ref()).and_then(|(schema, value)| schema.check(value).err());
         if let Some(why) = broken_rule.map(|it| it.message).or(unfit.map(|it| it.to_string())) {
             return Err(Fault {
                 cause: format!("{}; and the dead-letter topic refuses it: {why}", fault.cause),
                 ..fault
             });
         }
-        tally.dead_lettered += 1;
-        tally.last_fault = Some(fault);
+        counts.dead_lettered += 1;
+        counts.last_fault = Some(fault);
         Ok(record)
     }
 }

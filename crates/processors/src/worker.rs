@@ -7,7 +7,7 @@ use flotilla_host::{self as host, now_ms};
 use flotilla_metadata::{Metadata, processor::Processor};
 use flotilla_partition::{
     Partition, Replica,
-    checkpoints::{Order, Outlet, Plan, Progress, Recipe, Step, Tally},
+    checkpoints::{Order, Outlet, Plan, Progress, Recipe, RecordCounts, Step},
 };
 use flotilla_replication::rpc::ELECTION_PATIENCE;
 use tokio::time;
@@ -108,7 +108,7 @@ impl Worker {
         if round.progress.serial == 0 {
             let start = match round.metadata.has_later_source(&round.processor) {
                 true => round.source.log().first_offset,
-                false => round.replica.acknowledged_extent()?.start,
+                false => round.replica.acknowledged_extent()?.log_start_offset,
             };
             return round.take(Step::StartAt(start)).await.map(|()| Next::Nothing);
         }
@@ -142,11 +142,11 @@ impl Worker {
         let (pool, position) = (self.pool.clone(), round.progress.position);
         let current = Recipe::of(&round.processor.spec, &round.source, &round.metadata)?;
         let (recipe, detours) = redirect(old, plan, current, round.may_write(&pool, old, &old.target));
-        let (recipe, mut plan) = (Arc::new(recipe), Plan { detours, tally: Tally::default(), ..plan.clone() });
+        let (recipe, mut plan) = (Arc::new(recipe), Plan { detours, counts: RecordCounts::default(), ..plan.clone() });
         let (_room, mut start) = (pool.plans.acquire().await, position);
         while start < plan.end {
             let slice = self.slice(round, &recipe, start..plan.end, plan.time_ms).await?;
-            plan.tally.add(slice.tally);
+            plan.counts.add(slice.counts);
             if slice.stop.is_some() {
                 plan.end = slice.end;
             }
@@ -162,9 +162,9 @@ impl Worker {
     async fn advance(&mut self, round: &Round) -> Result<Next> {
         let (Round { metadata, replica, progress, .. }, start) = (round, round.progress.next());
         let patience = if progress.plan.is_some() { FINISH_DELAY } else { Duration::ZERO };
-        let mut end = replica.acknowledged_extent()?.end;
+        let mut end = replica.acknowledged_extent()?.high_watermark;
         if end <= start && !patience.is_zero() {
-            end = replica.await_records(start, patience).await?.end;
+            end = replica.await_records(start, patience).await?.high_watermark;
         }
         if end <= start {
             return round.finish().await.map(|()| Next::Records(replica.clone(), end));
@@ -176,14 +176,14 @@ impl Worker {
         };
         let (pool, time_ms) = (self.pool.clone(), now_ms());
         let _room = pool.plans.acquire().await;
-        let Slice { outputs, end, last, tally, stop } = self.slice(round, &recipe, start..end, time_ms).await?;
+        let Slice { outputs, end, last, counts, stop } = self.slice(round, &recipe, start..end, time_ms).await?;
         if let Some(fault) = stop.filter(|_| end == start) {
             if start < progress.reached && progress.plan.is_none() {
                 return round.take(Step::StartAt(start)).await.map(|()| Next::Nothing);
             }
             return round.finish().await.map(|()| Next::Remedy(Hold::Paused(fault)));
         }
-        let plan = Plan { end, last, time_ms, tally, detours: Vec::new() };
+        let plan = Plan { end, last, time_ms, counts, detours: Vec::new() };
         let new = (progress.recipe.as_ref() != Some(&recipe))
             .then(|| (recipe.clone(), delivery::recoveries(&recipe, metadata)));
         round.take(Step::Plan { plan: plan.clone(), recipe: new }).await?;
@@ -206,13 +206,13 @@ impl Worker {
         while start < plan.end {
             let slice = self.slice(round, recipe, start..plan.end, plan.time_ms).await?;
             self.courier.deliver((recipe, plan), slice.outputs, &marks, metadata).await?;
-            (start, missed) = (slice.end, missed + slice.tally.missed);
+            (start, missed) = (slice.end, missed + slice.counts.missed);
             // The recipe no longer gives what it did, as when its version of a model is gone. Only a new one can help.
             if slice.stop.is_some() {
                 return Ok(delivery::detour(recipe, plan, &marks, metadata).map_or(Step::StartAt(start), Step::Detour));
             }
         }
-        let finish = Step::Finish { missed: missed.saturating_sub(plan.tally.missed) };
+        let finish = Step::Finish { missed: missed.saturating_sub(plan.counts.missed) };
         Ok(delivery::detour(recipe, plan, &marks, metadata).map_or(finish, Step::Detour))
     }
 
@@ -224,11 +224,15 @@ impl Worker {
         wanted: Range<Offset>,
         time_ms: i64,
     ) -> Result<Slice> {
-        let start = round.replica.acknowledged_extent()?.start.min(wanted.end);
+        let start = round.replica.acknowledged_extent()?.log_start_offset.min(wanted.end);
         if start > wanted.start {
             let (processor, missed) = (&self.courier.name, start.0 - wanted.start.0);
             tracing::warn!(%processor, missed, "{} lost records before they were processed", round.source);
-            return Ok(Slice { end: start, tally: Tally { missed, ..Tally::default() }, ..Slice::default() });
+            return Ok(Slice {
+                end: start,
+                counts: RecordCounts { missed, ..RecordCounts::default() },
+                ..Slice::default()
+            });
         }
         let batches = round.replica.fetch(wanted.start, FETCH_BYTES).await?.batches;
         let (spans, mut source) = (round.replica.model_spans()?.0, round.source.topic().clone());

@@ -122,6 +122,7 @@ fn snappy_block(block: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), Fai
 mod tests {
     use super::*;
     use crate::Fault;
+    use crate::UnknownCompression;
 
     const CODECS: [Compression; 4] = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
 

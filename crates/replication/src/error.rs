@@ -21,14 +21,14 @@ pub enum Error {
     #[error("this data folder belongs to a cluster of several nodes; pass --peers as before")]
     NeedsPeers,
     #[error("this data folder no longer belongs to its cluster")]
-    Expelled(Expulsion),
+    Fenced(Fencing),
     #[error("this release does not support feature level {0}")]
     UnsupportedLevel(FeatureLevel),
 }
 
 /// Why this node may not go on with its data folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Expulsion {
+pub enum Fencing {
     Departed(Departure),
     /// The `witness` has seen it hold more.
     Outdated {

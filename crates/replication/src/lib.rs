@@ -11,7 +11,7 @@
 //! - **A node stores nothing of a feature level that its data folder does not name**, and each log records where a
 //!   level's rules begin.
 //!
-//! A [`Node`] hosts [`Group`]s, each of which runs a [`StateMachine`], and carries [`rpc`] calls to its peers.
+//! A [`Node`] hosts [`RaftGroup`]s, each of which runs a [`StateMachine`], and carries [`rpc`] calls to its peers.
 
 mod cluster;
 pub mod codec;
@@ -29,11 +29,11 @@ mod timing;
 mod types;
 mod wire;
 
-pub use cluster::{bootstrap::Founding, offline::Offline};
-pub use error::{Error, Expulsion, Refusal, Result};
+pub use cluster::{bootstrap::Bootstrap, offline::Offline};
+pub use error::{Error, Fencing, Refusal, Result};
 pub use identity::Generation;
 pub use machine::{Committed, StateMachine, Undecodable};
-pub use node::{CallHandler, Config, NewGroup, Node};
+pub use node::{CallHandler, Config, NewReplica, Node};
 pub use peers::{Leader, Unreachable};
-pub use raft::{Budget, Group, Lead, Proposal};
+pub use raft::{Budget, Lead, Proposal, RaftGroup};
 pub use store::Inspection;

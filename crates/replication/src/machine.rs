@@ -51,7 +51,7 @@ pub trait StateMachine: Sized + Send + Sync + 'static {
     fn view(&self) -> Self::View;
 
     /// The first entry whose payload is still wanted; those before it are purged, and so are those that the log's
-    /// archive has released. `None` if the state is all there is.
+    /// compacted section has released. `None` if the state is all there is.
     fn first_needed(&self) -> Option<LogIndex> {
         None
     }

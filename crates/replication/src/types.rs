@@ -39,7 +39,7 @@ pub enum Data {
         command: Bytes,
         payload: Bytes,
     },
-    Roster(Roster),
+    Assignment(Assignment),
     /// The later entries follow the rules of this level.
     Level(FeatureLevel),
 }
@@ -48,7 +48,7 @@ impl fmt::Display for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command { payload, .. } => write!(f, "command with {} bytes", payload.len()),
-            Self::Roster(roster) => write!(f, "{roster:?}"),
+            Self::Assignment(assignment) => write!(f, "{assignment:?}"),
             Self::Level(level) => write!(f, "feature level {level}"),
         }
     }
@@ -56,7 +56,7 @@ impl fmt::Display for Data {
 
 /// Where a group belongs, and which of its replicas acknowledgements wait for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Roster {
+pub struct Assignment {
     pub placement: Placement,
     pub in_sync: BTreeSet<ReplicaId>,
     /// The run of the node that proposed it, or 0. It tells apart two leaders that won the same term.

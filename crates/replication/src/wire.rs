@@ -50,12 +50,12 @@ pub fn level(field: Option<u32>) -> FeatureLevel {
     field.map(FeatureLevel).unwrap_or_default()
 }
 
-pub fn send_items(items: Vec<storage::Item>) -> Vec<ArchiveItem> {
-    items.into_iter().map(|storage::Item { key, row, payload }| ArchiveItem { key, row, payload }).collect()
+pub fn send_items(items: Vec<storage::Item>) -> Vec<CompactedItem> {
+    items.into_iter().map(|storage::Item { key, row, payload }| CompactedItem { key, row, payload }).collect()
 }
 
-pub fn receive_items(items: impl IntoIterator<Item = ArchiveItem>) -> Vec<storage::Item> {
-    items.into_iter().map(|ArchiveItem { key, row, payload }| storage::Item { key, row, payload }).collect()
+pub fn receive_items(items: impl IntoIterator<Item = CompactedItem>) -> Vec<storage::Item> {
+    items.into_iter().map(|CompactedItem { key, row, payload }| storage::Item { key, row, payload }).collect()
 }
 
 impl Wired for ReplicaId {
@@ -110,16 +110,16 @@ impl Wired for types::Membership {
     }
 }
 
-impl Wired for types::Roster {
-    type Wire = Roster;
+impl Wired for types::Assignment {
+    type Wire = Assignment;
 
-    fn to_wire(&self) -> Roster {
+    fn to_wire(&self) -> Assignment {
         let Placement { version, voters, learners } = &self.placement;
         let (in_sync, leader_run) = (list(&self.in_sync), self.leader_run);
-        Roster { version: *version, voters: list(voters), learners: list(learners), in_sync, leader_run }
+        Assignment { version: *version, voters: list(voters), learners: list(learners), in_sync, leader_run }
     }
 
-    fn from_wire(wire: Roster) -> Self {
+    fn from_wire(wire: Assignment) -> Self {
         let placement =
             Placement { version: wire.version, voters: collect(wire.voters), learners: collect(wire.learners) };
         Self { placement, in_sync: collect(wire.in_sync), leader_run: wire.leader_run }
@@ -133,8 +133,8 @@ pub fn pack(entry: types::Entry) -> storage::Entry {
         EntryPayload::Normal(Data::Command { command, payload }) => {
             (Some(entry_header::Kind::Command(command)), payload)
         }
-        EntryPayload::Normal(Data::Roster(roster)) => {
-            (Some(entry_header::Kind::Roster(roster.to_wire())), Bytes::new())
+        EntryPayload::Normal(Data::Assignment(assignment)) => {
+            (Some(entry_header::Kind::Assignment(assignment.to_wire())), Bytes::new())
         }
         EntryPayload::Normal(Data::Level(level)) => (Some(entry_header::Kind::Level(level.0)), Bytes::new()),
         EntryPayload::Membership(members) => (Some(entry_header::Kind::Membership(members.to_wire())), Bytes::new()),
@@ -147,7 +147,9 @@ pub fn unpack(index: u64, storage::Entry { header, payload }: storage::Entry) ->
     let payload = match header.kind {
         None => EntryPayload::Blank,
         Some(entry_header::Kind::Command(command)) => EntryPayload::Normal(Data::Command { command, payload }),
-        Some(entry_header::Kind::Roster(roster)) => EntryPayload::Normal(Data::Roster(Wired::from_wire(roster))),
+        Some(entry_header::Kind::Assignment(assignment)) => {
+            EntryPayload::Normal(Data::Assignment(Wired::from_wire(assignment)))
+        }
         Some(entry_header::Kind::Level(level)) => EntryPayload::Normal(Data::Level(FeatureLevel(level))),
         Some(entry_header::Kind::Membership(members)) => EntryPayload::Membership(Wired::from_wire(members)),
     };

@@ -3,7 +3,7 @@
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use flotilla_base::{Address, Listener};
-use flotilla_broker::{Admission, Broker, DataFolder, Gate, OpenFiles};
+use flotilla_broker::{Admission, Authenticator, Broker, DataFolder, OpenFiles};
 use flotilla_host::{self as host, Task, net::TcpListener};
 use flotilla_memory::Memory;
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -19,7 +19,7 @@ const DRAIN: Duration = Duration::from_millis(500);
 pub struct Server {
     folder: DataFolder,
     broker: flotilla_broker::Config,
-    gate: Gate,
+    authenticator: Authenticator,
     certificates: Option<Certificates>,
     ports: FuturesUnordered<Task<io::Result<()>>>,
     /// Closes the ports and their connections when it is dropped.
@@ -39,7 +39,8 @@ impl Server {
         let claim = || Broker::claim(&config.data_dir, config.tuning.clone());
         let claimed = config.data_dir.exists().then(claim).transpose()?;
 
-        let (gate, closing, ports) = (Gate::default(), CancellationToken::new(), FuturesUnordered::new());
+        let (authenticator, closing, ports) =
+            (Authenticator::default(), CancellationToken::new(), FuturesUnordered::new());
         let open = closing.clone().drop_guard();
         let kafka = flotilla_kafka::Config {
             auto_create_topics: config.auto_create_topics,
@@ -51,8 +52,14 @@ impl Server {
         let OpenFiles { limit, storage, peers, http, clients } = files;
         tracing::info!(limit, storage, peers, http, clients, "divided the limit on open files");
         let memory = Memory::new(config.tuning.in_flight_bytes(), config.transport.request_memory_bytes);
-        let front_ends =
-            FrontEnds::new(gate.clone(), kafka, admission.clone(), memory.clone(), tls.clone(), closing.clone());
+        let front_ends = FrontEnds::new(
+            authenticator.clone(),
+            kafka,
+            admission.clone(),
+            memory.clone(),
+            tls.clone(),
+            closing.clone(),
+        );
         let mut advertised = config.advertise;
         for listener in &config.listen {
             let socket = listen(&listener.address, "--listen").await?;
@@ -75,7 +82,7 @@ impl Server {
             let url = console_url.insert(origin.completed(socket.local_addr()?.port(), tls.is_some()).to_string());
             tracing::info!(address = %socket.local_addr()?, %url, "serving the console and metrics");
             let console = flotilla_console::Config {
-                gate: gate.clone(),
+                authenticator: authenticator.clone(),
                 admission,
                 memory: memory.clone(),
                 tls: tls.clone(),
@@ -98,7 +105,7 @@ impl Server {
             memory,
             console_url,
         };
-        Ok(Self { folder, broker, gate, certificates, ports, open })
+        Ok(Self { folder, broker, authenticator, certificates, ports, open })
     }
 
     /// Where clients reach the node, with the ports that were bound in the place of any port 0.
@@ -114,10 +121,10 @@ impl Server {
     /// Joins the cluster and serves, until the node cannot go on or `stop` is ready. It then hands its leaderships to
     /// its peers. The data folder is free again once the last connection has ended, which may be a moment later.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { folder, broker, gate, certificates: _reloading, mut ports, open } = self;
+        let Self { folder, broker, authenticator, certificates: _reloading, mut ports, open } = self;
         let mut stop = pin!(stop);
         let broker = tokio::select! {
-            broker = Broker::start(folder, broker, &gate) => broker?,
+            broker = Broker::start(folder, broker, &authenticator) => broker?,
             () = &mut stop => return Ok(()),
         };
         let stopping = async {

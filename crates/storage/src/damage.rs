@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use crate::{
     Error, Flush,
     engine::SegmentId,
+    maintenance::Chore,
     site::{Places, Site},
-    upkeep::Chore,
     writer::Write,
 };
 

@@ -11,9 +11,9 @@
 //! | recent | log `h` index | the payload's length in 4 bytes, then the entry's header |
 //! | recent | log `p` index | the entry's payload, unless it is empty |
 //! | recent | log `r` key | a row of the log's index |
-//! | recent | log `a` or `c` key | the row of an item in one of the archive's two banks; empty if the item is deleted |
+//! | recent | log `a` or `c` key | the row of an item in one of the compacted section's two banks; empty if the item is deleted |
 //! | recent | log `b` or `d` key | that item's payload |
-//! | a segment | segment `h`, `p` or `r` number | as in the recent table; an archive's items use `r` and `p` |
+//! | a segment | segment `h`, `p` or `r` number | as in the recent table; a compacted section's items use `r` and `p` |
 //!
 //! In format 1 a topic's own table has the keys of the recent one.
 
@@ -35,14 +35,14 @@ pub enum Slot {
     Purged = b'p',
     Checkpoint = b'c',
     Snapshot = b's',
-    Archive = b'a',
+    CompactedSection = b'a',
     /// Present, and empty, once the log has format 2.
     Format = b'f',
 }
 
 impl Slot {
     pub(crate) const ALL: [Self; 6] =
-        [Self::Vote, Self::Purged, Self::Checkpoint, Self::Snapshot, Self::Archive, Self::Format];
+        [Self::Vote, Self::Purged, Self::Checkpoint, Self::Snapshot, Self::CompactedSection, Self::Format];
 
     pub(crate) fn key(self, log: LogId) -> Vec<u8> {
         [b"s", &log.0.to_be_bytes()[..], &[self as u8]].concat()
@@ -81,7 +81,7 @@ impl Series {
         Self::OddPayloads,
     ];
 
-    /// Where one generation of the archive has its rows and its payloads.
+    /// Where one generation of the compacted section has its rows and its payloads.
     pub fn bank(generation: u64) -> [Self; 2] {
         if generation.is_multiple_of(2) {
             [Self::EvenRows, Self::EvenPayloads]

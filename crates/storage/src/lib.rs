@@ -14,8 +14,8 @@
 //!   mended. Any other damage keeps the folder from opening, or counts as a failed write.
 //! - **A copy of a folder says that it is one**, at every opening until it is adopted.
 
-mod archive;
 mod cache;
+mod compacted_section;
 mod damage;
 pub mod engine;
 mod error;
@@ -27,6 +27,7 @@ mod keys;
 mod lane;
 mod log;
 mod logs;
+mod maintenance;
 mod origin;
 mod pacer;
 mod segment;
@@ -38,11 +39,10 @@ mod statistics;
 mod store;
 mod topic;
 mod tuning;
-mod upkeep;
 mod writer;
 
-pub use archive::{Archive, Edit, Head, Item, Replacement};
 pub use cache::ITEM_OVERHEAD_BYTES;
+pub use compacted_section::{CompactedSection, Edit, Head, Item, Replacement};
 pub use error::{Error, Result};
 pub use flush::Flush;
 pub use format1::migration::Migration;
@@ -50,11 +50,11 @@ pub use histogram::Histogram;
 pub use keys::Slot;
 pub use log::{Damage, Entry, Log, Parts, Row};
 pub use logs::NewLog;
+pub use maintenance::scrub::Scrub;
 pub use space::Space;
 pub use statistics::Statistics;
 pub use store::Storage;
 pub use tuning::Tuning;
-pub use upkeep::scrub::Scrub;
 
 #[cfg(test)]
 mod tests;

@@ -22,10 +22,10 @@ use crate::{
     engine::{Engine, Table},
     format1::Format1,
     keys,
+    maintenance::Chore,
     segment::{Segment, State},
     shared::Shared,
     topic::Topic,
-    upkeep::Chore,
     writer::Write,
 };
 

@@ -14,7 +14,7 @@ use crate::{
     Error, Result,
     engine::{Change, SegmentId, Source, Table},
     keys::{self, Series},
-    upkeep::Chore,
+    maintenance::Chore,
     writer::Write,
 };
 
@@ -23,7 +23,7 @@ use crate::{
 pub enum Content {
     /// With the rows that index them.
     Entries = 0,
-    /// The items of the archive's even generations.
+    /// The items of the compacted section's even generations.
     EvenBank = 1,
     OddBank = 2,
 }
@@ -69,7 +69,7 @@ pub struct Segment {
     pub rows: Range<u64>,
     /// The length of its frames.
     pub bytes: u64,
-    /// About how much of it has been overwritten or deleted by edits of the archive.
+    /// About how much of it has been overwritten or deleted by edits of the compacted section.
     pub stale_bytes: u64,
     pub damage: Option<String>,
     /// When it was made or loaded, and how many frames it has taken since.

@@ -20,8 +20,8 @@ use crate::{
     engine::Engine,
     format1::{Format1, migration::Migration},
     lane::Pool,
+    maintenance::{Chore, Chores},
     pacer::Pacer,
-    upkeep::{Chore, Chores},
     writer::Writer,
 };
 

@@ -15,7 +15,7 @@ pub const MAX_FRAME_BYTES: usize = 4 << 20;
 const SEGMENTS_PER_SHELF: u64 = 8;
 const MIN_SEGMENT_BYTES: u64 = MIB;
 const MAX_SEGMENT_BYTES: u64 = 128 * MIB;
-/// An archive's segments are rewritten, which needs room for a copy.
+/// A compacted section's segments are rewritten, which needs room for a copy.
 const MAX_ARCHIVE_SEGMENT_BYTES: u64 = 32 * MIB;
 /// A log that is still small may be growing fast. For this long, its segment may grow to [`BURST_BYTES`].
 const BURST: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ const MAX_FRAMES: u32 = 4096;
 #[derive(Default)]
 pub struct Shelf {
     pub segments: Vec<Segment>,
-    /// How much has been added to the end of an archive since that was last moved from the tail.
+    /// How much has been added to the end of a compacted section since that was last moved from the tail.
     pub loose_bytes: u64,
 }
 

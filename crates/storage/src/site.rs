@@ -14,11 +14,11 @@ use crate::{
     engine::{Change, Frame, Reach, SegmentId, Table},
     keys::{self, Series},
     lane::{Job, Lane},
+    maintenance::Chore,
     segment::{Content, Segment, State},
     shared::Shared,
     shelf::Shelf,
     topic::Topic,
-    upkeep::Chore,
     writer::Write,
 };
 
@@ -44,8 +44,8 @@ pub struct Places {
     pub tail_rows: u64,
     /// Whether a truncation may not be on disk yet. A frame must not get there first.
     pub is_truncating: bool,
-    /// Counts the times that the archive's items have changed places.
-    pub archive_moves: u64,
+    /// Counts the times that the compacted section's items have changed places.
+    pub compacted_moves: u64,
     /// Whether the open segment has frames that its record lacks.
     pub is_record_behind: bool,
     pub is_damaged: bool,
@@ -61,7 +61,7 @@ impl Places {
             tail_bytes: 0,
             tail_rows: 0,
             is_truncating: false,
-            archive_moves: 0,
+            compacted_moves: 0,
             is_record_behind: false,
             is_damaged: false,
             is_erased: false,
@@ -169,7 +169,7 @@ impl Site {
         if places.is_erased {
             return Err(Error::Replaced);
         }
-        // Entries have no gaps between them, and an archive's items may.
+        // Entries have no gaps between them, and a compacted section's items may.
         let is_next = |it: &Segment| content != Content::Entries || it.keys.end == piece.keys.start;
         if places.shelf(content).segments[..before].last().is_some_and(|it| it.state == state && is_next(it)) {
             return Ok(before - 1);
@@ -210,7 +210,7 @@ impl Site {
             if is_used_up {
                 shelf.segments.remove(at);
             }
-            // An archive's segment stays open to what is folded next, so that small ones merge.
+            // A compacted section's segment stays open to what is folded next, so that small ones merge.
             if has_values && is_used_up && content == Content::Entries {
                 shelf.segments[at - 1].close(write);
             } else if has_values {
@@ -226,7 +226,7 @@ impl Site {
         places.shelves = Default::default();
         self.set_tail_bytes(places, 0);
         places.is_erased = true;
-        places.archive_moves += 1;
+        places.compacted_moves += 1;
         for key in Slot::ALL.map(|slot| slot.key(self.log)).into_iter().chain([keys::log_record(self.log)]) {
             write.push(Table::Metadata, Change::Delete(key));
         }
@@ -241,7 +241,7 @@ impl Site {
         }
     }
 
-    /// About how much the tail has of the log's entries, and of its archive's items and edits.
+    /// About how much the tail has of the log's entries, and of its compacted section's items and edits.
     pub fn live_tail_bytes(&self) -> u64 {
         let mut places = self.places.lock();
         let loose_bytes: u64 = places.shelves.iter().map(|shelf| shelf.loose_bytes).sum();

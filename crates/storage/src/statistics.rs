@@ -2,7 +2,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::SystemTime};
 
-use crate::{Migration, logs::Logs, segment::State, upkeep::scrub};
+use crate::{Migration, logs::Logs, maintenance::scrub, segment::State};
 
 /// Counts run from the opening of the storage.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

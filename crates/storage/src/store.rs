@@ -17,9 +17,9 @@ use crate::{
     format1::{Format1, migration},
     keys,
     logs::Logs,
+    maintenance::{self, scrub},
     origin::Origin,
     shared::Shared,
-    upkeep::{self, scrub},
     writer::Write,
 };
 
@@ -29,7 +29,7 @@ pub struct Storage {
     pub(crate) shared: Arc<Shared>,
     pub(crate) engine: Arc<RocksEngine>,
     origin: Origin,
-    upkeep: Once,
+    maintenance: Once,
 }
 
 impl Storage {
@@ -44,15 +44,15 @@ impl Storage {
         let folder = &engine.disk.folder;
         let origin = Origin::check(folder, engine.get(keys::WRITES)?.is_none()).map_err(|it| folder.unusable(it))?;
         let logs = Arc::new(Logs::open(engine.clone(), Some(Format1::new(engine.clone())), tuning)?);
-        let storage = Self { shared: logs.shared.clone(), logs, engine, origin, upkeep: Once::new() };
+        let storage = Self { shared: logs.shared.clone(), logs, engine, origin, maintenance: Once::new() };
         storage.choose_format()?;
         Ok(storage)
     }
 
     /// Begins to seal and drop segments, to scrub and to migrate. Until then, the folder changes only as it is told to.
     /// When this returns, a segment whose file is missing counts as damaged. This blocks.
-    pub fn begin_upkeep(&self) -> Result<()> {
-        self.upkeep.call_once(|| upkeep::begin(&self.logs));
+    pub fn start_maintenance(&self) -> Result<()> {
+        self.maintenance.call_once(|| maintenance::begin(&self.logs));
         self.shared.writer.check()
     }
 

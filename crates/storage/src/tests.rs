@@ -72,42 +72,45 @@ fn item(key: u64) -> Item {
     Item { key, row: key.to_string().into(), payload: vec![key as u8; 1000].into() }
 }
 
-fn archived(archive: &Archive) -> Vec<Item> {
-    block_on(archive.read(&archive.head(), 0..u64::MAX, Parts::Whole, usize::MAX)).unwrap()
+fn compacted(compacted_section: &CompactedSection) -> Vec<Item> {
+    block_on(compacted_section.read(&compacted_section.head(), 0..u64::MAX, Parts::Whole, usize::MAX)).unwrap()
 }
 
-fn archive_items(archive: &Archive, keys: &[u64]) -> Head {
-    let mut head = Head { end: 10, ..archive.head() };
+fn compacted_items(compacted_section: &CompactedSection, keys: &[u64]) -> Head {
+    let mut head = Head { end: 10, ..compacted_section.head() };
     let edit = Edit { put: keys.iter().copied().map(item).collect(), ..Edit::default() };
-    archive.edit(&mut head, edit).unwrap().wait().unwrap();
+    compacted_section.edit(&mut head, edit).unwrap().wait().unwrap();
     head
 }
 
 #[test]
-fn an_archive_is_replaced_whole_or_not_at_all() {
+fn an_compacted_is_replaced_whole_or_not_at_all() {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
-    let archive = only_log(&storage).archive().clone();
-    let mut old_head = archive_items(&archive, &[1, 2]);
-    let mut overtaken = archive.replace().unwrap();
+    let compacted_section = only_log(&storage).compacted_section().clone();
+    let mut old_head = compacted_items(&compacted_section, &[1, 2]);
+    let mut overtaken = compacted_section.replace().unwrap();
     overtaken.put(vec![item(3)]).unwrap().wait().unwrap();
-    let mut finished = archive.replace().unwrap();
+    let mut finished = compacted_section.replace().unwrap();
     finished.put(vec![item(4)]).unwrap().wait().unwrap();
     assert!(matches!(overtaken.put(vec![item(5)]), Err(Error::Replaced)));
     drop(overtaken);
-    assert_eq!(archived(&archive), [item(1), item(2)]);
+    assert_eq!(compacted(&compacted_section), [item(1), item(2)]);
 
     finished.install(Head { end: 9, ..Head::default() }, "snapshot".into()).unwrap().wait().unwrap();
-    assert!(matches!(archive.edit(&mut old_head, Edit::default()), Err(Error::Replaced)));
-    let mut unfinished = archive.replace().unwrap();
+    assert!(matches!(compacted_section.edit(&mut old_head, Edit::default()), Err(Error::Replaced)));
+    let mut unfinished = compacted_section.replace().unwrap();
     unfinished.put(vec![item(6)]).unwrap().wait().unwrap();
     // Closing first keeps the replacement from cleaning up after itself, as a crash would.
-    drop((storage, unfinished, archive));
+    drop((storage, unfinished, compacted_section));
 
     let storage = Storage::open(folder.path()).unwrap();
     let log = only_log(&storage);
-    assert_eq!(log.archive().head(), Head { generation: 1, end: 9, bytes: 1000, ..Head::default() });
-    assert_eq!((archived(log.archive()), log.load(Slot::Snapshot).unwrap()), (vec![item(4)], Some("snapshot".into())));
+    assert_eq!(log.compacted_section().head(), Head { generation: 1, end: 9, bytes: 1000, ..Head::default() });
+    assert_eq!(
+        (compacted(log.compacted_section()), log.load(Slot::Snapshot).unwrap()),
+        (vec![item(4)], Some("snapshot".into()))
+    );
 }
 
 #[test]
@@ -168,9 +171,9 @@ fn a_deleted_log_leaves_nothing_behind() {
     let log = only_log(&storage);
     log.append(vec![(LogIndex(0), entry(1, 1000))], Result::unwrap);
     log.save(Slot::Vote, "vote".into()).wait().unwrap();
-    let mut head = archive_items(log.archive(), &[1]);
+    let mut head = compacted_items(log.compacted_section(), &[1]);
     storage.delete_logs(&[log.id()].into()).unwrap();
-    assert!(matches!(log.archive().edit(&mut head, Edit::default()), Err(Error::Replaced)));
+    assert!(matches!(log.compacted_section().edit(&mut head, Edit::default()), Err(Error::Replaced)));
     log.save(Slot::Checkpoint, "late".into()).wait().unwrap();
     drop((log, storage));
 
@@ -178,7 +181,7 @@ fn a_deleted_log_leaves_nothing_behind() {
     assert!(storage.logs().is_empty());
     let again = only_log(&storage);
     assert!(again.indexes().is_empty());
-    assert_eq!(again.archive().head(), Head::default());
+    assert_eq!(again.compacted_section().head(), Head::default());
     assert_eq!([Slot::Vote, Slot::Checkpoint].map(|slot| again.load(slot).unwrap()), [None, None]);
 }
 

@@ -17,8 +17,8 @@ use crate::{
     engine::{Change, Table},
     flush::Done,
     keys::Series,
+    maintenance::Chore,
     shared::Shared,
-    upkeep::Chore,
 };
 
 /// A batch is closed at this size, so that a burst does not make one huge allocation or one long wait.

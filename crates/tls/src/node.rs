@@ -28,7 +28,7 @@ use crate::{
     bundle::{NODE_STEM, SECRET_STEM},
     connector::client_config,
     error,
-    hush::Hush,
+    log_limiter::LogLimiter,
     pem,
     trust::{Check, PROVIDER, Trust},
 };
@@ -42,8 +42,8 @@ const WARNING_PERIOD: Duration = Duration::from_secs(3600);
 pub struct NodeTls {
     folder: PathBuf,
     current: watch::Sender<Arc<Loaded>>,
-    refusals: Arc<Hush>,
-    warnings: Arc<Hush>,
+    refusals: Arc<LogLimiter>,
+    warnings: Arc<LogLimiter>,
     is_folder_unusable: Arc<AtomicBool>,
 }
 
@@ -68,8 +68,8 @@ impl NodeTls {
         Ok(Self {
             current: watch::Sender::new(Loaded::new(Files::read(folder)?, folder)?),
             folder: folder.to_owned(),
-            refusals: Hush::new(REFUSAL_PERIOD).into(),
-            warnings: Hush::new(WARNING_PERIOD).into(),
+            refusals: LogLimiter::new(REFUSAL_PERIOD).into(),
+            warnings: LogLimiter::new(WARNING_PERIOD).into(),
             is_folder_unusable: Arc::default(),
         })
     }

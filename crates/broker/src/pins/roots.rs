@@ -11,8 +11,8 @@ use flotilla_groups::{
     GroupDescription, GroupSummary, MemberId, Progress,
     classic::{Joined, Synced},
     consumer::Assignment,
-    format::{Entry, Ledger, Members},
-    share::Leased,
+    format::{Entry, Members, OffsetStore},
+    share::Acquired,
 };
 use flotilla_memory::Memory;
 use flotilla_metadata::{Command, Laggard, Metadata, data_model::Spans, nodes::Survivor};
@@ -27,7 +27,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::{Reencode, Root, messagepack, sampler};
-use crate::{Broker, Concern, Config, Gate, LoginLink, Refusal, Report, ScrubReport, StorageFigures};
+use crate::{Authenticator, Broker, Concern, Config, LoginLink, Refusal, Report, ScrubReport, StorageFigures};
 
 macro_rules! roots {
     ($($name:literal => $root:ty,)*) => {
@@ -50,7 +50,7 @@ roots! {
     "controller.entry" => Command,
     "partition.state" => PartitionState,
     "partition.entry.flow.order" => checkpoints::Order,
-    "coordinator.state" => Ledger,
+    "coordinator.state" => OffsetStore,
     "coordinator.entry" => Entry,
     "coordinator.members" => Members,
 
@@ -86,7 +86,7 @@ roots! {
     "answer.group.heartbeat" => Assignment,
     "answer.group.commit" => Vec<Result<()>>,
     "answer.group.positions" => BTreeMap<LogId, Progress>,
-    "answer.group.lease" => Leased,
+    "answer.group.lease" => Acquired,
     "answer.group.describe" => GroupDescription,
 }
 
@@ -124,7 +124,7 @@ static CALLS: LazyLock<Calls> = LazyLock::new(|| {
     };
     Runtime::new().unwrap().block_on(async {
         let claimed = Broker::claim(folder.path(), Default::default()).unwrap();
-        let broker = Broker::start(claimed, config, &Gate::default()).await.unwrap();
+        let broker = Broker::start(claimed, config, &Authenticator::default()).await.unwrap();
         broker.parts.list_calls(&mut calls);
         broker.stop().await;
     });

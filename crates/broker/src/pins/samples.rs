@@ -6,7 +6,7 @@
 use flotilla_partition::{
     WriteFence,
     checkpoints::{Mark, Origin},
-    format::{Append, Command, Envelope, IndexRow, Order, Progress, Stamp, Trim},
+    format::{Append, Command, Envelope, IndexRow, Order, ProducerSequence, Progress, Trim},
 };
 
 use super::protobuf::Samples;
@@ -43,7 +43,11 @@ fn append() -> Append {
         max_timestamp_ms: i64::MIN + 3,
         time_ms: i64::MIN + 4,
         uses_append_time: true,
-        stamp: Some(Stamp { producer: i64::MIN + 1, epoch: i32::MIN + 2, sequence: i32::MIN + 3 }),
+        producer_sequence: Some(ProducerSequence {
+            producer: i64::MIN + 1,
+            epoch: i32::MIN + 2,
+            sequence: i32::MIN + 3,
+        }),
         max_producers: u32::MAX - 7,
         producer_lifetime_ms: u32::MAX - 8,
         routed_by: Some(u64::MAX - 9),

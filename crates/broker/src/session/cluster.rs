@@ -61,7 +61,7 @@ pub struct Leadership {
 
 impl Session {
     pub fn cluster_id(&self) -> ClusterId {
-        self.permit().describe_cluster().node.founding().cluster
+        self.permit().describe_cluster().node.bootstrap().cluster
     }
 
     /// The node that serves this session.
@@ -114,7 +114,7 @@ impl Session {
                 .for_each(|log| status.count(log, self.leadership_of(log), topic.replication_factor));
         }
         status.moving = plan.moves.len() + metadata.all_logs().filter(|log| log.is_moving()).count();
-        status.stranded = metadata.all_logs().filter(|log| log.doubt.is_some()).count();
+        status.stranded = metadata.all_logs().filter(|log| log.quorum_loss.is_some()).count();
         if self.may(Right::Admin, Resource::Cluster) {
             (status.disks, status.reserved_bytes) = (parts.node.disks(), metadata.reserved_bytes_by_node());
             status.storage = parts.telemetry.storage_by_node();

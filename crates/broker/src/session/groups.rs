@@ -59,9 +59,8 @@ impl Session {
         let parts = self.permit().describe_group(group)?;
         let mut description = parts.groups.call(group, self.routing, Describe).await?;
         // A position in a log that this node has yet to hear of would pass for one in a deleted topic, and be left out.
-        let known =
-            parts.controller.metadata().logs().filter(|log| description.positions.contains_key(&log.id)).count();
-        if known < description.positions.len() {
+        let known = parts.controller.metadata().logs().filter(|log| description.offsets.contains_key(&log.id)).count();
+        if known < description.offsets.len() {
             parts.controller.catch_up(Controller::LOOKUP_PATIENCE).await?;
         }
         for member in &mut description.members {
@@ -83,12 +82,12 @@ impl Session {
     }
 
     /// Empty if there is no such group.
-    pub async fn positions(&self, group: &GroupName) -> Result<BTreeMap<LogId, Progress>> {
+    pub async fn committed_offsets(&self, group: &GroupName) -> Result<BTreeMap<LogId, Progress>> {
         self.permit().describe_group(group)?.groups.call(group, self.routing, FetchOffsets).await
     }
 
     /// Deletes positions in a topic that no member is subscribed to.
-    pub async fn forget_positions(&self, group: &GroupName, topic: &Topic, logs: Vec<LogId>) -> Result<()> {
+    pub async fn delete_offsets(&self, group: &GroupName, topic: &Topic, logs: Vec<LogId>) -> Result<()> {
         self.permit().consume(&topic.name)?;
         let what = format!("delete the positions of {} in topic {}", Resource::Group(group), topic.name.full());
         self.audited(what, self.ask(group, DeleteOffsets { topic: topic.name.clone(), logs })).await

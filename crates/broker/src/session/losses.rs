@@ -92,7 +92,9 @@ impl Forecast {
         let partitions: Vec<_> = topics.iter().flat_map(Partition::all).collect();
         let extents = timeout_at(deadline, parts.partitions.extents_of(&partitions)).await.ok();
         let extents = extents.and_then(|extents| extents.into_iter().collect::<Option<Vec<_>>>());
-        let held = extents.map(|all| partitions.into_iter().zip(all).filter(|(_, it)| it.start < it.end).collect());
+        let held = extents.map(|all| {
+            partitions.into_iter().zip(all).filter(|(_, it)| it.log_start_offset < it.high_watermark).collect()
+        });
         Self { controller: parts.controller.clone(), partitions: parts.partitions.clone(), deadline, held }
     }
 
@@ -121,7 +123,7 @@ impl Forecast {
         }
         let call = calls::RetentionCut { log: partition.log().id, retention };
         let cut = self.partitions.call(partition, Routing::Forward, call);
-        Ok(cut.await?.0.saturating_sub(extent.start.0))
+        Ok(cut.await?.0.saturating_sub(extent.log_start_offset.0))
     }
 
     async fn keyless(&self, partition: &Partition, extent: Extent) -> Result<u64> {
@@ -136,14 +138,14 @@ impl Forecast {
         mut state: T,
         visit: Visit<T>,
     ) -> Result<T> {
-        let mut next = extent.start;
-        while next < extent.end {
+        let mut next = extent.log_start_offset;
+        while next < extent.high_watermark {
             let offset = next;
             let call = calls::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES, room: None };
             let fetching = self.partitions.call(partition, Routing::Forward, call);
             match fetching.await {
                 Ok(fetched) => {
-                    next = fetched.batches.last().map_or(extent.end, |last| last.next_offset);
+                    next = fetched.batches.last().map_or(extent.high_watermark, |last| last.next_offset);
                     let visiting = move || visit_all(fetched, offset, &mut state, visit).map(|flow| (state, flow));
                     let visited = self.partitions.decompressors.run(visiting).await;
                     let (after, flow) = visited.map_err(|cause| ErrorKind::Internal.with(cause.to_string()))?;
@@ -196,7 +198,8 @@ impl Session {
         let retired_topics = self.names_of_unexpired(&retired);
         topics.extend(retired);
         let held = Forecast::of(parts, &topics, deadline).await.held;
-        let records = held.map(|held| held.iter().map(|(_, it)| it.end.0 - it.start.0).sum::<u64>());
+        let records =
+            held.map(|held| held.iter().map(|(_, it)| it.high_watermark.0 - it.log_start_offset.0).sum::<u64>());
         Loss { cause: "the topic goes for good".to_owned(), records, retired_topics, needs_consent: false }
     }
 

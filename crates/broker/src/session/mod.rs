@@ -43,7 +43,7 @@ pub use self::{
     shrinking::{ShrinkRequest, Shrunk},
     users::{Catalog, NewCertificate},
 };
-use crate::{Routing, Visitor, parts::Parts};
+use crate::{ConnectionIdentity, Routing, parts::Parts};
 
 /// Who is asking, and by which way they came.
 #[derive(Debug, Clone)]
@@ -65,17 +65,22 @@ pub struct Session {
     client: Option<Arc<str>>,
     /// See [`Self::on_account`].
     account: Option<Arc<Account>>,
-    /// See [`crate::Visitor::end_ms`].
+    /// See [`crate::ConnectionIdentity::end_ms`].
     end_ms: Option<i64>,
 }
 
 impl Session {
     /// The principal's rights are looked up at each use, and [`Self::withdrawal`] tells when one is gone.
-    pub(crate) fn new(parts: Arc<Parts>, principal: Principal, visitor: &Visitor, routing: Routing) -> Self {
+    pub(crate) fn new(
+        parts: Arc<Parts>,
+        principal: Principal,
+        identity: &ConnectionIdentity,
+        routing: Routing,
+    ) -> Self {
         let home = parts.controller.metadata().access.home_of(&principal);
-        let (listener, certificate) = (visitor.listener.clone(), visitor.chain.first().cloned());
+        let (listener, certificate) = (identity.listener.clone(), identity.chain.first().cloned());
         let caller = Caller { principal, home, listener, certificate };
-        Self { parts: parts.into(), caller, routing, client: None, account: None, end_ms: visitor.end_ms }
+        Self { parts: parts.into(), caller, routing, client: None, account: None, end_ms: identity.end_ms }
     }
 
     /// The same session for a client's connection. The records that it reads keep their room until they are dropped, so

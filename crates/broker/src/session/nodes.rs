@@ -67,7 +67,7 @@ impl Session {
             let filled = log.holders().filter(|it| !lost.contains(&it.incarnation) && !may_be_unfilled(log, it));
             let survivors: Vec<_> = filled.map(|replica| replica.node).collect();
             let is_led = parts.node.leader(log.id).is_some_and(|it| it.ready && survivors.contains(&it.node));
-            let is_affected = log.doubt.is_some() || log.holders().any(|it| lost.contains(&it.incarnation));
+            let is_affected = log.quorum_loss.is_some() || log.holders().any(|it| lost.contains(&it.incarnation));
             let is_stranded = is_affected && !is_led && 2 * survivors.len() <= log.placement.voters.len();
             is_stranded.then(|| StrandedLog { topic: topic.cloned(), number, survivors })
         });
@@ -134,8 +134,8 @@ impl Session {
 
 /// Whether a replica is the target of a move that has not ended, or has taken the place of one that was wiped.
 fn may_be_unfilled(log: &Log, replica: &ReplicaId) -> bool {
-    let replaces_wiped = replica.placement == 0 && !log.founders.contains(replica);
-    replica.placement > log.settled || (replaces_wiped && log.doubt.is_some())
+    let replaces_wiped = replica.placement == 0 && !log.initial_voters.contains(replica);
+    replica.placement > log.settled || (replaces_wiped && log.quorum_loss.is_some())
 }
 
 /// Each log with its topic and partition, or else its coordinator's number.

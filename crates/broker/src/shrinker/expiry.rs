@@ -28,7 +28,11 @@ impl Shrinker {
     async fn expire_if_empty(&self, topic: &Topic) -> Result<()> {
         let extents = self.partitions.extents(topic.partitions.iter().map(|log| log.id).collect()).await;
         // A log that has no leader just now is missing.
-        if !topic.partitions.iter().all(|log| extents.get(&log.id).is_some_and(|it| it.start >= it.end)) {
+        if !topic
+            .partitions
+            .iter()
+            .all(|log| extents.get(&log.id).is_some_and(|it| it.log_start_offset >= it.high_watermark))
+        {
             return Ok(());
         }
         self.controller

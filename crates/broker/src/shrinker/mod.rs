@@ -9,7 +9,7 @@ use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, ti
 
 use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGARDS};
 use flotilla_controller::Controller;
-use flotilla_groups::{Groups, Survey};
+use flotilla_groups::{Groups, LagSurvey};
 use flotilla_host::{self as host, Tasks, now_ms};
 use flotilla_metadata::{Command, Laggard, Phase, Shrink, ShrinkStep, Topic};
 use flotilla_partition::{Partition, Partitions, Position, WriteFence, calls::SetFence};
@@ -135,10 +135,13 @@ impl Attempt {
     async fn laggards(&self) -> Result<Vec<Laggard>> {
         let located =
             self.shrinker.partitions.locate_all(self.leaving(), Routing::Forward, |_| Position::Latest).await?;
-        let closed = located.iter().map(|(it, found)| (it.log().id, found.extent.start..found.extent.end)).collect();
+        let closed = located
+            .iter()
+            .map(|(it, found)| (it.log().id, found.extent.log_start_offset..found.extent.high_watermark))
+            .collect();
         let logs = self.topic.partitions.iter().map(|log| log.id).collect();
         let mut laggards =
-            self.shrinker.groups.laggards(&Survey { topic: self.topic.name.clone(), logs, closed }).await?;
+            self.shrinker.groups.laggards(&LagSurvey { topic: self.topic.name.clone(), logs, closed }).await?;
         laggards.sort_by_key(|laggard| (Reverse(laggard.lag), laggard.group.clone()));
         laggards.truncate(MAX_LAGGARDS);
         Ok(laggards)

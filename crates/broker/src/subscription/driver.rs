@@ -8,7 +8,7 @@ use flotilla_metadata::access::{Resource, Right};
 use futures::{Stream, StreamExt, future};
 use tokio::{sync::mpsc, time};
 
-use super::{Ack, Event, goal::Goal, member::Member};
+use super::{Ack, Event, member::Member, stop_offsets::StopOffsets};
 
 /// Acknowledgements that have arrived together are committed together.
 const MAX_ACKS_AT_ONCE: usize = 8192;
@@ -97,7 +97,7 @@ impl<D: Delivery> Driver<D> {
         let session = self.member.session.clone();
         let mut acks = acks.ready_chunks(MAX_ACKS_AT_ONCE);
         let (mut next_heartbeat, mut is_drained) = (self.member.next_heartbeat(0), false);
-        while !self.member.goal.as_ref().is_some_and(Goal::is_reached) {
+        while !self.member.stop_offsets.as_ref().is_some_and(StopOffsets::is_reached) {
             if self.delivery.expire(host::now()) {
                 self.heartbeat().await?;
                 is_drained = false;

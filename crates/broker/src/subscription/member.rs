@@ -21,7 +21,7 @@ use flotilla_replication::rpc::Call;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time;
 
-use super::{Ack, Event, GroupPositions, Subscription, extents::Extents, goal::Goal};
+use super::{Ack, Event, GroupPositions, Subscription, extents::Extents, stop_offsets::StopOffsets};
 use crate::{Page, Session};
 
 /// How long the coordinator waits for a subscription whose node has died.
@@ -38,7 +38,7 @@ pub struct Member {
     pub group: GroupName,
     pub topic: Arc<Topic>,
     pub extents: Extents,
-    pub goal: Option<Goal>,
+    pub stop_offsets: Option<StopOffsets>,
     /// What the consumer has yet to be sent.
     pub outbox: VecDeque<Event>,
     /// By partition and first offset, which tell a removed partition from one that has taken its number: its log, and
@@ -55,7 +55,7 @@ pub struct Member {
 impl Member {
     pub fn new(session: Session, wanted: &Subscription, topic: Arc<Topic>) -> Self {
         let beat = Heartbeat {
-            style: wanted.style,
+            group_type: wanted.group_type,
             ephemeral: wanted.ephemeral,
             member: format!("node{}-{}", session.node_id(), TopicId::from_random(host::random())),
             epoch: Heartbeat::JOIN,
@@ -69,7 +69,7 @@ impl Member {
             group: wanted.group.clone(),
             topic,
             extents: Extents::new(session.clone()),
-            goal: None,
+            stop_offsets: None,
             outbox: VecDeque::new(),
             delivered: BTreeMap::new(),
             from: wanted.from,
@@ -119,7 +119,7 @@ impl Member {
 
     /// Empty if the group has begun this topic already.
     async fn starts(&self) -> Result<Vec<(LogId, Offset)>> {
-        let positions = self.session.patiently(|| self.session.positions(&self.group)).await?;
+        let positions = self.session.patiently(|| self.session.committed_offsets(&self.group)).await?;
         if self.topic.partitions.iter().any(|log| positions.contains_key(&log.id)) {
             return Ok(Vec::new());
         }
@@ -136,7 +136,7 @@ impl Member {
         if !self.beat.ephemeral {
             return Ok(());
         }
-        let stored = self.session.patiently(|| self.session.positions(&self.group)).await?;
+        let stored = self.session.patiently(|| self.session.committed_offsets(&self.group)).await?;
         let Some(positions) = GroupPositions::of(&self.topic, &stored) else { return Ok(()) };
         // A report that is still unsent moves to the back, so that the stream always begins with an assignment.
         let queued = self.outbox.len();
@@ -182,12 +182,12 @@ impl Member {
 
     /// The first offset that is not to be delivered.
     pub fn stop(&self, log: LogId) -> Offset {
-        self.goal.as_ref().map_or(Offset(u64::MAX), |goal| goal.stop(log))
+        self.stop_offsets.as_ref().map_or(Offset(u64::MAX), |stop_offsets| stop_offsets.stop(log))
     }
 
     pub async fn update_goal(&mut self) -> Result<()> {
-        match &mut self.goal {
-            Some(goal) => goal.update(&self.session, &self.group, &self.topic).await,
+        match &mut self.stop_offsets {
+            Some(stop_offsets) => stop_offsets.update(&self.session, &self.group, &self.topic).await,
             None => Ok(()),
         }
     }

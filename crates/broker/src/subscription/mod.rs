@@ -4,11 +4,11 @@
 mod dead_letter;
 mod driver;
 mod extents;
-mod goal;
 mod member;
 mod ordered;
 mod positions;
 mod shared;
+mod stop_offsets;
 
 use std::time::Duration;
 
@@ -19,10 +19,13 @@ use futures::Stream;
 use tokio::sync::mpsc;
 
 pub use self::positions::{GroupPosition, GroupPositions};
-use flotilla_groups::{Client, consumer::Style};
+use flotilla_groups::{Client, consumer::GroupType};
 use flotilla_partition::{Partition, Position};
 
-use self::{dead_letter::DeadLetter, driver::Driver, goal::Goal, member::Member, ordered::Ordered, shared::Shared};
+use self::{
+    dead_letter::DeadLetter, driver::Driver, member::Member, ordered::Ordered, shared::Shared,
+    stop_offsets::StopOffsets,
+};
 use crate::Session;
 
 const DEFAULT_IN_FLIGHT: u32 = 1000;
@@ -36,7 +39,7 @@ const DELIVERY_BYTES: usize = 1 << 20;
 pub struct Subscription {
     pub topic: String,
     pub group: GroupName,
-    pub style: Style,
+    pub group_type: GroupType,
     /// Where the group begins if it has no position in the topic.
     pub from: Position,
     /// Takes the place of `from`, for a consumer that has been a member before.
@@ -58,7 +61,7 @@ impl Subscription {
             return refuse(&format!("max_in_flight can be at most {MAX_IN_FLIGHT}"));
         }
         let retries = self.ack_timeout.is_some() || self.dead_letter_topic.is_some() || self.max_attempts.is_some();
-        if retries && self.style != Style::Shared {
+        if retries && self.group_type != GroupType::Shared {
             return refuse(
                 "an acknowledgement timeout, a dead-letter topic and a number of attempts are for shared subscriptions",
             );
@@ -105,13 +108,13 @@ impl Session {
         let dead_letter = DeadLetter::of(self, &wanted, &topic).await?;
         let mut member = Member::new(self.clone(), &wanted, topic.clone());
         if wanted.until_end {
-            member.goal = Some(Goal::find(self, Partition::all(&topic).collect()).await?);
+            member.stop_offsets = Some(StopOffsets::find(self, Partition::all(&topic).collect()).await?);
         }
 
         // The task joins, so that it also leaves if the caller has stopped waiting by then.
         let (events, received) = mpsc::channel(1);
         let window = |default| wanted.max_in_flight.unwrap_or(default) as usize;
-        if wanted.style == Style::Shared {
+        if wanted.group_type == GroupType::Shared {
             let timeout = wanted.ack_timeout.unwrap_or(DEFAULT_ACK_TIMEOUT);
             let shared = Shared::new(window(DEFAULT_SHARED_IN_FLIGHT), timeout, dead_letter);
             host::spawn_detached(Driver::new(member, shared, events).run(acks));

@@ -78,7 +78,7 @@ impl Ordered {
         for (log, reading) in later.chain(self.readings.range(..=self.last_read)) {
             match member.extents.get(*log) {
                 _ if reading.release_by.is_some() || reading.next >= member.stop(*log) => {}
-                Some(extent) if extent.end != reading.next => chosen = chosen.or(Some(reading)),
+                Some(extent) if extent.high_watermark != reading.next => chosen = chosen.or(Some(reading)),
                 _ => member.extents.watch(&reading.partition),
             }
         }
@@ -162,7 +162,7 @@ impl Delivery for Ordered {
         let is_new = |it: &Partition| logs.contains(&it.log().id) && !self.readings.contains_key(&it.log().id);
         let new: Vec<_> = Partition::all(&member.topic).filter(is_new).collect();
         if !new.is_empty() {
-            let positions = member.session.patiently(|| member.session.positions(&member.group)).await?;
+            let positions = member.session.patiently(|| member.session.committed_offsets(&member.group)).await?;
             for partition in new {
                 let (log, first) = (partition.log().id, partition.log().first_offset);
                 let committed = positions.get(&log).map(|progress| progress.commit.offset);

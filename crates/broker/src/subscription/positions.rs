@@ -40,7 +40,9 @@ impl GroupPositions {
     pub(super) fn start_in(&self, partition: &Partition, earliest: &Located) -> Offset {
         let log = partition.log();
         self.partitions.get(&partition.number()).map_or(earliest.offset, |position| {
-            log.resume(position.offset, position.last_recovery).max(log.first_offset).min(earliest.extent.end)
+            log.resume(position.offset, position.last_recovery)
+                .max(log.first_offset)
+                .min(earliest.extent.high_watermark)
         })
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Result};
 use flotilla_groups::{
     requests::{Acknowledge, Acquire},
-    share::{Lease, Leased, Settlement},
+    share::{Acknowledgement, Acquired, Acquisition},
 };
 use flotilla_host::{self as host, Instant};
 use flotilla_partition::Partition;
@@ -24,7 +24,7 @@ pub struct Shared {
     timeout: Duration,
     dead_letter: Option<DeadLetter>,
     /// Not delivered yet, each with the time at which the coordinator takes it back.
-    leases: VecDeque<(Lease, Instant)>,
+    acquisitions: VecDeque<(Acquisition, Instant)>,
     /// Delivered and not settled. One that has timed out no longer counts against the window.
     outstanding: BTreeMap<(LogId, Offset), Instant>,
     /// Partitions take turns at being asked about first.
@@ -33,14 +33,19 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(window: usize, timeout: Duration, dead_letter: Option<DeadLetter>) -> Self {
-        Self { window, timeout, dead_letter, leases: VecDeque::new(), outstanding: BTreeMap::new(), turn: 0 }
+        Self { window, timeout, dead_letter, acquisitions: VecDeque::new(), outstanding: BTreeMap::new(), turn: 0 }
     }
 
-    async fn lease(&mut self, member: &mut Member, wanted: usize) -> Result<()> {
+    async fn acquire(&mut self, member: &mut Member, wanted: usize) -> Result<()> {
         let mut extents = Vec::new();
         for partition in Partition::all(&member.topic) {
             let log = partition.log().id;
-            extents.extend(member.extents.get(log).map(|extent| (log, extent.start..extent.end.min(member.stop(log)))));
+            extents.extend(
+                member
+                    .extents
+                    .get(log)
+                    .map(|extent| (log, extent.log_start_offset..extent.high_watermark.min(member.stop(log)))),
+            );
             member.extents.watch(&partition);
         }
         if extents.is_empty() {
@@ -50,9 +55,9 @@ impl Shared {
         extents.rotate_left(self.turn);
         let until = host::now() + self.timeout;
         let request = Acquire { member: member.id(), extents, wanted, timeout: self.timeout };
-        let leased: Leased = member.ask(request).await?.unwrap_or_default();
-        self.leases.extend(leased.leases.into_iter().map(|lease| (lease, until)));
-        for (log, missed) in leased.missed {
+        let acquired: Acquired = member.ask(request).await?.unwrap_or_default();
+        self.acquisitions.extend(acquired.acquisitions.into_iter().map(|lease| (lease, until)));
+        for (log, missed) in acquired.missed {
             if let Some(partition) = member.partition(log) {
                 member.deliver(&partition, Vec::new(), 0, missed);
             }
@@ -61,8 +66,9 @@ impl Shared {
     }
 
     /// Delivers the first part of a lease, or moves it to the dead-letter topic.
-    async fn hand_out(&mut self, member: &mut Member, lease: Lease, until: Instant) -> Result<()> {
-        let (Lease { log, offsets, attempt }, Some(partition)) = (lease.clone(), member.partition(lease.log)) else {
+    async fn hand_out(&mut self, member: &mut Member, lease: Acquisition, until: Instant) -> Result<()> {
+        let (Acquisition { log, offsets, attempt }, Some(partition)) = (lease.clone(), member.partition(lease.log))
+        else {
             return Ok(());
         };
         let max_bytes = DELIVERY_BYTES.min(BYTES_PER_RECORD * (offsets.end.0 - offsets.start.0) as usize);
@@ -75,12 +81,12 @@ impl Shared {
             page => page?,
         };
         let Some(page) = page else {
-            return settle(member, vec![(log, Settlement::Returned(offsets))]).await.map(drop);
+            return settle(member, vec![(log, Acknowledgement::Returned(offsets))]).await.map(drop);
         };
         if page.next < offsets.end {
-            self.leases.push_front((Lease { offsets: page.next..offsets.end, ..lease }, until));
+            self.acquisitions.push_front((Acquisition { offsets: page.next..offsets.end, ..lease }, until));
         }
-        let done = |offsets| (log, Settlement::Done(offsets));
+        let done = |offsets| (log, Acknowledgement::Done(offsets));
         if let Some(dead_letter) = self.dead_letter.as_ref().filter(|it| attempt > it.max_attempts) {
             dead_letter.bury(member, &partition, page.records, attempt - 1).await?;
             return settle(member, vec![done(offsets.start..page.next)]).await.map(drop);
@@ -102,16 +108,16 @@ impl Delivery for Shared {
     }
 
     fn clear(&mut self) {
-        self.leases.clear();
+        self.acquisitions.clear();
         self.outstanding.clear();
     }
 
     async fn deliver(&mut self, member: &mut Member) -> Result<bool> {
         let room = self.window.saturating_sub(self.outstanding.len());
-        if self.leases.is_empty() && room > 0 {
-            self.lease(member, room).await?;
+        if self.acquisitions.is_empty() && room > 0 {
+            self.acquire(member, room).await?;
         }
-        let Some((lease, until)) = self.leases.pop_front() else { return Ok(false) };
+        let Some((lease, until)) = self.acquisitions.pop_front() else { return Ok(false) };
         self.hand_out(member, lease, until).await.map(|()| true)
     }
 
@@ -120,17 +126,19 @@ impl Delivery for Shared {
     }
 
     async fn acknowledge(&mut self, member: &mut Member, acks: Vec<Ack>) -> Result<()> {
-        let mut settlements: Vec<(LogId, Settlement)> = Vec::new();
+        let mut acknowledgements: Vec<(LogId, Acknowledgement)> = Vec::new();
         for (log, Ack { offset, verdict, .. }) in acks.iter().filter_map(|ack| Some((member.log_of(ack)?, *ack))) {
             self.outstanding.remove(&(log, offset));
-            match (verdict, settlements.last_mut()) {
-                (Verdict::Reject, _) => settlements.push((log, Settlement::Rejected(offset))),
-                (_, Some((last, Settlement::Done(run)))) if *last == log && run.end == offset => run.end = offset + 1,
-                _ => settlements.push((log, Settlement::Done(offset..offset + 1))),
+            match (verdict, acknowledgements.last_mut()) {
+                (Verdict::Reject, _) => acknowledgements.push((log, Acknowledgement::Rejected(offset))),
+                (_, Some((last, Acknowledgement::Done(run)))) if *last == log && run.end == offset => {
+                    run.end = offset + 1
+                }
+                _ => acknowledgements.push((log, Acknowledgement::Done(offset..offset + 1))),
             }
         }
         let finished = acks.into_iter().filter(|ack| ack.verdict != Verdict::Reject).collect();
-        match settle(member, settlements).await? {
+        match settle(member, acknowledgements).await? {
             true => member.confirm(finished, Vec::new()),
             false => member.confirm(Vec::new(), finished),
         }
@@ -138,7 +146,7 @@ impl Delivery for Shared {
     }
 
     fn expire(&mut self, now: Instant) -> bool {
-        self.leases.retain(|(_, until)| now < *until);
+        self.acquisitions.retain(|(_, until)| now < *until);
         self.outstanding.retain(|_, until| now < *until);
         false
     }
@@ -149,14 +157,16 @@ impl Delivery for Shared {
 
     /// What a consumer leaves on purpose has not failed.
     async fn close(&mut self, member: &mut Member) -> Result<()> {
-        let everything = |partition: Partition| (partition.log().id, Settlement::Returned(Offset(0)..Offset(u64::MAX)));
+        let everything =
+            |partition: Partition| (partition.log().id, Acknowledgement::Returned(Offset(0)..Offset(u64::MAX)));
         settle(member, Partition::all(&member.topic).map(everything).collect()).await.map(drop)
     }
 }
 
 /// Returns whether they were stored, which they are not if the member has been dropped.
-async fn settle(member: &Member, settlements: Vec<(LogId, Settlement)>) -> Result<bool> {
-    Ok(settlements.is_empty() || member.ask(Acknowledge { member: member.id(), settlements }).await?.is_some())
+async fn settle(member: &Member, acknowledgements: Vec<(LogId, Acknowledgement)>) -> Result<bool> {
+    Ok(acknowledgements.is_empty()
+        || member.ask(Acknowledge { member: member.id(), acknowledgements }).await?.is_some())
 }
 
 /// The runs of offsets that have no record, because it was deleted or compacted away.

@@ -73,14 +73,19 @@ async fn list(viewer: Viewer, params: Params) -> Answer {
 
 async fn show(viewer: Viewer, params: Params) -> Answer {
     let name = viewer.group(params.raw("group"))?;
-    let GroupDescription { summary, members, positions, .. } = viewer.describe_group(&name).await?;
+    let GroupDescription { summary, members, offsets: positions, .. } = viewer.describe_group(&name).await?;
     let readers: HashMap<_, _> = members.iter().flat_map(|it| it.assigned.iter().map(move |log| (*log, it))).collect();
     let partitions = viewer.partitions_of(|log| positions.contains_key(log) || readers.contains_key(log));
     let (extents, history) = tokio::join!(viewer.extents(&partitions), viewer.lag_history(&name));
     let rows: Vec<_> = (partitions.iter().zip(extents))
         .map(|(partition, extent)| {
             let progress = positions.get(&partition.log().id);
-            (partition, progress, extent, extent.map(|it| progress.cloned().unwrap_or_default().lag(it.start..it.end)))
+            (
+                partition,
+                progress,
+                extent,
+                extent.map(|it| progress.cloned().unwrap_or_default().lag(it.log_start_offset..it.high_watermark)),
+            )
         })
         .collect();
     let (lag, worst) = (rows.iter().map(|row| row.3).sum::<Option<u64>>(), rows.iter().filter_map(|row| row.3).max());
@@ -113,7 +118,7 @@ async fn show(viewer: Viewer, params: Params) -> Answer {
                             th scope="row" { (topics::link(&viewer, partition.topic())) }
                             td.number { (partition.number()) }
                             td.number { (or_dash(progress.map(|it| number(it.commit.offset)))) }
-                            td.number { (or_dash(extent.map(|it| number(it.end)))) }
+                            td.number { (or_dash(extent.map(|it| number(it.high_watermark)))) }
                             td { div.gauge { (bar(worst.unwrap_or(0), &[("warn", lag.unwrap_or(0))])) span { (or_dash(lag.map(number))) } } }
                             td { code.clipped { (or_dash(readers.get(&partition.log().id).map(|it| it.id.clone()))) } }
                         }

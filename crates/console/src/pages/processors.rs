@@ -4,7 +4,7 @@ mod diagram;
 
 use flotilla_broker::ProcessorStatus;
 use flotilla_metadata::processor::{Expressions, Processor};
-use flotilla_processors::{Fault, Hold, Tally};
+use flotilla_processors::{Fault, Hold, RecordCounts};
 use maud::{Markup, html};
 
 use crate::{
@@ -25,7 +25,7 @@ struct Summary<'a> {
     state: &'static str,
     /// `None` while a partition has no leader to say, or if the viewer has no right on the source.
     lag: Option<u64>,
-    tally: Tally,
+    counts: RecordCounts,
     /// The records that were set aside, and those that hold a partition up.
     errors: u64,
     troubles: Vec<String>,
@@ -65,9 +65,9 @@ fn summarize(status: &ProcessorStatus) -> Summary<'_> {
             time(*time_ms, "%Y-%m-%d %H:%M:%S UTC")
         )
     };
-    let (mut tally, mut troubles, mut blocked) = (Tally::default(), Vec::from_iter(obstacle.clone()), 0);
+    let (mut counts, mut troubles, mut blocked) = (RecordCounts::default(), Vec::from_iter(obstacle.clone()), 0);
     for (partition, standing) in known() {
-        tally.add(standing.tally.clone());
+        counts.add(standing.counts.clone());
         blocked += u64::from(matches!(standing.hold, Some(Hold::Paused(_))));
         troubles.extend(standing.hold.as_ref().map(|hold| match hold {
             Hold::Paused(fault) => failed(partition, fault),
@@ -82,20 +82,20 @@ fn summarize(status: &ProcessorStatus) -> Summary<'_> {
         () if (lag.is_none() && !hides_progress) || !troubles.is_empty() => (Tone::Warn, "Waiting"),
         () => (Tone::Good, "Running"),
     };
-    let set_aside = known().filter_map(|(partition, it)| Some((partition, it.tally.last_fault.as_ref()?)));
+    let set_aside = known().filter_map(|(partition, it)| Some((partition, it.counts.last_fault.as_ref()?)));
     troubles.truncate(MAX_TROUBLES);
     troubles.extend(set_aside.max_by_key(|(_, it)| it.time_ms).map(|(partition, it)| failed(partition, it)));
-    Summary { processor, hides_expressions, tone, state, lag, errors: tally.dead_lettered + blocked, tally, troubles }
+    Summary { processor, hides_expressions, tone, state, lag, errors: counts.dead_lettered + blocked, counts, troubles }
 }
 
 fn card(viewer: &Viewer, summary: &Summary) -> Markup {
-    let Summary { processor, hides_expressions, tone, state, lag, tally, troubles, .. } = summary;
+    let Summary { processor, hides_expressions, tone, state, lag, counts, troubles, .. } = summary;
     let Expressions { filter, map, key } = &processor.spec.expressions;
     let counts = [
-        ("Written", tally.written),
-        ("Filtered out", tally.filtered),
-        ("Dead letters", tally.dead_lettered),
-        ("Missed", tally.missed),
+        ("Written", counts.written),
+        ("Filtered out", counts.filtered),
+        ("Dead letters", counts.dead_lettered),
+        ("Missed", counts.missed),
     ];
     html! {
         section.card.processor id=(processor.name.full()) {

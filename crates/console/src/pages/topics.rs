@@ -205,7 +205,7 @@ fn row(viewer: &Viewer, topic: &Topic, extents: &[Option<Extent>]) -> Markup {
             td { (condition_badge(worst(&viewer.health_of(topic)))) }
             td.number { (number(topic.partitions.len())) }
             td.number { (topic.replication_factor) }
-            td.number { (or_dash(sum(extents, |it| it.end.0 - it.start.0).map(number))) }
+            td.number { (or_dash(sum(extents, |it| it.high_watermark.0 - it.log_start_offset.0).map(number))) }
             td { (fill(topic, extents.len(), sum(extents, |it| it.size_bytes))) }
             td { (retention(topic)) }
         }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, ReplicaId, Result, TopicId};
 use flotilla_metadata::{Log, Metadata, Topic};
-use flotilla_replication::{NewGroup, Node, rpc::ELECTION_PATIENCE};
+use flotilla_replication::{NewReplica, Node, rpc::ELECTION_PATIENCE};
 use tokio_util::sync::CancellationToken;
 
 use super::Controller;
@@ -103,7 +103,13 @@ impl Controller {
     }
 
     /// What it takes to make that replica, with `machine` as its first state. `None` if the log is not placed here.
-    pub fn new_replica<M>(&self, log: &Log, topic: TopicId, machine: M) -> Option<NewGroup<M>> {
-        Some(NewGroup { log: log.id, topic, replica: self.own_replica(log)?, founders: log.founders.clone(), machine })
+    pub fn new_replica<M>(&self, log: &Log, topic: TopicId, machine: M) -> Option<NewReplica<M>> {
+        Some(NewReplica {
+            log: log.id,
+            topic,
+            replica: self.own_replica(log)?,
+            initial_voters: log.initial_voters.clone(),
+            machine,
+        })
     }
 }

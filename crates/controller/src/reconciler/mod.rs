@@ -86,13 +86,15 @@ impl Reconciler {
                 let is_own =
                     metadata.nodes.get(&self.node.id()).is_some_and(|it| it.incarnation == self.node.incarnation());
                 let mut is_complete = is_current;
-                if let Some(condemned) = metadata.condemned.get(&self.node.id()).filter(|_| is_own && is_current) {
-                    self.delete_condemned(condemned, metadata.level).await?;
-                    let confirming = self.clone().confirm_deletion(condemned.clone());
+                if let Some(pending_deletion) =
+                    metadata.pending_deletion.get(&self.node.id()).filter(|_| is_own && is_current)
+                {
+                    self.delete_pending(pending_deletion, metadata.level).await?;
+                    let confirming = self.clone().confirm_deletion(pending_deletion.clone());
                     _confirming = Some(host::spawn(confirming));
                     // A log that is due back here must be made again, even if its topic does not change.
-                    is_complete =
-                        !logs().any(|log| condemned.contains(&log.id) && self.controller.own_replica(log).is_some());
+                    is_complete = !logs()
+                        .any(|log| pending_deletion.contains(&log.id) && self.controller.own_replica(log).is_some());
                 }
                 acted_on = is_complete.then(|| metadata.clone());
             }
@@ -128,8 +130,8 @@ impl Reconciler {
         join_all(Vec::from_iter(own.map(|(log, recovery)| self.node.force_membership(log, recovery.term)))).await;
     }
 
-    /// The entry that condemns the logs goes to disk first, so that no restart acts on metadata from before it.
-    async fn delete_condemned(&self, logs: &BTreeSet<LogId>, level: FeatureLevel) -> Result<()> {
+    /// The entry that marks the logs for deletion goes to disk first, so that no restart acts on metadata from before it.
+    async fn delete_pending(&self, logs: &BTreeSet<LogId>, level: FeatureLevel) -> Result<()> {
         // At level 1 the next start may be of release 0.1.0, which acts on its checkpoint at once. That holds all topics.
         if level < FeatureLevel::V2 {
             self.controller.raft.checkpoint().await?

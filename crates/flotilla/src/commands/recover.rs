@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use flotilla_base::{Home, NodeId, limits::COORDINATORS};
-use flotilla_broker::{Broker, Salvage, SalvagedPartition};
+use flotilla_broker::{Broker, OfflineRecovery, SurvivingPartition};
 use flotilla_server::Tuning;
 use flotilla_tls::NodeTls;
 
@@ -46,15 +46,15 @@ impl Recover {
         );
         let folder = Broker::claim(&self.data_dir, Tuning::default())?;
         let tls = self.tls_dir.as_deref().map(NodeTls::load).transpose()?;
-        let salvage = Salvage::inspect(folder, self.lost.into_iter().collect(), tls.as_ref()).await;
-        let salvage = salvage.with_context(|| format!("cannot recover from {shown}"))?;
-        let node = salvage.node;
-        if salvage.lost.is_empty() {
+        let offline_recovery = OfflineRecovery::inspect(folder, self.lost.into_iter().collect(), tls.as_ref()).await;
+        let offline_recovery = offline_recovery.with_context(|| format!("cannot recover from {shown}"))?;
+        let node = offline_recovery.node;
+        if offline_recovery.lost.is_empty() {
             return output::print(format_args!("Node {node} has no lost node to go on without. Nothing was changed."));
         }
-        output::print(Report(&salvage))?;
+        output::print(Report(&offline_recovery))?;
         ensure!(self.yes || ask("\nGo on without the lost nodes?")?, "nothing was changed; --yes skips the question");
-        salvage.decide().await?;
+        offline_recovery.decide().await?;
         output::print(format_args!(
             "\nDone. Start node {node} with its usual flags. Then start the lost nodes on empty folders, with their old \
              flags, and they are refilled."
@@ -62,11 +62,11 @@ impl Recover {
     }
 }
 
-struct Report<'a>(&'a Salvage);
+struct Report<'a>(&'a OfflineRecovery);
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Salvage { cluster, node, lost, partitions, metadata_is_behind, lost_coordinators, .. } = self.0;
+        let OfflineRecovery { cluster, node, lost, partitions, metadata_is_behind, lost_coordinators, .. } = self.0;
         let survivors: Vec<_> = self.0.survivors().collect();
         let mut summary = Table::without_headings();
         summary.row([&"Cluster", cluster]);
@@ -76,7 +76,7 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "{summary}\n")?;
 
         let mut table = Table::new(["TOPIC", "PARTITION", "END-OFFSET", "LAST-WRITE", "ALSO-ON", "STATE"]);
-        for partition @ SalvagedPartition { copy, elsewhere, .. } in partitions {
+        for partition @ SurvivingPartition { copy, elsewhere, .. } in partitions {
             let (end, time_ms) = (copy.as_ref().map(|it| it.end), copy.as_ref().and_then(|it| it.last_write_ms));
             let (topic, time) = (partition.topic.relative_to(&Home::default()), known(time_ms.map(moment::format_ms)));
             table.row([
@@ -133,7 +133,7 @@ pub fn survivor_state(was_behind: bool) -> &'static str {
     if was_behind { "BEHIND" } else { "in sync when last heard" }
 }
 
-fn state(partition: &SalvagedPartition) -> &'static str {
+fn state(partition: &SurvivingPartition) -> &'static str {
     match &partition.copy {
         Some(copy) => survivor_state(copy.is_behind),
         None if partition.elsewhere.is_empty() => "NO REPLICA LEFT",

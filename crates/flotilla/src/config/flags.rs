@@ -14,7 +14,7 @@ use super::{
     transport::TransportFlags,
 };
 
-// Defaults belong in `NodeOptions::resolve`. One declared here would overwrite the variable and the file.
+// Defaults belong in `options::resolve`. One declared here would overwrite the variable and the file.
 #[derive(Debug, Default, Parser)]
 #[command(no_binary_name = true)]
 #[command(
@@ -191,7 +191,7 @@ mod tests {
     use flotilla_server::Tuning;
 
     use super::*;
-    use crate::config::options::NodeOptions;
+    use crate::config::options;
 
     const EXAMPLE: &str = include_str!("../../../../deploy/flotilla.toml");
     const MANUAL: &str = include_str!("../../../../docs/configuration.md");
@@ -203,7 +203,7 @@ mod tests {
         let assignments = config_file::read(file.path(), &names().collect::<Vec<_>>()).unwrap();
         let mut flags = Flags::default();
         assignments.iter().for_each(|assignment| flags.assign(assignment).unwrap());
-        (assignments.into_iter().map(|it| it.flag).collect(), NodeOptions::resolve(flags, "here").unwrap())
+        (assignments.into_iter().map(|it| it.flag).collect(), options::resolve(flags, "here").unwrap())
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Client, MemberId, member,
-    subscription::{Interest, Style, compile},
+    subscription::{GroupType, Interest, compile},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,8 @@ impl Assignor {
 /// Fields that are `None` are as they were in the member's last heartbeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Heartbeat {
-    pub style: Style,
+    #[serde(rename = "style")]
+    pub group_type: GroupType,
     pub ephemeral: bool,
     /// Chosen by the member, and never empty.
     pub member: MemberId,

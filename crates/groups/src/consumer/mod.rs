@@ -26,7 +26,7 @@ use flotilla_host::Instant;
 use flotilla_metadata::{Metadata, Topic};
 pub use messages::{Assignment, Assignor, Heartbeat};
 
-pub use crate::subscription::{Interest, Style};
+pub use crate::subscription::{GroupType, Interest};
 use serde::{Deserialize, Serialize};
 
 use crate::{Client, GroupState, MemberDescription, MemberId, member};
@@ -94,8 +94,9 @@ impl Member {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Assigned {
-    pub style: Style,
+pub struct ConsumerProtocol {
+    #[serde(rename = "style")]
+    pub group_type: GroupType,
     pub epoch: i32,
     members: BTreeMap<MemberId, Member>,
     /// There is something new to save.
@@ -103,9 +104,9 @@ pub struct Assigned {
     pub changed: bool,
 }
 
-impl Assigned {
-    pub fn new(style: Style) -> Self {
-        Self { style, epoch: 0, members: BTreeMap::new(), changed: false }
+impl ConsumerProtocol {
+    pub fn new(group_type: GroupType) -> Self {
+        Self { group_type, epoch: 0, members: BTreeMap::new(), changed: false }
     }
 
     /// After a change of coordinator: every member gets its full time again.
@@ -234,7 +235,7 @@ impl Assigned {
     fn admit(&mut self, beat: &Heartbeat) -> Result<()> {
         let former = match self.holder_of(&beat.instance) {
             Some((id, holder))
-                if *id != beat.member && self.style == Style::Kafka && holder.epoch != Heartbeat::PAUSE =>
+                if *id != beat.member && self.group_type == GroupType::Kafka && holder.epoch != Heartbeat::PAUSE =>
             {
                 return Err(GroupFault::UnreleasedInstance.with("another member still has this group.instance.id"));
             }
@@ -242,7 +243,7 @@ impl Assigned {
             None => beat.member.clone(),
         };
         if !self.members.contains_key(&former) {
-            if self.style == Style::Exclusive && !self.members.is_empty() {
+            if self.group_type == GroupType::Exclusive && !self.members.is_empty() {
                 return Err(GroupFault::Taken.with("the subscription is exclusive, and already has its consumer"));
             }
             if self.members.len() >= MAX_GROUP_MEMBERS {

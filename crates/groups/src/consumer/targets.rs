@@ -6,21 +6,21 @@ use flotilla_base::LogId;
 use flotilla_host::Instant;
 
 use super::{
-    Assigned, Assignor, Heartbeat, Style,
+    Assignor, ConsumerProtocol, GroupType, Heartbeat,
     assignors::{self, Candidate},
 };
 use crate::MemberId;
 
-impl Assigned {
+impl ConsumerProtocol {
     /// Works out the targets. A new epoch begins if they differ, or if `regardless`.
     pub(super) fn retarget(&mut self, regardless: bool) {
         let mut members: Vec<_> = self.members.iter().collect();
         members.sort_by_key(|(id, member)| (member.seniority, *id));
         let candidates: Vec<_> =
             members.iter().map(|(_, it)| Candidate { topics: &it.topics, current: &it.target }).collect();
-        let targets = match (self.style, self.assignor()) {
-            (Style::Shared, _) => vec![BTreeSet::new(); candidates.len()],
-            (Style::Exclusive | Style::Failover, _) => assignors::eldest(&candidates),
+        let targets = match (self.group_type, self.assignor()) {
+            (GroupType::Shared, _) => vec![BTreeSet::new(); candidates.len()],
+            (GroupType::Exclusive | GroupType::Failover, _) => assignors::eldest(&candidates),
             (_, Assignor::Range) => assignors::range(&candidates),
             (_, Assignor::Uniform) => assignors::uniform(&candidates),
         };
@@ -41,7 +41,7 @@ impl Assigned {
         if member.epoch == Heartbeat::JOIN {
             member.assigned.retain(|log| member.target.contains(log));
         }
-        if let Some(owned) = owned.filter(|_| self.style == Style::Kafka) {
+        if let Some(owned) = owned.filter(|_| self.group_type == GroupType::Kafka) {
             let reported = owned.iter().all(|log| member.holds(log)).then(|| owned.clone());
             self.changed |= std::mem::replace(&mut member.reported, reported) != member.reported;
         }

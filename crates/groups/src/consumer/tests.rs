@@ -24,16 +24,17 @@ struct Consumer {
 }
 
 struct World {
-    group: Assigned,
+    group: ConsumerProtocol,
     metadata: Metadata,
     consumers: BTreeMap<u8, Consumer>,
     now: Instant,
 }
 
 impl World {
-    fn new(style: Style, topics: &[(&str, u32)]) -> Self {
+    fn new(group_type: GroupType, topics: &[(&str, u32)]) -> Self {
         let metadata = Metadata::found(ClusterId(1), &[1.into()]);
-        let mut world = Self { group: Assigned::new(style), metadata, consumers: BTreeMap::new(), now: host::now() };
+        let mut world =
+            Self { group: ConsumerProtocol::new(group_type), metadata, consumers: BTreeMap::new(), now: host::now() };
         topics.iter().for_each(|(topic, partitions)| world.grow(topic, *partitions));
         world
     }
@@ -60,7 +61,7 @@ impl World {
     fn request(&self, id: u8) -> Heartbeat {
         let consumer = &self.consumers[&id];
         Heartbeat {
-            style: self.group.style,
+            group_type: self.group.group_type,
             member: id.to_string(),
             epoch: consumer.epoch,
             session_timeout: SESSION,
@@ -106,7 +107,7 @@ impl World {
     }
 
     /// Runs for longer than a session with nothing going wrong, and returns how many partitions each consumer reads.
-    fn settle(&mut self) -> Vec<usize> {
+    fn acknowledge(&mut self) -> Vec<usize> {
         for _ in 0..SESSION.as_secs() + 5 {
             for id in self.consumers.keys().copied().collect::<Vec<_>>() {
                 self.let_go(id);
@@ -155,10 +156,10 @@ proptest! {
 
     #[test]
     fn no_partition_ever_has_two_owners(
-        style in prop::sample::select(&[Style::Kafka, Style::Balanced, Style::Failover, Style::Exclusive][..]),
+        group_type in prop::sample::select(&[GroupType::Kafka, GroupType::Balanced, GroupType::Failover, GroupType::Exclusive][..]),
         events in prop::collection::vec(event(), 0..200),
     ) {
-        let mut world = World::new(style, &[("a", 3)]);
+        let mut world = World::new(group_type, &[("a", 3)]);
         let mut saved = rmp_serde::to_vec_named(&world.group).unwrap();
         for event in events {
             match event {
@@ -184,7 +185,7 @@ proptest! {
             }
             prop_assert!(!world.has_two_owners());
         }
-        let owned: usize = world.settle().iter().sum();
+        let owned: usize = world.acknowledge().iter().sum();
         let wanted: BTreeSet<_> = world.consumers.iter().filter(|(id, _)| world.group.contains(&id.to_string())).flat_map(|(_, it)| &it.topics).collect();
         let partitions = wanted.iter().filter_map(|name| world.metadata.topics.get(name)).map(|it| it.partitions.len());
         prop_assert!(!world.has_two_owners());
@@ -194,9 +195,9 @@ proptest! {
 
 #[test]
 fn a_member_that_missed_several_epochs_keeps_its_place_and_is_told_again() {
-    let mut world = World::new(Style::Kafka, &[("a", 1)]);
+    let mut world = World::new(GroupType::Kafka, &[("a", 1)]);
     world.subscribe(0, &["a"]);
-    world.settle();
+    world.acknowledge();
     for partitions in 2..5 {
         world.grow("a", 1);
         for _ in 0..2 {
@@ -205,27 +206,27 @@ fn a_member_that_missed_several_epochs_keeps_its_place_and_is_told_again() {
         }
     }
     assert_eq!(world.group.state(), GroupState::Reconciling);
-    assert_eq!(world.settle(), [4]);
+    assert_eq!(world.acknowledge(), [4]);
 }
 
 #[test]
 fn partitions_are_even_and_move_as_little_as_they_can() {
-    let mut world = World::new(Style::Balanced, &[("a", 6)]);
+    let mut world = World::new(GroupType::Balanced, &[("a", 6)]);
     (0..2).for_each(|id| world.subscribe(id, &["a"]));
-    assert_eq!(world.settle(), [3, 3]);
+    assert_eq!(world.acknowledge(), [3, 3]);
     let before = world.consumers[&0].owned.clone();
     world.subscribe(2, &["a"]);
-    assert_eq!(world.settle(), [2, 2, 2]);
+    assert_eq!(world.acknowledge(), [2, 2, 2]);
     assert!(world.consumers[&0].owned.is_subset(&before));
     (3..7).for_each(|id| world.subscribe(id, &["a"]));
-    assert_eq!(world.settle().into_iter().filter(|owned| *owned == 1).count(), 6);
+    assert_eq!(world.acknowledge().into_iter().filter(|owned| *owned == 1).count(), 6);
 }
 
 #[test]
 fn a_commit_may_cross_a_heartbeat_but_not_a_handover() {
-    let mut world = World::new(Style::Kafka, &[("a", 2)]);
+    let mut world = World::new(GroupType::Kafka, &[("a", 2)]);
     world.subscribe(0, &["a"]);
-    world.settle();
+    world.acknowledge();
     let (epoch, before) = (world.consumers[&0].epoch, world.consumers[&0].owned.clone());
     let refused = |world: &World| before.iter().filter(|log| world.group.is_anothers("0", **log)).count();
     world.subscribe(1, &["a"]);
@@ -242,19 +243,19 @@ fn a_commit_may_cross_a_heartbeat_but_not_a_handover() {
 
 #[test]
 fn the_eldest_is_active_in_failover() {
-    let mut world = World::new(Style::Failover, &[("a", 3)]);
+    let mut world = World::new(GroupType::Failover, &[("a", 3)]);
     for id in [2, 1, 0] {
         world.subscribe(id, &["a"]);
         world.beat(id, false);
     }
-    assert_eq!(world.settle(), [0, 0, 3]);
+    assert_eq!(world.acknowledge(), [0, 0, 3]);
     world.consumers.remove(&2);
-    assert_eq!(world.settle(), [0, 3]);
+    assert_eq!(world.acknowledge(), [0, 3]);
 }
 
 #[test]
 fn a_pattern_matches_whole_names_and_later_topics() {
-    let mut world = World::new(Style::Kafka, &[("log.a", 1), ("blog.a", 2)]);
+    let mut world = World::new(GroupType::Kafka, &[("log.a", 1), ("blog.a", 2)]);
     world.subscribe(0, &[]);
     let with = |world: &World, pattern: &str| Heartbeat {
         pattern: Some((pattern.into(), Home::default())),
@@ -262,14 +263,14 @@ fn a_pattern_matches_whole_names_and_later_topics() {
     };
     assert_eq!(world.send(with(&world, "a)(b")), Err(ErrorKind::Group(GroupFault::InvalidPattern)));
     world.consumers.get_mut(&0).unwrap().epoch = world.send(with(&world, r"log\..*")).unwrap().epoch;
-    assert_eq!(world.settle(), [1]);
+    assert_eq!(world.acknowledge(), [1]);
     world.grow("log.b", 4);
-    assert_eq!(world.settle(), [5]);
+    assert_eq!(world.acknowledge(), [5]);
 }
 
 #[test]
 fn a_static_member_gets_its_partitions_back_once_it_has_paused() {
-    let mut world = World::new(Style::Kafka, &[("a", 2)]);
+    let mut world = World::new(GroupType::Kafka, &[("a", 2)]);
     (0..2).for_each(|id| world.subscribe(id, &["a"]));
     let beat = |world: &World, id, epoch| Heartbeat { instance: Some("i".into()), epoch, ..world.request(id) };
     let first = world.send(beat(&world, 0, Heartbeat::JOIN)).unwrap();

@@ -13,13 +13,13 @@ impl Coordinator {
     }
 
     /// Before it refuses, it expires what it safely can.
-    pub(crate) async fn require_room_for_positions(&self, name: &GroupName) -> Result<()> {
+    pub(crate) async fn require_room_for_offsets(&self, name: &GroupName) -> Result<()> {
         let check = || {
             let metadata = self.controller.metadata();
-            self.reigning(host::now(), |_, ledger| {
-                let has_members = ledger.groups.get(name).is_some_and(|group| group.members.is_some());
+            self.with_loaded(host::now(), |_, store| {
+                let has_members = store.groups.get(name).is_some_and(|group| group.members.is_some());
                 let who = if has_members { Applicant::Member } else { Applicant::Newcomer };
-                ledger.weights.check_room(Table::Positions, name.tenant(), who, &metadata)
+                store.weights.check_room(Table::Offsets, name.tenant(), who, &metadata)
             })
         };
         match check() {
@@ -34,17 +34,17 @@ impl Coordinator {
     /// Of both tables. It is empty unless this node coordinates.
     pub(crate) fn usage(&self, metadata: &Metadata) -> Vec<Usage> {
         let Ok(members) = self.member_weights() else { return Vec::new() };
-        [self.usage_of_positions(metadata), members.usage(Table::Members, metadata)].concat()
+        [self.usage_of_offsets(metadata), members.usage(Table::Members, metadata)].concat()
     }
 
-    pub(crate) fn usage_of_positions(&self, metadata: &Metadata) -> Vec<Usage> {
-        self.log.read(|ledger, _| ledger.weights.usage(Table::Positions, metadata))
+    pub(crate) fn usage_of_offsets(&self, metadata: &Metadata) -> Vec<Usage> {
+        self.log.read(|store, _| store.weights.usage(Table::Offsets, metadata))
     }
 
     fn member_weights(&self) -> Result<Weights> {
-        self.reigning(host::now(), |reign, _| {
+        self.with_loaded(host::now(), |loaded, _| {
             let mut weights = Weights::default();
-            reign.slots.iter().for_each(|(name, slot)| weights.add(name, slot.weight()));
+            loaded.slots.iter().for_each(|(name, slot)| weights.add(name, slot.weight()));
             Ok(weights)
         })
     }

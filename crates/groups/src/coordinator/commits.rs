@@ -25,7 +25,7 @@ impl Coordinator {
         commits: Vec<(LogId, Option<Commit>)>,
     ) -> Result<PendingCommit> {
         let growing = self.growing(name, &commits);
-        let room = if growing.is_empty() { Ok(()) } else { self.require_room_for_positions(name).await };
+        let room = if growing.is_empty() { Ok(()) } else { self.require_room_for_offsets(name).await };
         // A Kafka client is answered for each partition, so only those that need room are refused.
         if let Err(error) = &room
             && (error.kind != ErrorKind::Limit || arrival.is_none())
@@ -46,7 +46,7 @@ impl Coordinator {
                 // The turn's own time is from before the wait for it.
                 let (offset, unanswered_at) = (commit.map(|it| it.offset), host::now());
                 let attempt = Attempt { source, member: member.into(), offset, unanswered_at };
-                let stored = stored.and_then(|group| group.positions.get(&log)).map(|it| it.commit.offset);
+                let stored = stored.and_then(|group| group.offsets.get(&log)).map(|it| it.commit.offset);
                 order.admit((name.clone(), log), attempt, stored, is_saving)
             })
         })?;
@@ -55,10 +55,10 @@ impl Coordinator {
 
     /// The logs whose commits need room. A position that exists can always move, however full the coordinator is.
     fn growing(&self, name: &GroupName, commits: &[(LogId, Option<Commit>)]) -> BTreeSet<LogId> {
-        self.log.read(|ledger, _| {
-            let stored = ledger.groups.get(name);
+        self.log.read(|store, _| {
+            let stored = store.groups.get(name);
             let grows = |log: &LogId, new: &Commit| {
-                let present = stored.and_then(|stored| stored.positions.get(log));
+                let present = stored.and_then(|stored| stored.offsets.get(log));
                 present.is_none_or(|it| it.commit.metadata.len() < new.metadata.len())
             };
             commits

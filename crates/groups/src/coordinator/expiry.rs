@@ -17,7 +17,7 @@ use futures::{
 };
 use tokio::time;
 
-use super::{Coordinator, Reign};
+use super::{Coordinator, LoadedGroups};
 use crate::{
     Usage,
     live::LiveGroup,
@@ -57,7 +57,7 @@ impl Verdicts {
     fn cause(&self, name: &GroupName, group: &StoredGroup, active_ms: Option<i64>) -> Option<Cause> {
         let applies = |usage: &&Usage| usage.tenant.as_deref().is_none_or(|tenant| tenant == name.tenant());
         let percent = self.usage.iter().filter(applies).map(|usage| usage.percent).max()?;
-        let mut positions = group.positions.iter();
+        let mut positions = group.offsets.iter();
         if positions.all(|(log, progress)| self.starts.get(log).is_some_and(|start| progress.lies_below(*start))) {
             return (percent >= EXPIRE_OVERTAKEN_PERCENT).then_some(Cause::Overtaken);
         }
@@ -80,8 +80,8 @@ impl Coordinator {
         loop {
             time::sleep(CHECK_INTERVAL).await;
             let now = host::now();
-            let forget_old = self.reigning(now, |reign, _| {
-                reign.order.forget_old(now);
+            let forget_old = self.with_loaded(now, |loaded, _| {
+                loaded.order.forget_old(now);
                 Ok(())
             });
             if forget_old.is_err() {
@@ -120,21 +120,21 @@ impl Coordinator {
     }
 
     fn pressure(&self) -> Vec<Usage> {
-        let usage = self.usage_of_positions(&self.controller.metadata());
+        let usage = self.usage_of_offsets(&self.controller.metadata());
         usage.into_iter().filter(|usage| usage.percent >= EXPIRE_OVERTAKEN_PERCENT).collect()
     }
 
     /// Forgets the positions in topics that have been deleted, and the groups that have neither positions nor members.
     async fn sweep(&self) -> Result<()> {
-        let mut deleted = self.logs_with_positions();
+        let mut deleted = self.logs_with_offsets();
         // Each of those logs was created before now, so one that the controller does not list after this is deleted.
         self.controller.catch_up(Duration::ZERO).await?;
         for log in self.controller.metadata().logs() {
             deleted.remove(&log.id);
         }
         self.amend(|Swept { group, is_unused, .. }| {
-            let logs = Vec::from_iter(group.positions.keys().copied().filter(|log| deleted.contains(log)));
-            match is_unused && logs.len() == group.positions.len() {
+            let logs = Vec::from_iter(group.offsets.keys().copied().filter(|log| deleted.contains(log)));
+            match is_unused && logs.len() == group.offsets.len() {
                 true => Some(Change::Delete),
                 false => (!logs.is_empty()).then_some(Change::Forget(logs)),
             }
@@ -143,13 +143,13 @@ impl Coordinator {
     }
 
     async fn expire(&self) -> Result<()> {
-        let extents = self.partitions.extents(self.logs_with_positions().into_iter().collect()).await;
-        let starts = extents.into_iter().map(|(log, extent)| (log, extent.start)).collect();
+        let extents = self.partitions.extents(self.logs_with_offsets().into_iter().collect()).await;
+        let starts = extents.into_iter().map(|(log, extent)| (log, extent.log_start_offset)).collect();
         let verdicts = Verdicts { usage: self.pressure(), starts, now_ms: now_ms() };
         let partitions = partition_names(&self.controller.metadata());
         self.amend(|Swept { name, group, is_unused, active_ms }| {
             let cause = verdicts.cause(name, group, active_ms).filter(|_| is_unused)?;
-            let known = group.positions.iter().filter_map(|(log, it)| Some((partitions.get(log)?, it.commit.offset)));
+            let known = group.offsets.iter().filter_map(|(log, it)| Some((partitions.get(log)?, it.commit.offset)));
             let positions = Vec::from_iter(known.map(|(partition, offset)| format!("{partition}={offset}"))).join(" ");
             match cause {
                 Cause::Overtaken => {
@@ -165,18 +165,18 @@ impl Coordinator {
         .await
     }
 
-    pub(crate) fn logs_with_positions(&self) -> HashSet<LogId> {
-        self.log.read(|ledger, _| ledger.groups.values().flat_map(|group| group.positions.keys().copied()).collect())
+    pub(crate) fn logs_with_offsets(&self) -> HashSet<LogId> {
+        self.log.read(|store, _| store.groups.values().flat_map(|group| group.offsets.keys().copied()).collect())
     }
 
     /// Makes the change that `choose` gives for each group, while no request can act on any, and waits for all of them.
     async fn amend(&self, choose: impl Fn(Swept<'_>) -> Option<Change>) -> Result<()> {
         let now = host::now();
-        let saves = self.reigning(now, |Reign { term, slots, .. }, ledger| {
+        let saves = self.with_loaded(now, |LoadedGroups { term, slots, .. }, store| {
             let mut saves = Vec::new();
-            for (name, group) in &ledger.groups {
+            for (name, group) in &store.groups {
                 let is_unused = group.members.is_none() && slots.get(name).is_none_or(Slot::is_idle);
-                let swept = Swept { name, group, is_unused, active_ms: ledger.last_active_ms(group) };
+                let swept = Swept { name, group, is_unused, active_ms: store.last_active_ms(group) };
                 let Some(change) = choose(swept) else { continue };
                 let slot = match slots.entry(name.clone()) {
                     Entry::Occupied(slot) => slot.into_mut(),
@@ -212,10 +212,10 @@ mod tests {
 
     /// The logs 0 and 1 start at offset 10, and log 2 has no leader.
     fn cause(tenant: &str, percent: u64, offsets: &[u64], idle_ms: Option<i64>) -> Option<Cause> {
-        let usage = vec![Usage { table: Table::Positions, tenant: Some(tenant.into()), percent }];
+        let usage = vec![Usage { table: Table::Offsets, tenant: Some(tenant.into()), percent }];
         let verdicts = Verdicts { usage, starts: [0, 1].map(|log| (LogId(log), Offset(10))).into(), now_ms: 0 };
         let positions = (0..).zip(offsets).map(|(log, offset)| (LogId(log), Commit::from(Offset(*offset)).into()));
-        let group = StoredGroup { positions: positions.collect(), ..StoredGroup::default() };
+        let group = StoredGroup { offsets: positions.collect(), ..StoredGroup::default() };
         verdicts.cause(&GroupName::parse("g", &Home::default()).unwrap(), &group, idle_ms.map(|idle| -idle))
     }
 

@@ -16,17 +16,17 @@ use flotilla_controller::Controller;
 use flotilla_host::{self as host, Instant, now_ms};
 use flotilla_metadata::{Log, Metadata};
 use flotilla_partition::Partitions;
-use flotilla_replication::{Group, Proposal, codec};
+use flotilla_replication::{Proposal, RaftGroup, codec};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time};
 
-pub use self::{commits::PendingCommit, survey::Survey};
+pub use self::{commits::PendingCommit, survey::LagSurvey};
 use crate::{
     GroupSummary,
     commit_order::CommitOrder,
     live::LiveGroup,
-    offset_store::{Entry, Ledger, StoredGroup},
+    offset_store::{Entry, OffsetStore, StoredGroup},
     slot::{Saved, Slot},
 };
 
@@ -34,9 +34,9 @@ use crate::{
 const TICK: Duration = Duration::from_millis(100);
 
 /// The groups in memory during one term.
-pub(crate) struct Reign {
+pub(crate) struct LoadedGroups {
     pub term: u64,
-    /// The ledger's, when they were loaded.
+    /// The offset store's, when they were loaded.
     rewound: u64,
     pub slots: HashMap<GroupName, Slot>,
     pub order: CommitOrder,
@@ -53,8 +53,8 @@ pub struct Turn<'a> {
 }
 
 pub struct Coordinator {
-    pub log: Group<Ledger>,
-    reign: Mutex<Option<Reign>>,
+    pub log: RaftGroup<OffsetStore>,
+    loaded: Mutex<Option<LoadedGroups>>,
     pub(crate) has_work: Notify,
     /// When the last attempt to make room ended. It is held during one, so that requests wait for its result.
     pub(crate) made_room: tokio::sync::Mutex<Option<Instant>>,
@@ -67,13 +67,13 @@ pub struct Coordinator {
 
 impl Coordinator {
     pub fn new(
-        log: Group<Ledger>,
+        log: RaftGroup<OffsetStore>,
         controller: Arc<Controller>,
         partitions: Arc<Partitions>,
         expired: Arc<AtomicU64>,
     ) -> Self {
-        let (reign, has_work, made_room) = Default::default();
-        Self { log, reign, has_work, made_room, controller, partitions, expired }
+        let (loaded, has_work, made_room) = Default::default();
+        Self { log, loaded, has_work, made_room, controller, partitions, expired }
     }
 
     /// Acts on a group, and returns once whatever the result rests on is acknowledged.
@@ -89,9 +89,9 @@ impl Coordinator {
         act: impl FnOnce(Turn<'_>) -> Result<T>,
     ) -> Result<(Result<T>, Saved)> {
         let (metadata, now) = (self.controller.metadata(), host::now());
-        let decided = self.reigning(now, |Reign { term, slots, order, .. }, ledger| {
-            let stored = ledger.groups.get(name);
-            // After a failed save, the ledger is the truth.
+        let decided = self.with_loaded(now, |LoadedGroups { term, slots, order, .. }, store| {
+            let stored = store.groups.get(name);
+            // After a failed save, the offset store is the truth.
             let kept = slots.remove(name).filter(|slot| slot.is_saved() != Some(false));
             let slot = kept.map_or_else(|| LiveGroup::load(stored, now).map(Slot::new), Ok)?;
             let slot = slots.entry(name.clone()).or_insert(slot);
@@ -109,37 +109,41 @@ impl Coordinator {
     }
 
     pub fn list(&self) -> Result<Vec<GroupSummary>> {
-        self.reigning(host::now(), |reign, ledger| {
-            let unsaved = reign.slots.keys().filter(|name| !ledger.groups.contains_key(name));
+        self.with_loaded(host::now(), |loaded, store| {
+            let unsaved = loaded.slots.keys().filter(|name| !store.groups.contains_key(name));
             let summary =
-                |name| self.summarize(name, reign.slots.get(name).map(|it| &it.group), ledger.groups.get(name));
-            Ok(ledger.groups.keys().chain(unsaved).filter_map(summary).collect())
+                |name| self.summarize(name, loaded.slots.get(name).map(|it| &it.group), store.groups.get(name));
+            Ok(store.groups.keys().chain(unsaved).filter_map(summary).collect())
         })
     }
 
-    pub(crate) fn reigning<T>(&self, now: Instant, act: impl FnOnce(&mut Reign, &Ledger) -> Result<T>) -> Result<T> {
-        let mut held = self.reign.lock();
+    pub(crate) fn with_loaded<T>(
+        &self,
+        now: Instant,
+        act: impl FnOnce(&mut LoadedGroups, &OffsetStore) -> Result<T>,
+    ) -> Result<T> {
+        let mut held = self.loaded.lock();
         let Some(term) = self.log.lead().map(|lead| lead.term) else {
             *held = None;
             return Err(not_coordinator());
         };
         let last_recovery = self.controller.read(|metadata| metadata.last_recovery);
-        self.log.read(|ledger, _| {
-            if ledger.rewound < last_recovery {
+        self.log.read(|store, _| {
+            if store.rewound < last_recovery {
                 *held = None;
                 return Err(not_coordinator());
             }
-            held.take_if(|reign| (reign.term, reign.rewound) != (term, ledger.rewound));
-            let reign = held.get_or_insert_with(|| {
-                let active = ledger.groups.iter().filter(|(_, stored)| stored.members.is_some());
+            held.take_if(|loaded| (loaded.term, loaded.rewound) != (term, store.rewound));
+            let loaded = held.get_or_insert_with(|| {
+                let active = store.groups.iter().filter(|(_, stored)| stored.members.is_some());
                 // A group that cannot be loaded says so when it is next asked for.
                 let load = |(name, stored): (&GroupName, _)| {
                     Some((name.clone(), Slot::new(LiveGroup::load(Some(stored), now).ok()?)))
                 };
                 let slots = active.filter_map(load).collect();
-                Reign { term, rewound: ledger.rewound, slots, order: CommitOrder::default() }
+                LoadedGroups { term, rewound: store.rewound, slots, order: CommitOrder::default() }
             });
-            act(reign, ledger)
+            act(loaded, store)
         })
     }
 
@@ -187,10 +191,10 @@ impl Coordinator {
     /// Returns whether any group still needs its clock.
     fn tick(&self) -> Result<bool> {
         let (metadata, now) = (self.controller.metadata(), host::now());
-        self.reigning(now, |Reign { term, slots, .. }, ledger| {
+        self.with_loaded(now, |LoadedGroups { term, slots, .. }, store| {
             for (name, slot) in slots.iter_mut() {
                 if slot.is_saved() == Some(false) {
-                    *slot = Slot::new(LiveGroup::load(ledger.groups.get(name), now)?);
+                    *slot = Slot::new(LiveGroup::load(store.groups.get(name), now)?);
                 }
                 slot.group.refresh(&metadata);
                 slot.tick(now);
@@ -232,7 +236,7 @@ impl Coordinator {
         loop {
             self.log.wait_for_lead(|lead| lead.is_some()).await;
             let (metadata, entries) = self.controller.snapshot();
-            let (serial, rewound) = (metadata.last_recovery, self.log.read(|ledger, _| ledger.rewound));
+            let (serial, rewound) = (metadata.last_recovery, self.log.read(|store, _| store.rewound));
             if rewound >= serial {
                 self.controller.changed_since(entries).await;
                 continue;
@@ -242,7 +246,7 @@ impl Coordinator {
             let command = codec::encode(&Entry::Rewind { serial, ends });
             // Under the lock, so that it follows whatever a turn is deciding from the earlier positions.
             let proposed = {
-                let _turns = self.reign.lock();
+                let _turns = self.loaded.lock();
                 self.log.propose(Proposal { command, ..Proposal::default() })
             };
             if async { proposed?.await }.await.is_err() {

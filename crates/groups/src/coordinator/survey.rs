@@ -11,7 +11,7 @@ use super::{Coordinator, not_coordinator};
 use crate::{Progress, offset_store::StoredGroup};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Survey {
+pub struct LagSurvey {
     pub topic: TopicName,
     /// All of the topic's logs.
     pub logs: BTreeSet<LogId>,
@@ -19,29 +19,26 @@ pub struct Survey {
     pub closed: Vec<(LogId, Range<Offset>)>,
 }
 
-impl Survey {
+impl LagSurvey {
     fn lag(&self, group: &StoredGroup) -> u64 {
         let unstarted = Progress::default();
-        self.closed
-            .iter()
-            .map(|(log, offsets)| group.positions.get(log).unwrap_or(&unstarted).lag(offsets.clone()))
-            .sum()
+        self.closed.iter().map(|(log, offsets)| group.offsets.get(log).unwrap_or(&unstarted).lag(offsets.clone())).sum()
     }
 }
 
 impl Coordinator {
     /// A topic's groups are those with a position in it, or with a member that is subscribed to it.
-    pub async fn laggards(&self, survey: &Survey) -> Result<Vec<Laggard>> {
+    pub async fn laggards(&self, survey: &LagSurvey) -> Result<Vec<Laggard>> {
         self.log.confirmed_lead().await.ok_or_else(not_coordinator)?;
         let metadata = self.controller.metadata();
-        self.reigning(host::now(), |reign, ledger| {
+        self.with_loaded(host::now(), |loaded, store| {
             let mut laggards = Vec::new();
-            for (name, stored) in &ledger.groups {
-                let is_subscribed = reign.slots.get_mut(name).is_some_and(|slot| {
+            for (name, stored) in &store.groups {
+                let is_subscribed = loaded.slots.get_mut(name).is_some_and(|slot| {
                     slot.group.refresh(&metadata);
                     slot.group.is_subscribed_to(&survey.topic)
                 });
-                if is_subscribed || stored.positions.keys().any(|log| survey.logs.contains(log)) {
+                if is_subscribed || stored.offsets.keys().any(|log| survey.logs.contains(log)) {
                     laggards.push(Laggard { group: name.clone(), lag: survey.lag(stored) });
                 }
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Groups;
 use crate::{
-    GroupSummary, Survey,
+    GroupSummary, LagSurvey,
     classic::{Join, Sync},
     consumer::Heartbeat,
     requests::{
@@ -79,7 +79,7 @@ impl Call for ListGroups {
 #[derive(Serialize, Deserialize)]
 pub struct SurveyGroups {
     pub log: LogId,
-    pub survey: Survey,
+    pub survey: LagSurvey,
 }
 
 impl Call for SurveyGroups {

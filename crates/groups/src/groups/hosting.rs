@@ -6,14 +6,14 @@ use flotilla_base::{LogId, TopicId};
 use flotilla_controller::ReplicaOwner;
 use flotilla_host as host;
 use flotilla_metadata::{Log, Metadata, Topic, nodes::Survivor};
-use flotilla_replication::{Group, Result};
+use flotilla_replication::{RaftGroup, Result};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::Groups;
-use crate::{coordinator::Coordinator, offset_store::Ledger};
+use crate::{coordinator::Coordinator, offset_store::OffsetStore};
 
 impl Groups {
-    pub(super) fn adopt(&self, logs: Vec<Group<Ledger>>) {
+    pub(super) fn adopt(&self, logs: Vec<RaftGroup<OffsetStore>>) {
         for log in logs {
             let (id, controller, partitions) = (log.log().id(), self.controller.clone(), self.partitions.clone());
             let coordinator = Arc::new(Coordinator::new(log, controller, partitions, self.expired.clone()));
@@ -22,7 +22,7 @@ impl Groups {
     }
 
     async fn create_missing(&self, metadata: &Metadata) -> Result<()> {
-        let new = |log: &Log| self.controller.new_replica(log, TopicId::default(), Ledger::default());
+        let new = |log: &Log| self.controller.new_replica(log, TopicId::default(), OffsetStore::default());
         let missing = metadata.coordinators.iter().filter(|log| self.coordinator(log.id).is_err());
         let missing = Vec::from_iter(missing.filter_map(new));
         if !missing.is_empty() {

@@ -29,7 +29,7 @@ use parking_lot::RwLock;
 pub use self::calls::list_calls;
 use self::calls::{ListGroups, SurveyGroups, ToGroup};
 use crate::{
-    Arrival, Commit, Committer, GroupSummary, PendingCommit, Progress, Survey, Usage,
+    Arrival, Commit, Committer, GroupSummary, LagSurvey, PendingCommit, Progress, Usage,
     classic::Credentials,
     coordinator::{Coordinator, not_coordinator},
     requests::ConsumerGroup,
@@ -98,7 +98,7 @@ impl Groups {
     }
 
     /// The groups that have yet to finish some partitions of a topic. It asks each coordinator once.
-    pub async fn laggards(&self, survey: &Survey) -> Result<Vec<Laggard>> {
+    pub async fn laggards(&self, survey: &LagSurvey) -> Result<Vec<Laggard>> {
         let ask = |log| async move {
             self.node.call(self.route(log, Routing::Forward)?, SurveyGroups { log, survey: survey.clone() }, self).await
         };
@@ -108,15 +108,16 @@ impl Groups {
     /// The lag of each group that this node coordinates, over the partitions that it has an offset in.
     pub async fn lags(&self) -> Vec<(GroupName, u64)> {
         let led = Vec::from_iter(self.coordinators().into_iter().filter(|it| it.log.lead().is_some()));
-        let logs: HashSet<_> = led.iter().flat_map(|coordinator| coordinator.logs_with_positions()).collect();
+        let logs: HashSet<_> = led.iter().flat_map(|coordinator| coordinator.logs_with_offsets()).collect();
         let extents = self.partitions.nearest_extents(logs).await;
-        let lag =
-            |(log, progress): (&LogId, &Progress)| extents.get(log).map_or(0, |it| progress.lag(it.start..it.end));
+        let lag = |(log, progress): (&LogId, &Progress)| {
+            extents.get(log).map_or(0, |it| progress.lag(it.log_start_offset..it.high_watermark))
+        };
         let mut lags = Vec::new();
         for coordinator in &led {
-            coordinator.log.read(|ledger, _| {
-                for (name, group) in ledger.groups.iter().filter(|(_, group)| !group.positions.is_empty()) {
-                    lags.push((name.clone(), group.positions.iter().map(lag).sum()));
+            coordinator.log.read(|store, _| {
+                for (name, group) in store.groups.iter().filter(|(_, group)| !group.offsets.is_empty()) {
+                    lags.push((name.clone(), group.offsets.iter().map(lag).sum()));
                 }
             });
         }

@@ -5,7 +5,7 @@ use flotilla_host::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::{LiveGroup, Members};
-use crate::{Commit, MemberId, classic::Credentials, consumer::Style, member, offset_store::Change};
+use crate::{Commit, MemberId, classic::Credentials, consumer::GroupType, member, offset_store::Change};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Committer {
@@ -57,7 +57,9 @@ impl LiveGroup {
             (Committer::Kafka(from), Members::Classic(classic)) => {
                 classic.may_commit(from, now).map(|()| &*from.member)
             }
-            (Committer::Kafka(from), Members::Assigned(assigned)) if assigned.style == Style::Kafka => {
+            (Committer::Kafka(from), Members::ConsumerProtocol(assigned))
+                if assigned.group_type == GroupType::Kafka =>
+            {
                 assigned.may_commit(&from.member, Some(from.generation)).map(|()| &*from.member)
             }
             (Committer::Kafka(from), _) => Err(member::unknown(&from.member)),
@@ -74,12 +76,8 @@ impl LiveGroup {
             }
             _ if self.is_empty() => Ok(true),
             Members::Classic(classic) => Ok(!classic.is_anothers(member, log)),
-            Members::Assigned(assigned) if assigned.is_anothers(member, log) => {
-                if assigned.style == Style::Kafka {
-                    Ok(false)
-                } else {
-                    Err(member::not_owner())
-                }
+            Members::ConsumerProtocol(assigned) if assigned.is_anothers(member, log) => {
+                if assigned.group_type == GroupType::Kafka { Ok(false) } else { Err(member::not_owner()) }
             }
             _ => Ok(true),
         }

@@ -14,10 +14,10 @@ pub use self::commits::Committer;
 use crate::{
     GroupKind, GroupState, MemberDescription, MemberId,
     classic::{Classic, Reply},
-    consumer::{Assigned, Assignment, Heartbeat, Style},
+    consumer::{Assignment, ConsumerProtocol, GroupType, Heartbeat},
     member,
     offset_store::{Change, StoredGroup},
-    share::{Leased, Queues, Settlement},
+    share::{Acknowledgement, Acquired, SharePartitions},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -25,7 +25,8 @@ pub enum Members {
     #[default]
     None,
     Classic(Classic),
-    Assigned(Assigned),
+    #[serde(rename = "Assigned")]
+    ConsumerProtocol(ConsumerProtocol),
 }
 
 impl Stored for Members {}
@@ -34,7 +35,7 @@ impl Stored for Members {}
 pub struct LiveGroup {
     members: Members,
     pub ephemeral: bool,
-    queues: Queues,
+    share_partitions: SharePartitions,
     /// The metadata that the members' topics were last looked up in.
     metadata: Option<Arc<Metadata>>,
     changes: Vec<Change>,
@@ -50,14 +51,19 @@ impl LiveGroup {
         match &mut members {
             Members::None => {}
             Members::Classic(classic) => classic.resume(now),
-            Members::Assigned(assigned) => assigned.resume(now),
+            Members::ConsumerProtocol(assigned) => assigned.resume(now),
         }
-        Ok(Self { members, ephemeral: *ephemeral, queues: Queues::taken_over(now), ..Self::default() })
+        Ok(Self {
+            members,
+            ephemeral: *ephemeral,
+            share_partitions: SharePartitions::taken_over(now),
+            ..Self::default()
+        })
     }
 
     pub fn refresh(&mut self, metadata: &Arc<Metadata>) {
         let is_new = self.metadata.replace(metadata.clone()).is_none_or(|earlier| !Arc::ptr_eq(&earlier, metadata));
-        if let (true, Members::Assigned(assigned)) = (is_new, &mut self.members) {
+        if let (true, Members::ConsumerProtocol(assigned)) = (is_new, &mut self.members) {
             assigned.refresh(metadata);
         }
     }
@@ -66,9 +72,9 @@ impl LiveGroup {
         match &mut self.members {
             Members::None => {}
             Members::Classic(classic) => classic.tick(now),
-            Members::Assigned(assigned) => {
+            Members::ConsumerProtocol(assigned) => {
                 assigned.tick(now);
-                self.queues.tick(|id| assigned.contains(id), now);
+                self.share_partitions.tick(|id| assigned.contains(id), now);
             }
         }
     }
@@ -101,7 +107,9 @@ impl LiveGroup {
             self.prepare_for(&beat, stored)?;
         }
         match &mut self.members {
-            Members::Assigned(assigned) if assigned.style == beat.style => assigned.heartbeat(beat, metadata, now),
+            Members::ConsumerProtocol(assigned) if assigned.group_type == beat.group_type => {
+                assigned.heartbeat(beat, metadata, now)
+            }
             _ => Err(member::unknown(&beat.member)),
         }
     }
@@ -110,7 +118,9 @@ impl LiveGroup {
     pub fn leave(&mut self, member: MemberId, instance: Option<String>, now: Instant) -> Result<()> {
         match &mut self.members {
             Members::Classic(classic) => classic.leave(&member, instance.as_deref(), now),
-            Members::Assigned(assigned) if assigned.style == Style::Kafka => assigned.evict(member, instance, now),
+            Members::ConsumerProtocol(assigned) if assigned.group_type == GroupType::Kafka => {
+                assigned.evict(member, instance, now)
+            }
             _ => Err(member::unknown(&member)),
         }
     }
@@ -126,7 +136,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => Some([].into()),
             Members::Classic(classic) => classic.topics(),
-            Members::Assigned(assigned) => Some(assigned.topics()),
+            Members::ConsumerProtocol(assigned) => Some(assigned.topics()),
         }
     }
 
@@ -156,29 +166,29 @@ impl LiveGroup {
         self.changes.push(change);
     }
 
-    pub fn lease(
+    pub fn acquire(
         &mut self,
         member: &MemberId,
         extents: Vec<(LogId, Range<Offset>)>,
         wanted: usize,
         stored: Option<&StoredGroup>,
         until: Instant,
-    ) -> Result<Leased> {
+    ) -> Result<Acquired> {
         let members = self.subscribers(member)?.len();
         let logs = || self.metadata.iter().flat_map(|metadata| metadata.logs());
         let first_offset = |log| logs().find(|it| it.id == log).map_or(Offset(0), |it| it.first_offset);
-        Ok(self.queues.lease((member, members), extents, first_offset, wanted, stored, until))
+        Ok(self.share_partitions.acquire((member, members), extents, first_offset, wanted, stored, until))
     }
 
-    pub fn settle(
+    pub fn acknowledge(
         &mut self,
         member: &MemberId,
-        settlements: Vec<(LogId, Settlement)>,
+        acknowledgements: Vec<(LogId, Acknowledgement)>,
         stored: Option<&StoredGroup>,
         now: Instant,
     ) -> Result<()> {
         self.subscribers(member)?;
-        self.queues.settle(member, settlements, stored, now);
+        self.share_partitions.acknowledge(member, acknowledgements, stored, now);
         Ok(())
     }
 
@@ -190,11 +200,11 @@ impl LiveGroup {
         }
     }
 
-    /// What the ledger has yet to hear.
+    /// What the offset store has yet to hear.
     pub fn take_changes(&mut self, now: Instant) -> Vec<Change> {
         let members_changed = match &mut self.members {
             Members::None => false,
-            Members::Classic(Classic { changed, .. }) | Members::Assigned(Assigned { changed, .. }) => {
+            Members::Classic(Classic { changed, .. }) | Members::ConsumerProtocol(ConsumerProtocol { changed, .. }) => {
                 std::mem::take(changed)
             }
         };
@@ -205,10 +215,10 @@ impl LiveGroup {
         }
         let is_deserted = members_changed && self.is_empty();
         if is_deserted {
-            self.queues.close(now);
+            self.share_partitions.close(now);
         }
-        self.changes.append(&mut self.queues.changes);
-        self.has_news |= std::mem::take(&mut self.queues.has_news);
+        self.changes.append(&mut self.share_partitions.changes);
+        self.has_news |= std::mem::take(&mut self.share_partitions.has_news);
         self.changes.extend((is_deserted && self.ephemeral).then_some(Change::Delete));
         std::mem::take(&mut self.changes)
     }
@@ -217,7 +227,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => 0,
             Members::Classic(classic) => classic.len(),
-            Members::Assigned(assigned) => assigned.len(),
+            Members::ConsumerProtocol(assigned) => assigned.len(),
         }
     }
 
@@ -229,7 +239,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => 0,
             Members::Classic(classic) => classic.weight(),
-            Members::Assigned(assigned) => assigned.weight(),
+            Members::ConsumerProtocol(assigned) => assigned.weight(),
         }
     }
 
@@ -237,7 +247,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => GroupKind::Memberless,
             Members::Classic(classic) => GroupKind::Classic { protocol_type: classic.protocol_type.clone() },
-            Members::Assigned(assigned) => GroupKind::Assigned(assigned.style),
+            Members::ConsumerProtocol(assigned) => GroupKind::ConsumerProtocol(assigned.group_type),
         }
     }
 
@@ -245,7 +255,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => GroupState::Empty,
             Members::Classic(classic) => classic.state,
-            Members::Assigned(assigned) => assigned.state(),
+            Members::ConsumerProtocol(assigned) => assigned.state(),
         }
     }
 
@@ -254,15 +264,17 @@ impl LiveGroup {
         match &self.members {
             Members::None => Default::default(),
             Members::Classic(classic) => (classic.generation, classic.protocol.clone(), classic.describe()),
-            Members::Assigned(assigned) => (assigned.epoch, assigned.assignor().name().into(), assigned.describe()),
+            Members::ConsumerProtocol(assigned) => {
+                (assigned.epoch, assigned.assignor().name().into(), assigned.describe())
+            }
         }
     }
 
-    /// An empty group takes the newcomer's style. An ephemeral newcomer may not take over positions, which it would delete.
+    /// An empty group takes the newcomer's type. An ephemeral newcomer may not take over positions, which it would delete.
     fn prepare_for(&mut self, beat: &Heartbeat, stored: Option<&StoredGroup>) -> Result<()> {
-        let has_durable_positions = stored.is_some_and(|stored| !stored.ephemeral && !stored.positions.is_empty());
-        let is_ephemeral = if self.is_empty() { beat.ephemeral && !has_durable_positions } else { self.ephemeral };
-        if !self.is_empty() && self.kind() != GroupKind::Assigned(beat.style) {
+        let has_durable_offsets = stored.is_some_and(|stored| !stored.ephemeral && !stored.offsets.is_empty());
+        let is_ephemeral = if self.is_empty() { beat.ephemeral && !has_durable_offsets } else { self.ephemeral };
+        if !self.is_empty() && self.kind() != GroupKind::ConsumerProtocol(beat.group_type) {
             return Err(mixed(&self.kind()));
         }
         if beat.ephemeral != is_ephemeral {
@@ -272,14 +284,19 @@ impl LiveGroup {
             );
         }
         if self.is_empty() {
-            (self.members, self.ephemeral) = (Members::Assigned(Assigned::new(beat.style)), is_ephemeral);
+            (self.members, self.ephemeral) =
+                (Members::ConsumerProtocol(ConsumerProtocol::new(beat.group_type)), is_ephemeral);
         }
         Ok(())
     }
 
-    fn subscribers(&self, member: &str) -> Result<&Assigned> {
+    fn subscribers(&self, member: &str) -> Result<&ConsumerProtocol> {
         match &self.members {
-            Members::Assigned(assigned) if assigned.style != Style::Kafka && assigned.contains(member) => Ok(assigned),
+            Members::ConsumerProtocol(assigned)
+                if assigned.group_type != GroupType::Kafka && assigned.contains(member) =>
+            {
+                Ok(assigned)
+            }
             _ => Err(member::unknown(member)),
         }
     }

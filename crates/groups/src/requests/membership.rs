@@ -163,8 +163,8 @@ impl Call for Describe {
                     .summarize(&group.name, Some(&slot.group), stored)
                     .ok_or_else(|| member::unknown(""))?;
                 let (epoch, protocol, members) = slot.group.describe();
-                let positions = stored.map(|stored| stored.positions.clone()).unwrap_or_default();
-                Ok(GroupDescription { summary, epoch, protocol, members, positions })
+                let positions = stored.map(|stored| stored.offsets.clone()).unwrap_or_default();
+                Ok(GroupDescription { summary, epoch, protocol, members, offsets: positions })
             })
             .await
     }

@@ -35,8 +35,8 @@ impl ConsumerGroup {
     /// A turn that may add a member, and with it a group.
     async fn admitting<T>(&self, act: impl FnOnce(Turn<'_>) -> Result<T>) -> Result<T> {
         self.require_room_for_members(Applicant::Newcomer)?;
-        if self.coordinator.log.read(|ledger, _| !ledger.groups.contains_key(&self.name)) {
-            self.coordinator.require_room_for_positions(&self.name).await?;
+        if self.coordinator.log.read(|store, _| !store.groups.contains_key(&self.name)) {
+            self.coordinator.require_room_for_offsets(&self.name).await?;
         }
         self.turn(act).await
     }
@@ -45,7 +45,7 @@ impl ConsumerGroup {
         self.coordinator.require_room_for_members(&self.name, who)
     }
 
-    /// A turn on a group that exists, once the ledger has all its earlier changes.
+    /// A turn on a group that exists, once the offset store has all its earlier changes.
     async fn existing<T>(&self, act: impl FnOnce(Turn<'_>) -> Result<T>) -> Result<T> {
         self.turn(|_| Ok(())).await?;
         self.turn(|turn| match turn.stored.is_some() || !turn.slot.group.is_empty() {

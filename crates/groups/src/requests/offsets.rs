@@ -10,7 +10,7 @@ use super::ConsumerGroup;
 use crate::{
     Commit, Committer, MemberId, Progress,
     coordinator::not_coordinator,
-    share::{Leased, Settlement},
+    share::{Acknowledgement, Acquired},
 };
 
 /// Says what became of each commit.
@@ -44,7 +44,7 @@ impl Call for Begin {
     type Answer = ();
 
     async fn answer(self, group: &ConsumerGroup) -> Result<()> {
-        group.coordinator.require_room_for_positions(&group.name).await?;
+        group.coordinator.require_room_for_offsets(&group.name).await?;
         group.turn(|turn| turn.slot.group.begin(&self.member, self.starts)).await
     }
 }
@@ -61,7 +61,7 @@ impl Call for FetchOffsets {
     async fn answer(self, group: &ConsumerGroup) -> Result<BTreeMap<LogId, Progress>> {
         // A coordinator that has been replaced must not answer with offsets that have since moved.
         group.coordinator.log.confirmed_lead().await.ok_or_else(not_coordinator)?;
-        group.turn(|turn| Ok(turn.stored.map(|stored| stored.positions.clone()).unwrap_or_default())).await
+        group.turn(|turn| Ok(turn.stored.map(|stored| stored.offsets.clone()).unwrap_or_default())).await
     }
 }
 
@@ -94,11 +94,11 @@ pub struct Acquire {
 impl Call for Acquire {
     const NAME: &'static str = "Lease";
     type Part = ConsumerGroup;
-    type Answer = Leased;
+    type Answer = Acquired;
 
-    async fn answer(self, group: &ConsumerGroup) -> Result<Leased> {
+    async fn answer(self, group: &ConsumerGroup) -> Result<Acquired> {
         let Self { member, extents, wanted, timeout } = self;
-        group.turn(|turn| turn.slot.group.lease(&member, extents, wanted, turn.stored, turn.now + timeout)).await
+        group.turn(|turn| turn.slot.group.acquire(&member, extents, wanted, turn.stored, turn.now + timeout)).await
     }
 }
 
@@ -106,7 +106,8 @@ impl Call for Acquire {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Acknowledge {
     pub member: MemberId,
-    pub settlements: Vec<(LogId, Settlement)>,
+    #[serde(rename = "settlements")]
+    pub acknowledgements: Vec<(LogId, Acknowledgement)>,
 }
 
 impl Call for Acknowledge {
@@ -115,6 +116,6 @@ impl Call for Acknowledge {
     type Answer = ();
 
     async fn answer(self, group: &ConsumerGroup) -> Result<()> {
-        group.turn(|turn| turn.slot.group.settle(&self.member, self.settlements, turn.stored, turn.now)).await
+        group.turn(|turn| turn.slot.group.acknowledge(&self.member, self.acknowledgements, turn.stored, turn.now)).await
     }
 }

@@ -17,14 +17,14 @@ const MAX_REST: Duration = Duration::from_secs(10);
 
 /// Records that one member has to itself for a while.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lease {
+pub struct Acquisition {
     pub log: LogId,
     pub offsets: Range<Offset>,
     pub attempt: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Settlement {
+pub enum Acknowledgement {
     Done(Range<Offset>),
     Rejected(Offset),
     /// It was never handed to the consumer, so this is no failure.
@@ -32,21 +32,21 @@ pub enum Settlement {
 }
 
 enum Open {
-    Leased { member: MemberId, until: Instant },
+    Acquired { member: MemberId, until: Instant },
     Resting { until: Instant },
     Due,
 }
 
-pub struct Queue {
+pub struct SharePartition {
     log: LogId,
-    /// The ledger's copy, and the changes that are on their way to it.
+    /// The offset store's copy, and the changes that are on their way to it.
     progress: Progress,
     /// Every record before this is done or open.
     next: Offset,
     open: BTreeMap<Offset, Open>,
 }
 
-impl Queue {
+impl SharePartition {
     pub fn new(log: LogId, progress: Progress) -> Self {
         Self { log, next: progress.commit.offset, progress, open: BTreeMap::new() }
     }
@@ -72,35 +72,41 @@ impl Queue {
     }
 
     /// Leases up to `wanted` of the records before `end`, oldest first.
-    pub fn lease(&mut self, member: &MemberId, end: Offset, wanted: usize, until: Instant) -> Vec<Lease> {
+    pub fn acquire(&mut self, member: &MemberId, end: Offset, wanted: usize, until: Instant) -> Vec<Acquisition> {
         let mut offsets: Vec<_> = self.due(end).take(wanted).collect();
         for _ in 0..(wanted - offsets.len()).min(MAX_OPEN_RECORDS.saturating_sub(self.open.len())) {
             let Some(offset) = Some(self.progress.next_open(self.next)).filter(|offset| *offset < end) else { break };
             offsets.push(offset);
             self.next = offset + 1;
         }
-        let mut leases: Vec<Lease> = Vec::new();
+        let mut acquisitions: Vec<Acquisition> = Vec::new();
         for offset in offsets {
-            self.open.insert(offset, Open::Leased { member: member.clone(), until });
+            self.open.insert(offset, Open::Acquired { member: member.clone(), until });
             let attempt = self.progress.failures(offset).saturating_add(1);
-            match leases.last_mut() {
+            match acquisitions.last_mut() {
                 Some(last) if last.offsets.end == offset && last.attempt == attempt => last.offsets.end = offset + 1,
-                _ => leases.push(Lease { log: self.log, offsets: offset..offset + 1, attempt }),
+                _ => acquisitions.push(Acquisition { log: self.log, offsets: offset..offset + 1, attempt }),
             }
         }
-        leases
+        acquisitions
     }
 
     /// That a record is done is a fact, whoever holds it by now. Only its holder can give it back.
-    pub fn settle(&mut self, member: &MemberId, settlement: Settlement, now: Instant, changes: &mut Vec<Change>) {
-        let holds = |open: &Open| matches!(open, Open::Leased { member: holder, .. } if holder == member);
-        match settlement {
-            Settlement::Done(offsets) => self.finish(offsets, changes),
-            Settlement::Rejected(offset) if self.open.get(&offset).is_some_and(holds) => {
+    pub fn acknowledge(
+        &mut self,
+        member: &MemberId,
+        acknowledgement: Acknowledgement,
+        now: Instant,
+        changes: &mut Vec<Change>,
+    ) {
+        let holds = |open: &Open| matches!(open, Open::Acquired { member: holder, .. } if holder == member);
+        match acknowledgement {
+            Acknowledgement::Done(offsets) => self.finish(offsets, changes),
+            Acknowledgement::Rejected(offset) if self.open.get(&offset).is_some_and(holds) => {
                 self.fail(offset, now, changes)
             }
-            Settlement::Rejected(_) => {}
-            Settlement::Returned(offsets) => {
+            Acknowledgement::Rejected(_) => {}
+            Acknowledgement::Returned(offsets) => {
                 self.open
                     .range_mut(offsets)
                     .map(|(_, open)| open)
@@ -115,7 +121,7 @@ impl Queue {
         let (mut lapsed, mut any_due) = (Vec::new(), false);
         for (offset, open) in &mut self.open {
             match open {
-                Open::Leased { member, until } if *until <= now || !is_member(member) => lapsed.push(*offset),
+                Open::Acquired { member, until } if *until <= now || !is_member(member) => lapsed.push(*offset),
                 Open::Resting { until } if *until <= now => (*open, any_due) = (Open::Due, true),
                 _ => {}
             }
@@ -153,41 +159,41 @@ mod tests {
     const TIMEOUT: Duration = Duration::from_secs(30);
 
     /// Each lease's first offset, end and attempt.
-    fn lease(queue: &mut Queue, member: &str, wanted: usize, now: Instant) -> Vec<(u64, u64, u32)> {
-        let leases = queue.lease(&member.into(), Offset(6), wanted, now + TIMEOUT);
-        leases.into_iter().map(|lease| (lease.offsets.start.0, lease.offsets.end.0, lease.attempt)).collect()
+    fn acquire(partition: &mut SharePartition, member: &str, wanted: usize, now: Instant) -> Vec<(u64, u64, u32)> {
+        let acquisitions = partition.acquire(&member.into(), Offset(6), wanted, now + TIMEOUT);
+        acquisitions.into_iter().map(|lease| (lease.offsets.start.0, lease.offsets.end.0, lease.attempt)).collect()
     }
 
-    fn settle(queue: &mut Queue, member: &str, settlement: Settlement, now: Instant) {
-        queue.settle(&member.into(), settlement, now, &mut Vec::new());
+    fn acknowledge(partition: &mut SharePartition, member: &str, acknowledgement: Acknowledgement, now: Instant) {
+        partition.acknowledge(&member.into(), acknowledgement, now, &mut Vec::new());
     }
 
     #[test]
     fn a_record_is_out_with_one_member_until_it_is_rejected_or_times_out() {
-        let (mut queue, start) = (Queue::new(LogId(1), Progress::default()), host::now());
-        assert_eq!(lease(&mut queue, "a", 4, start), [(0, 4, 1)]);
-        assert_eq!(lease(&mut queue, "b", 4, start), [(4, 6, 1)]);
-        settle(&mut queue, "a", Settlement::Done(Offset(2)..Offset(4)), start);
-        settle(&mut queue, "a", Settlement::Rejected(Offset(1)), start);
-        settle(&mut queue, "a", Settlement::Rejected(Offset(4)), start);
-        settle(&mut queue, "b", Settlement::Returned(Offset(5)..Offset(6)), start);
+        let (mut partition, start) = (SharePartition::new(LogId(1), Progress::default()), host::now());
+        assert_eq!(acquire(&mut partition, "a", 4, start), [(0, 4, 1)]);
+        assert_eq!(acquire(&mut partition, "b", 4, start), [(4, 6, 1)]);
+        acknowledge(&mut partition, "a", Acknowledgement::Done(Offset(2)..Offset(4)), start);
+        acknowledge(&mut partition, "a", Acknowledgement::Rejected(Offset(1)), start);
+        acknowledge(&mut partition, "a", Acknowledgement::Rejected(Offset(4)), start);
+        acknowledge(&mut partition, "b", Acknowledgement::Returned(Offset(5)..Offset(6)), start);
 
-        assert!(queue.tick(|_| true, start + REST_PER_FAILURE, &mut Vec::new()));
-        assert_eq!(lease(&mut queue, "c", 9, start + TIMEOUT), [(1, 2, 2), (5, 6, 1)]);
-        queue.tick(|_| true, start + TIMEOUT, &mut Vec::new());
-        queue.tick(|_| true, start + TIMEOUT + REST_PER_FAILURE, &mut Vec::new());
-        assert_eq!(lease(&mut queue, "c", 9, start + TIMEOUT), [(0, 1, 2), (4, 5, 2)]);
+        assert!(partition.tick(|_| true, start + REST_PER_FAILURE, &mut Vec::new()));
+        assert_eq!(acquire(&mut partition, "c", 9, start + TIMEOUT), [(1, 2, 2), (5, 6, 1)]);
+        partition.tick(|_| true, start + TIMEOUT, &mut Vec::new());
+        partition.tick(|_| true, start + TIMEOUT + REST_PER_FAILURE, &mut Vec::new());
+        assert_eq!(acquire(&mut partition, "c", 9, start + TIMEOUT), [(0, 1, 2), (4, 5, 2)]);
     }
 
     #[test]
     fn a_new_coordinator_offers_only_what_was_not_settled() {
-        let (mut queue, now) = (Queue::new(LogId(1), Progress::default()), host::now());
-        lease(&mut queue, "a", 5, now);
-        settle(&mut queue, "a", Settlement::Done(Offset(1)..Offset(3)), now);
-        settle(&mut queue, "a", Settlement::Rejected(Offset(3)), now);
+        let (mut partition, now) = (SharePartition::new(LogId(1), Progress::default()), host::now());
+        acquire(&mut partition, "a", 5, now);
+        acknowledge(&mut partition, "a", Acknowledgement::Done(Offset(1)..Offset(3)), now);
+        acknowledge(&mut partition, "a", Acknowledgement::Rejected(Offset(3)), now);
 
-        let mut successor = Queue::new(LogId(1), queue.progress);
+        let mut successor = SharePartition::new(LogId(1), partition.progress);
         assert_eq!(successor.available(Offset(6)), 4);
-        assert_eq!(lease(&mut successor, "b", 9, now), [(0, 1, 1), (3, 4, 2), (4, 6, 1)]);
+        assert_eq!(acquire(&mut successor, "b", 9, now), [(0, 1, 1), (3, 4, 2), (4, 6, 1)]);
     }
 }

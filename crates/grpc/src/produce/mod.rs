@@ -13,7 +13,7 @@ use tonic::Status;
 use self::round::Round;
 use crate::{
     detached::detached,
-    intake::{Received, Requests, Share},
+    request_memory::{Received, Requests, Share},
     status::{self, Answers, IntoStatus},
 };
 

@@ -8,7 +8,7 @@ use flotilla_proto::v1;
 use flotilla_record::{Header, Record};
 
 use super::routed::{Routed, Ticket};
-use crate::intake::{self, Received};
+use crate::request_memory::{self, Received};
 
 /// Requests that are stored together.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Round {
     /// One for each request, filled in as its records are stored.
     answers: Vec<Result<v1::ProduceResponse>>,
     /// Given back once the round is stored.
-    memory: Vec<intake::Share>,
+    memory: Vec<request_memory::Share>,
 }
 
 impl Round {

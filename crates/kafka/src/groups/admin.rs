@@ -31,7 +31,7 @@ pub async fn list_groups(call: &Call, request: ListGroupsRequest) -> ListGroupsR
             .with_group_id(GroupId(text(session.name_of_group(name))))
             .with_protocol_type(protocol_type(kind))
             .with_group_state(state_name(*state).into())
-            .with_group_type(if let GroupKind::Assigned(_) = kind { "consumer" } else { "classic" }.into())
+            .with_group_type(if let GroupKind::ConsumerProtocol(_) = kind { "consumer" } else { "classic" }.into())
     });
     let wanted = listed.filter(|group| states(&group.group_state) && types(&group.group_type));
     ListGroupsResponse::default().with_groups(wanted.collect())
@@ -57,7 +57,7 @@ pub fn protocol_type(kind: &GroupKind) -> StrBytes {
     match kind {
         GroupKind::Memberless => StrBytes::default(),
         GroupKind::Classic { protocol_type } => text(protocol_type),
-        GroupKind::Assigned(_) => CONSUMER.into(),
+        GroupKind::ConsumerProtocol(_) => CONSUMER.into(),
     }
 }
 

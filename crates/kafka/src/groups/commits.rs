@@ -124,7 +124,7 @@ async fn forget(
     partitions: Vec<&Partition>,
 ) -> Result<Option<ResponseError>, Error> {
     let Some(first) = partitions.first() else { return Ok(None) };
-    match session.forget_positions(group, first.topic(), partitions.iter().map(|it| it.log().id).collect()).await {
+    match session.delete_offsets(group, first.topic(), partitions.iter().map(|it| it.log().id).collect()).await {
         Err(error)
             if matches!(error.kind, ErrorKind::Group(GroupFault::Subscribed) | ErrorKind::Denied(Denial::Topic)) =>
         {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Result, TopicId};
 use flotilla_broker::Session;
-use flotilla_groups::consumer::{Assignor, Heartbeat, Style};
+use flotilla_groups::consumer::{Assignor, GroupType, Heartbeat};
 use flotilla_host as host;
 use kafka_protocol::messages::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, consumer_group_heartbeat_request as asked,
@@ -59,7 +59,7 @@ async fn translate(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Resul
         None => None,
     };
     Ok(Heartbeat {
-        style: Style::Kafka,
+        group_type: GroupType::Kafka,
         ephemeral: false,
         member: if needs_id { TopicId::from_random(host::random()).to_string() } else { request.member_id.to_string() },
         epoch: request.member_epoch,

@@ -62,7 +62,7 @@ fn as_classic(session: &Session, group: GroupDescription) -> DescribedGroup {
     let members = group.members.into_iter().map(|member| {
         let (metadata, assignment) = match kind {
             _ if is_changing => Default::default(),
-            GroupKind::Assigned(_) => (
+            GroupKind::ConsumerProtocol(_) => (
                 write_subscription(session, &member.interest.topics),
                 write_assignment(session, &partitions, &member.assigned),
             ),
@@ -100,7 +100,7 @@ pub async fn consumer_group_describe(
 }
 
 fn as_consumer(session: &Session, group: GroupDescription) -> Result<consumer::DescribedGroup, Refusal> {
-    if !matches!(group.summary.kind, GroupKind::Assigned(_)) {
+    if !matches!(group.summary.kind, GroupKind::ConsumerProtocol(_)) {
         return Err(Refusal::new(ResponseError::GroupIdNotFound, "it is a classic group: use DescribeGroups"));
     }
     let partitions = partitions_in(session, &group);

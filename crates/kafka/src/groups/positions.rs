@@ -99,7 +99,7 @@ fn topics(found: Found) -> Vec<OffsetFetchResponseTopics> {
 
 /// With nothing `wanted`, it finds every commit.
 async fn find(session: &Session, group: &GroupId, wanted: Option<ByTopic<i32>>) -> Result<Found, Refusal> {
-    let positions = session.forwarding().positions(&session.group(group)?).await.map_err(refusal)?;
+    let positions = session.forwarding().committed_offsets(&session.group(group)?).await.map_err(refusal)?;
     let commits: BTreeMap<_, _> = positions.into_iter().map(|(log, progress)| (log, progress.commit)).collect();
     let Some(wanted) = wanted else { return Ok(everything(session, commits).await) };
     let commit_of = |target: Target<i32>| match target.partition {

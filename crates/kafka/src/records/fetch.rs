@@ -136,12 +136,12 @@ impl Cursor {
     ) -> Result<(), Refusal> {
         check_epoch(session, partition, self.believed_epoch)?;
         self.extent = session.extent(partition)?;
-        if self.next == self.extent.end {
+        if self.next == self.extent.high_watermark {
             return Ok(());
         }
         // Asked before each read, because other answers fill the pool while this one is gathered.
         shared.max_bytes = shared.max_bytes.min(pool.answer_limit());
-        let is_in_range = (self.extent.start..self.extent.end).contains(&self.next);
+        let is_in_range = (self.extent.log_start_offset..self.extent.high_watermark).contains(&self.next);
         if !is_in_range || shared.used_bytes == 0 || self.left(shared) > 0 {
             // An answer that holds records already must not wait for memory, or two could wait for each other's.
             let patience = if shared.used_bytes == 0 { Duration::MAX } else { Duration::ZERO };
@@ -170,7 +170,7 @@ impl Cursor {
                 });
             }
         }
-        self.is_full = self.next < self.extent.end;
+        self.is_full = self.next < self.extent.high_watermark;
         Ok(())
     }
 

@@ -75,7 +75,7 @@ impl HeaderVersion for FetchAnswer {
 impl PartitionAnswer {
     fn encode(&self, out: &mut impl BufMut, version: i16) {
         let (code, start, end) = match &self.outcome {
-            Ok((extent, _)) => (0, extent.start.0 as i64, extent.end.0 as i64),
+            Ok((extent, _)) => (0, extent.log_start_offset.0 as i64, extent.high_watermark.0 as i64),
             Err(error) => (error.code(), -1, -1),
         };
         out.put_i32(self.number);

@@ -32,7 +32,8 @@ pub fn register(metadata: &mut Metadata, id: u32, incarnation: u64) -> Result<()
 
 /// The gap between the busiest node and the idlest, counting the first `ranks` replicas of each log.
 fn spread(metadata: &Metadata, ranks: usize) -> usize {
-    let held = |node| metadata.logs().filter(|log| log.founders.iter().take(ranks).any(|r| r.node == node)).count();
+    let held =
+        |node| metadata.logs().filter(|log| log.initial_voters.iter().take(ranks).any(|r| r.node == node)).count();
     let counts: Vec<_> = metadata.nodes.keys().copied().map(held).collect();
     counts.iter().max().unwrap() - counts.iter().min().unwrap()
 }
@@ -67,7 +68,7 @@ fn replicas_go_to_different_racks() {
     }
     create(&mut metadata, "t", sized(12, 3)).unwrap();
     for log in metadata.logs() {
-        assert_eq!(BTreeSet::from_iter(log.founders.iter().map(|r| &metadata.nodes[&r.node].rack)).len(), 3);
+        assert_eq!(BTreeSet::from_iter(log.initial_voters.iter().map(|r| &metadata.nodes[&r.node].rack)).len(), 3);
     }
 }
 
@@ -132,7 +133,7 @@ fn a_wiped_node_replaces_its_old_self_for_good() {
     let successor = ReplicaId { node: NodeId(2), incarnation: Incarnation(22), placement: 0 };
     let log = metadata.logs().next().unwrap();
     assert_eq!(log.placement.on(NodeId(2)), Some(successor));
-    assert!(!log.founders.contains(&successor));
+    assert!(!log.initial_voters.contains(&successor));
     assert_eq!(metadata.controller.on(NodeId(2)), Some(successor));
     assert_eq!(register(&mut metadata, 2, 2).unwrap_err().kind, ErrorKind::Fenced);
 }
@@ -144,5 +145,5 @@ fn deleted_logs_stay_condemned_until_each_node_confirms() {
     let logs = BTreeSet::from_iter(metadata.logs().map(|log| log.id));
     metadata.apply(Command::DeleteTopic { name: name("t"), id: TopicId(0) }).unwrap();
     metadata.apply(Command::ConfirmDeletion { node: NodeId(1), logs: logs.clone() }).unwrap();
-    assert_eq!(metadata.condemned, BTreeMap::from([(NodeId(2), logs)]));
+    assert_eq!(metadata.pending_deletion, BTreeMap::from([(NodeId(2), logs)]));
 }

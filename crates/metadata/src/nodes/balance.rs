@@ -119,7 +119,7 @@ impl<'a> Planner<'a> {
             }
             self.in_spread = count(logs.iter(), self.ranks);
             let replicas = replicas.min(self.metadata.staying().count());
-            for log in logs.iter().filter(|log| log.doubt.is_none()) {
+            for log in logs.iter().filter(|log| log.quorum_loss.is_none()) {
                 if moves.len() == room {
                     return moves;
                 }

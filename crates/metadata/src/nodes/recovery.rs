@@ -13,7 +13,7 @@ const LEAP: u32 = 1 << 16;
 
 /// Why a log may no longer be able to elect a leader. It ends when the log has one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Doubt {
+pub enum QuorumLoss {
     /// A replica's node came back empty. The log is restored by force only if that can lose nothing.
     Wiped,
     /// The operator has given up on the missing replicas, and accepts whatever the survivors hold.
@@ -102,9 +102,9 @@ impl Survivor {
 impl Log {
     /// What to force on a log in doubt, given the reports of all its holders.
     pub fn rescue(&self, survivors: &[Survivor]) -> Option<Rescue> {
-        match (Prospect::of(survivors), self.doubt?) {
-            (Prospect::Electable, _) | (Prospect::Minority, Doubt::Wiped) => return None,
-            (Prospect::Complete, _) | (Prospect::Minority, Doubt::Lost) => {}
+        match (Prospect::of(survivors), self.quorum_loss?) {
+            (Prospect::Electable, _) | (Prospect::Minority, QuorumLoss::Wiped) => return None,
+            (Prospect::Complete, _) | (Prospect::Minority, QuorumLoss::Lost) => {}
         }
         let after_earlier = self.recoveries.last().map_or(0, |earlier| earlier.term + u64::from(LEAP));
         Some(Rescue {
@@ -164,7 +164,7 @@ impl Metadata {
                     nodes.extend(spare.next().inspect(|(node, _)| placed.push((*node, log.id))));
                 }
                 log.place(nodes.into_iter());
-                (log.doubt, log.awaits_majority) = (Some(Doubt::Lost), false);
+                (log.quorum_loss, log.awaits_majority) = (Some(QuorumLoss::Lost), false);
             },
         );
         self.reprieve(placed);
@@ -175,13 +175,15 @@ impl Metadata {
         let rescues: BTreeMap<_, _> = rescues.into_iter().map(|rescue| (rescue.log, rescue)).collect();
         let (serial, mut is_used) = (self.last_recovery + 1, false);
         self.change_logs(
-            |log| log.doubt.is_some() && rescues.get(&log.id).is_some_and(|it| it.version == log.placement.version),
+            |log| {
+                log.quorum_loss.is_some() && rescues.get(&log.id).is_some_and(|it| it.version == log.placement.version)
+            },
             |log| {
                 let Rescue { survivor, term, .. } = &rescues[&log.id];
                 let (by, end, was_behind) = (survivor.replica, survivor.end, !survivor.in_sync);
                 log.recoveries.push(Recovery { serial, time_ms, by, term: *term, end, was_behind });
                 log.placement.version += 1;
-                log.awaits_majority = log.doubt == Some(Doubt::Wiped);
+                log.awaits_majority = log.quorum_loss == Some(QuorumLoss::Wiped);
                 is_used = true;
             },
         );

@@ -45,11 +45,11 @@ proptest! {
 
     #[test]
     fn joins_and_drains_end_evenly(
-        founders in 3..6u32,
+        initial_voters in 3..6u32,
         joiners in 1..4u32,
         topics in prop::collection::vec((1..40u32, 1..4u32), 1..6),
     ) {
-        let mut metadata = cluster(founders);
+        let mut metadata = cluster(initial_voters);
         for (number, (partitions, replicas)) in topics.iter().enumerate() {
             create(&mut metadata, &number.to_string(), sized(*partitions, *replicas)).unwrap();
         }
@@ -77,11 +77,11 @@ fn a_new_node_gets_its_share_and_old_replicas_go_only_once_settled() {
     let moves = metadata.next_moves(&Conditions { live: ids(&[1, 2, 3, 4]), ..Conditions::default() });
     change(&mut metadata, Change::Move(moves));
     assert_eq!(metadata.logs().map(|log| log.leaving.len()).sum::<usize>(), 9);
-    assert!(metadata.condemned.is_empty());
+    assert!(metadata.pending_deletion.is_empty());
 
     converge(&mut metadata);
     assert_eq!((shares(&metadata, usize::MAX), shares(&metadata, 1)), (vec![9; 4], vec![3; 4]));
-    assert_eq!(metadata.condemned.keys().copied().collect::<BTreeSet<_>>(), ids(&[1, 2, 3]));
+    assert_eq!(metadata.pending_deletion.keys().copied().collect::<BTreeSet<_>>(), ids(&[1, 2, 3]));
 }
 
 #[test]
@@ -104,12 +104,12 @@ fn a_replica_that_comes_back_after_it_has_left_is_a_new_one() {
         metadata.logs().next().unwrap().placement.voters[0]
     };
     move_to(&mut metadata, 2);
-    assert_eq!(move_to(&mut metadata, 1), first.founders[0]);
+    assert_eq!(move_to(&mut metadata, 1), first.initial_voters[0]);
     move_to(&mut metadata, 2);
     settle_all(&mut metadata);
-    assert!(metadata.condemned[&NodeId(1)].contains(&first.id));
-    assert_ne!(move_to(&mut metadata, 1), first.founders[0]);
-    assert!(!metadata.condemned.contains_key(&NodeId(1)));
+    assert!(metadata.pending_deletion[&NodeId(1)].contains(&first.id));
+    assert_ne!(move_to(&mut metadata, 1), first.initial_voters[0]);
+    assert!(!metadata.pending_deletion.contains_key(&NodeId(1)));
 }
 
 #[test]

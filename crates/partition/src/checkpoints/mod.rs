@@ -1,5 +1,5 @@
-//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the marks of those
-//! that write to it. Both come from the log alone, so a forced recovery cuts them back along with the records.
+//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the marks of
+//! those that write to it. Both come from the log alone, so a forced recovery cuts them back along with the records.
 
 mod plan;
 #[cfg(test)]
@@ -15,7 +15,7 @@ use flotilla_metadata::processor::ProcessorId;
 use flotilla_replication::codec::Stored;
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Detour, Fault, Mark, Origin, Outlet, Owner, Plan, Recipe, Role, Route, Tally};
+pub use self::plan::{Detour, Fault, Mark, Origin, Outlet, Owner, Plan, Recipe, RecordCounts, Role, Route};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Checkpoints {
@@ -38,7 +38,8 @@ pub struct Progress {
     pub reached: Offset,
     /// The forced recoveries of the recipe's logs that have been made up for.
     pub recoveries: usize,
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub counts: RecordCounts,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -120,8 +121,8 @@ impl Progress {
 
     /// The input that has been deleted unread, given the log's start. It counts what no worker has come upon yet too.
     pub fn missed(&self, log_start: Offset) -> u64 {
-        let planned = self.plan.as_ref().filter(|plan| plan.end > self.reached).map_or(0, |plan| plan.tally.missed);
-        self.tally.missed + planned + self.deleted_ahead(log_start)
+        let planned = self.plan.as_ref().filter(|plan| plan.end > self.reached).map_or(0, |plan| plan.counts.missed);
+        self.counts.missed + planned + self.deleted_ahead(log_start)
     }
 
     /// How far the log's start has moved past the place from which a worker would go on.
@@ -141,7 +142,7 @@ impl Progress {
             }
             Step::Finish { missed } => {
                 self.finish();
-                self.tally.missed += missed;
+                self.counts.missed += missed;
             }
             Step::Detour(detour) => {
                 self.repeatable_from = self.next().max(self.reached);
@@ -166,7 +167,7 @@ impl Progress {
         if let Some(plan) = self.plan.take() {
             if plan.end > self.reached {
                 self.reached = plan.end;
-                self.tally.add(plan.tally);
+                self.counts.add(plan.counts);
             }
             self.position = plan.end;
         }

@@ -87,7 +87,8 @@ pub struct Plan {
     pub last: Mark,
     /// What limits on timestamps are measured from.
     pub time_ms: i64,
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub counts: RecordCounts,
     pub detours: Vec<Detour>,
 }
 
@@ -101,7 +102,7 @@ pub struct Detour {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct RecordCounts {
     pub written: u64,
     pub filtered: u64,
     pub dead_lettered: u64,
@@ -193,7 +194,7 @@ impl Route<'_> {
     }
 }
 
-impl Tally {
+impl RecordCounts {
     pub fn add(&mut self, later: Self) {
         self.written += later.written;
         self.filtered += later.filtered;

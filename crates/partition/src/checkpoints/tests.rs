@@ -11,13 +11,13 @@ fn admits(checkpoints: &mut Checkpoints, first: Mark, last: Mark) -> bool {
 }
 
 fn plan(end: u64) -> Plan {
-    let tally = Tally { written: 10, ..Tally::default() };
-    Plan { end: Offset(end), last: mark(1, end - 1), time_ms: 0, tally, detours: Vec::new() }
+    let counts = RecordCounts { written: 10, ..RecordCounts::default() };
+    Plan { end: Offset(end), last: mark(1, end - 1), time_ms: 0, counts, detours: Vec::new() }
 }
 
 fn step(checkpoints: &mut Checkpoints, serial: u64, step: Step) -> Result<(u64, u64)> {
     checkpoints.obey(Order::Step { processor: 1, serial, step: Box::new(step) })?;
-    Ok((checkpoints.progress[&1].position.0, checkpoints.progress[&1].tally.written))
+    Ok((checkpoints.progress[&1].position.0, checkpoints.progress[&1].counts.written))
 }
 
 #[test]

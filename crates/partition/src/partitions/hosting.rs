@@ -6,15 +6,15 @@ use flotilla_base::LogId;
 use flotilla_controller::ReplicaOwner;
 use flotilla_host as host;
 use flotilla_metadata::{Log, Metadata, Topic, nodes::Survivor};
-use flotilla_replication::{Group, Result};
+use flotilla_replication::{RaftGroup, Result};
 use futures::{FutureExt, future::BoxFuture};
 
 use super::Partitions;
 use crate::{PartitionState, Replica};
 
 impl Partitions {
-    pub(super) fn adopt(&self, groups: Vec<Group<PartitionState>>) {
-        let start = |group: Group<PartitionState>| {
+    pub(super) fn adopt(&self, groups: Vec<RaftGroup<PartitionState>>) {
+        let start = |group: RaftGroup<PartitionState>| {
             let (log, replica) = (group.log().id(), Replica::new(group, self.decompressors.clone()));
             (log, (replica.clone(), host::spawn(self.cleaner.clone().run(replica))))
         };

@@ -15,7 +15,7 @@ use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
 use super::Replica;
-use crate::{Prepared, command::Command, producers::Producers};
+use crate::{Prepared, command::Command, producers::ProducerTable};
 
 /// Measures producers' silence. Each leader goes on from the last reading in the log, by its own monotonic clock. So
 /// the clock never runs fast, whatever the nodes' dates are, and it stands still while the partition has no leader.
@@ -42,12 +42,13 @@ impl Replica {
     /// Puts the time, and how long a silent producer is kept, in the entry of an idempotent batch.
     pub(super) fn admit_producer(&self, batch: Prepared) -> Result<Prepared> {
         let Ok(Some(Command::Append(mut append))) = Command::from_bytes(&batch.command) else { return Ok(batch) };
-        let Some(stamp) = append.stamp else { return Ok(batch) };
+        let Some(producer_sequence) = append.producer_sequence else { return Ok(batch) };
         let term = self.lead()?.term;
         self.group.read(|state, _| -> Result<()> {
             if state.level >= FeatureLevel::V2 {
                 append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
-                append.producer_lifetime_ms = lifetime_ms(&state.producers, stamp.producer, append.producer_clock_ms)?;
+                append.producer_lifetime_ms =
+                    lifetime_ms(&state.producers, producer_sequence.producer, append.producer_clock_ms)?;
             }
             Ok(())
         })?;
@@ -56,7 +57,7 @@ impl Replica {
 }
 
 /// The silence after which other producers may be forgotten for the sake of this one.
-fn lifetime_ms(table: &Producers, producer: i64, clock_ms: u64) -> Result<u32> {
+fn lifetime_ms(table: &ProducerTable, producer: i64, clock_ms: u64) -> Result<u32> {
     if table.count() < MAX_PRODUCERS_PER_PARTITION || table.knows(producer) {
         return Ok(PRODUCER_LIFETIME_MS);
     }
@@ -77,19 +78,19 @@ mod tests {
     use flotilla_base::Offset;
 
     use super::*;
-    use crate::producers::{Remembered, Stamp};
+    use crate::producers::{BatchMetadata, ProducerSequence};
 
-    fn write(table: &mut Producers, producer: i64, clock_ms: u64) -> Result<(), ErrorKind> {
+    fn write(table: &mut ProducerTable, producer: i64, clock_ms: u64) -> Result<(), ErrorKind> {
         let lifetime_ms = lifetime_ms(table, producer, clock_ms).map_err(|error| error.kind)?;
-        let batch = Remembered { sequence: 0, records: 1, offset: Offset(0), time_ms: 0 };
+        let batch = BatchMetadata { sequence: 0, records: 1, offset: Offset(0), time_ms: 0 };
         table.hear(producer, clock_ms);
-        table.remember(Stamp { producer, epoch: 0, sequence: 0 }, batch, clock_ms, lifetime_ms);
+        table.remember(ProducerSequence { producer, epoch: 0, sequence: 0 }, batch, clock_ms, lifetime_ms);
         Ok(())
     }
 
     #[test]
     fn a_full_table_refuses_new_producers_until_others_are_past_their_retries() {
-        let (mut table, window) = (Producers::default(), u64::from(PRODUCER_RETRY_WINDOW_MS));
+        let (mut table, window) = (ProducerTable::default(), u64::from(PRODUCER_RETRY_WINDOW_MS));
         (0..MAX_PRODUCERS_PER_PARTITION as i64).for_each(|producer| write(&mut table, producer, 0).unwrap());
 
         assert!(write(&mut table, -1, window).unwrap_err().is_retriable());

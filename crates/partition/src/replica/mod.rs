@@ -15,7 +15,7 @@ use std::{io, time::Duration};
 use flotilla_base::{Error, ErrorKind, Offset, Placement, Result, Settings};
 use flotilla_host::BlockingPool;
 use flotilla_metadata::{data_model::Spans, nodes::Survivor};
-use flotilla_replication::{Budget, Group, Lead, Proposal, Refusal, StateMachine};
+use flotilla_replication::{Budget, Lead, Proposal, RaftGroup, Refusal, StateMachine};
 use tokio::{sync::watch, time};
 
 pub(crate) use self::cleaner::Cleaner;
@@ -30,7 +30,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Replica {
-    group: Group<PartitionState>,
+    group: RaftGroup<PartitionState>,
     cleanup: watch::Sender<Cleanup>,
     producer_clock: ProducerClock,
     decompressors: BlockingPool,
@@ -38,13 +38,13 @@ pub struct Replica {
 
 impl Replica {
     /// Until it is configured, it keeps every record.
-    pub(crate) fn new(group: Group<PartitionState>, decompressors: BlockingPool) -> Self {
+    pub(crate) fn new(group: RaftGroup<PartitionState>, decompressors: BlockingPool) -> Self {
         Self { group, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default(), decompressors }
     }
 
     pub(crate) async fn inspect(&self) -> io::Result<Survivor> {
         let found = self.group.inspect().await?;
-        Ok(Survivor { end: found.machine.view().extent.end, ..found.survivor })
+        Ok(Survivor { end: found.machine.view().extent.high_watermark, ..found.survivor })
     }
 
     pub(crate) fn configure(&self, placement: &Placement, settings: &Settings) {
@@ -70,7 +70,8 @@ impl Replica {
 
     /// Waits until the partition no longer ends at `offset`.
     pub async fn await_records(&self, offset: Offset, max_wait: Duration) -> Result<Extent> {
-        let changed = self.group.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.end != offset));
+        let changed =
+            self.group.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
         let _ = time::timeout(max_wait, changed).await;
         self.acknowledged_extent()
     }
@@ -81,7 +82,7 @@ impl Replica {
 
     /// Which version of the data model checked which records, up to the offset that comes with it.
     pub fn model_spans(&self) -> Result<(Spans, Offset)> {
-        let end = self.lead()?.view.extent.end;
+        let end = self.lead()?.view.extent.high_watermark;
         Ok((self.group.read(|state, _| state.model_spans.clone()), end))
     }
 
@@ -97,13 +98,13 @@ impl Replica {
     }
 
     async fn trim_to(&self, start: Offset, lead: &Lead<PartitionState>) -> Result<Offset> {
-        if start <= lead.view.extent.start {
-            return Ok(lead.view.extent.start);
+        if start <= lead.view.extent.log_start_offset {
+            return Ok(lead.view.extent.log_start_offset);
         }
-        let kept = self.index(start..lead.view.extent.end).next_rows(1).await?.pop();
+        let kept = self.index(start..lead.view.extent.high_watermark).next_rows(1).await?.pop();
         let (first_entry, trimmed_bytes) = match kept {
             // Another replica may still have batches before that row, which compaction has removed here.
-            _ if start < Offset(self.group.log().archive().head().end) => (0, 0),
+            _ if start < Offset(self.group.log().compacted_section().head().end) => (0, 0),
             Some(kept) => (kept.entry, kept.bytes_before()),
             None => (lead.index.0 + 1, lead.view.total_bytes),
         };

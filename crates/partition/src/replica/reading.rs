@@ -1,4 +1,4 @@
-//! Serving a partition's records, from its log and its archive.
+//! Serving a partition's records, from its log and its compacted section.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use flotilla_storage::Parts;
 use super::{Replica, compaction::Progress};
 use crate::{
     Extent, Fetched, Located, Position, StoredBatch,
-    index::{Indexed, ROWS_PER_READ, read_archive, read_log, unreadable},
+    index::{Indexed, ROWS_PER_READ, read_compacted, read_log, unreadable},
     state::View,
 };
 
@@ -25,38 +25,43 @@ impl Replica {
     /// Like [`Self::fetch`], but if the first batch is larger than `room`, it reads nothing and gives that batch's size.
     pub async fn fetch_within(&self, offset: Offset, max_bytes: usize, room: usize) -> Result<Fetched> {
         let mut extent = self.acknowledged_extent()?;
-        if offset > extent.end {
+        if offset > extent.high_watermark {
             // Only a leader that is certain to be current may call an offset too high.
             extent = self.extent(&self.confirmed_lead().await?.view)?;
         }
         check_within(offset, extent)?;
         if extent.size_bytes > room as u64
-            && let Some(first) = self.index(offset..extent.end).next_rows(1).await?.pop()
+            && let Some(first) = self.index(offset..extent.high_watermark).next_rows(1).await?.pop()
             && first.bytes as usize > room
         {
             return Ok(Fetched { batches: Vec::new(), extent, needs_room: Some(first.bytes as usize) });
         }
-        let batches = self.batches(offset..extent.end, max_bytes.min(MAX_FETCH_BYTES)).await?;
+        let batches = self.batches(offset..extent.high_watermark, max_bytes.min(MAX_FETCH_BYTES)).await?;
         // What a trim took during the read must not pass for something that compaction removed.
-        check_within(offset, Extent { start: self.applied().extent.start, ..extent })?;
+        check_within(offset, Extent { log_start_offset: self.applied().extent.log_start_offset, ..extent })?;
         Ok(Fetched { batches, extent, needs_room: None })
     }
 
     pub async fn locate(&self, position: Position) -> Result<Located> {
         let extent = self.extent(&self.confirmed_lead().await?.view)?;
-        let or_end = |found: Option<_>| found.map_or((extent.end, None), |(offset, time_ms)| (offset, Some(time_ms)));
+        let or_end =
+            |found: Option<_>| found.map_or((extent.high_watermark, None), |(offset, time_ms)| (offset, Some(time_ms)));
         let (offset, timestamp_ms) = match position {
-            Position::Earliest => (extent.start, None),
-            Position::Latest => (extent.end, None),
+            Position::Earliest => (extent.log_start_offset, None),
+            Position::Latest => (extent.high_watermark, None),
             Position::Offset(offset) => check_within(offset, extent).map(|()| (offset, None))?,
             Position::Time(time_ms) => or_end(self.first_record_since(time_ms, extent).await?),
             Position::MaxTimestamp => or_end(self.newest_record(extent).await?),
             Position::EndOfEpoch(epoch) => {
-                let later = self.index(extent.start..extent.end).search(|row| row.leader_epoch > epoch).await?;
-                (later.map_or(extent.end, |row| Offset(row.offset).max(extent.start)), None)
+                let later = self
+                    .index(extent.log_start_offset..extent.high_watermark)
+                    .search(|row| row.leader_epoch > epoch)
+                    .await?;
+                (later.map_or(extent.high_watermark, |row| Offset(row.offset).max(extent.log_start_offset)), None)
             }
         };
-        let leader_epoch = self.index(offset..extent.end).next_rows(1).await?.pop().map(|row| row.leader_epoch);
+        let leader_epoch =
+            self.index(offset..extent.high_watermark).next_rows(1).await?.pop().map(|row| row.leader_epoch);
         Ok(Located { offset, timestamp_ms, leader_epoch, extent })
     }
 
@@ -71,8 +76,8 @@ impl Replica {
 
     /// The view's extent, with the size that compaction has left on this replica.
     pub(super) fn extent(&self, view: &View) -> Result<Extent> {
-        let head = self.group.log().archive().head();
-        if view.extent.start >= Offset(head.end) {
+        let head = self.group.log().compacted_section().head();
+        if view.extent.log_start_offset >= Offset(head.end) {
             return Ok(view.extent);
         }
         Ok(Extent { size_bytes: head.bytes + Progress::of(&head)?.dirty_bytes(view), ..view.extent })
@@ -85,8 +90,8 @@ impl Replica {
             return Ok(Vec::new());
         }
         loop {
-            let head = log.archive().head();
-            let mut batches = read_archive(log, &head, offsets.clone(), Parts::Whole, max_bytes).await?;
+            let head = log.compacted_section().head();
+            let mut batches = read_compacted(log, &head, offsets.clone(), Parts::Whole, max_bytes).await?;
             let dirty = offsets.start.max(Offset(head.end))..offsets.end;
             if batches.is_empty() && dirty.is_empty() {
                 return Ok(vec![placeholder(offsets.end, Progress::of(&head)?.last.leader_epoch)]);
@@ -97,8 +102,8 @@ impl Replica {
             if !batches.is_empty() {
                 return Ok(batches.into_iter().map(stored).collect());
             }
-            offsets.start = offsets.start.max(self.applied().extent.start);
-            if offsets.start <= dirty.start && Offset(log.archive().head().end) <= dirty.start {
+            offsets.start = offsets.start.max(self.applied().extent.log_start_offset);
+            if offsets.start <= dirty.start && Offset(log.compacted_section().head().end) <= dirty.start {
                 self.lead()?;
                 return Err(unreadable(format_args!("offset {} of log {} is missing", dirty.start, log.id())));
             }
@@ -106,18 +111,19 @@ impl Replica {
     }
 
     async fn newest_record(&self, extent: Extent) -> Result<Option<(Offset, i64)>> {
-        let last = Offset(extent.end.0.saturating_sub(1)).max(extent.start);
-        if let Some(row) = self.index(last..extent.end).next_rows(1).await?.pop()
+        let last = Offset(extent.high_watermark.0.saturating_sub(1)).max(extent.log_start_offset);
+        if let Some(row) = self.index(last..extent.high_watermark).next_rows(1).await?.pop()
             && let Some(found) = self.first_record_since(row.peak_timestamp_ms, extent).await?
         {
             return Ok(Some(found));
         }
         // The peak came from a record that is gone, so only a look at every row can tell.
-        let (mut index, mut highest_ms) = (self.index(extent.start..extent.end), i64::MIN);
+        let (mut index, mut highest_ms) = (self.index(extent.log_start_offset..extent.high_watermark), i64::MIN);
         // The first row may count records that lie before the start.
-        if let Some(first) = self.batches(extent.start..extent.end, 0).await?.pop() {
+        if let Some(first) = self.batches(extent.log_start_offset..extent.high_watermark, 0).await?.pop() {
             index.offsets.start = first.next_offset;
-            highest_ms = self.decompressors.run(move || highest_in(first, extent.start)).await.map_err(unreadable)?;
+            highest_ms =
+                self.decompressors.run(move || highest_in(first, extent.log_start_offset)).await.map_err(unreadable)?;
         }
         while !index.offsets.is_empty() {
             let rows = index.next_rows(ROWS_PER_READ).await?;
@@ -127,14 +133,14 @@ impl Replica {
     }
 
     async fn first_record_since(&self, time_ms: i64, extent: Extent) -> Result<Option<(Offset, i64)>> {
-        let mut index = self.index(extent.start..extent.end);
+        let mut index = self.index(extent.log_start_offset..extent.high_watermark);
         let Some(earliest) = index.search(|row| row.peak_timestamp_ms >= time_ms).await? else { return Ok(None) };
         // That row has the record, unless the peak came from one that has been removed.
         index.offsets.start = Offset(earliest.offset);
         while !index.offsets.is_empty() {
             for row in index.next_rows(ROWS_PER_READ).await?.into_iter().filter(|row| row.max_timestamp_ms >= time_ms) {
                 let Some(batch) = self.batches(Offset(row.offset)..row.next_offset(), 0).await?.pop() else { continue };
-                let found = self.decompressors.run(move || find_in(batch, extent.start, time_ms)).await;
+                let found = self.decompressors.run(move || find_in(batch, extent.log_start_offset, time_ms)).await;
                 if let Some(found) = found.map_err(unreadable)? {
                     return Ok(Some(found));
                 }
@@ -177,7 +183,7 @@ fn highest_in(batch: StoredBatch, start: Offset) -> Result<i64, flotilla_record:
     })
 }
 
-fn check_within(offset: Offset, Extent { start, end, .. }: Extent) -> Result<()> {
+fn check_within(offset: Offset, Extent { log_start_offset: start, high_watermark: end, .. }: Extent) -> Result<()> {
     if (start..=end).contains(&offset) {
         return Ok(());
     }

@@ -19,7 +19,7 @@ impl Replica {
         let view = self.applied();
         let room = full_at_bytes.saturating_sub(self.extent(&view)?.size_bytes);
         // Only an idempotent batch can be a retry, which the log has to be asked about.
-        if room == 0 && append.stamp.is_none() {
+        if room == 0 && append.producer_sequence.is_none() {
             return Err(full());
         }
         (append.full_at_total_bytes, append.is_inquiry) = (Some(view.total_bytes.saturating_add(room)), room == 0);

@@ -10,7 +10,7 @@ use tokio::time;
 
 use super::{Replica, compaction::Progress};
 use crate::{
-    index::{IndexRow, Indexed, failed, overtaken, read_archive},
+    index::{IndexRow, Indexed, failed, overtaken, read_compacted},
     state::View,
 };
 
@@ -20,7 +20,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const INTERVAL_BYTES: u64 = 4 << 20;
 /// A sleep is measured by a clock that does not follow the calendar, so a long one is cut short and worked out again.
 const MAX_SLEEP: Duration = Duration::from_secs(3600);
-/// The archive's rows are read a few at a time, because the first is the usual answer.
+/// The compacted section's rows are read a few at a time, because the first is the usual answer.
 const READ_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,27 +33,27 @@ impl Retention {
     /// Where the partition should start, and the oldest batch that it keeps then.
     pub(super) async fn cut(&self, replica: &Replica, view: &View, now_ms: i64) -> Result<(Offset, Option<IndexRow>)> {
         let log = replica.group.log();
-        let head = log.archive().head();
-        let (start, kept) = self.cut_archive(log, &head, view, now_ms).await?;
-        if self.bytes.is_some() && start > view.extent.start {
-            // Had compaction shrunk the archive during the read, more would go than the floor allows.
+        let head = log.compacted_section().head();
+        let (start, kept) = self.cut_compacted(log, &head, view, now_ms).await?;
+        if self.bytes.is_some() && start > view.extent.log_start_offset {
+            // Had compaction shrunk the compacted section during the read, more would go than the floor allows.
             log.flush().await.map_err(failed)?;
-            if log.archive().head() != head {
+            if log.compacted_section().head() != head {
                 return Err(overtaken());
             }
         }
         if kept.is_some() {
             return Ok((start, kept));
         }
-        let dirty = replica.index(start.max(Offset(head.end))..view.extent.end);
+        let dirty = replica.index(start.max(Offset(head.end))..view.extent.high_watermark);
         let kept = dirty.search(|row| self.keeps(row, view.total_bytes - row.total_bytes, now_ms)).await?;
         // Offsets that compaction has emptied are no reason to move the start.
-        let first_kept = kept.map_or(view.extent.end, |row| Offset(row.offset));
+        let first_kept = kept.map_or(view.extent.high_watermark, |row| Offset(row.offset));
         Ok((if first_kept > dirty.offsets.start { first_kept } else { start }, kept))
     }
 
-    /// Compaction changes the sizes of archived batches, so they have no running total to search by.
-    async fn cut_archive(
+    /// Compaction changes the sizes of compacted batches, so they have no running total to search by.
+    async fn cut_compacted(
         &self,
         log: &Log,
         head: &Head,
@@ -61,9 +61,9 @@ impl Retention {
         now_ms: i64,
     ) -> Result<(Offset, Option<IndexRow>)> {
         let mut bytes_after = head.bytes + Progress::of(head)?.dirty_bytes(view);
-        let (mut start, mut unread) = (view.extent.start, Offset(0)..view.extent.end);
+        let (mut start, mut unread) = (view.extent.log_start_offset, Offset(0)..view.extent.high_watermark);
         loop {
-            let batches = read_archive(log, head, unread.clone(), Parts::Headers, READ_BYTES).await?;
+            let batches = read_compacted(log, head, unread.clone(), Parts::Headers, READ_BYTES).await?;
             if batches.is_empty() {
                 return Ok((start, None));
             }
@@ -118,7 +118,7 @@ async fn trim_and_wait(replica: &Replica) -> Result<()> {
     }
     let extent = lead.view.extent;
     let (start, oldest_kept) = retention.cut(replica, &lead.view, now_ms).await?;
-    if start > extent.start {
+    if start > extent.log_start_offset {
         return replica.trim_to(start, &lead).await.map(drop);
     }
     let expiry = oldest_kept.and_then(|row| retention.time_left(&row, now_ms)).unwrap_or(MAX_SLEEP).min(MAX_SLEEP);

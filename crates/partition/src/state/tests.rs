@@ -9,8 +9,8 @@ fn apply(state: &mut PartitionState, command: Command) -> Result<Appended, Error
 
 /// Sends two records, and returns their first offset.
 fn send(state: &mut PartitionState, producer: i64, epoch: i32, sequence: i32) -> Result<u64, ErrorKind> {
-    let stamp = Some(Stamp { producer, epoch, sequence });
-    let batch = Append { records: 2, bytes: 100, stamp, max_producers: 2, ..Append::default() };
+    let producer_sequence = Some(ProducerSequence { producer, epoch, sequence });
+    let batch = Append { records: 2, bytes: 100, producer_sequence, max_producers: 2, ..Append::default() };
     apply(state, Command::Append(batch)).map(|appended| appended.base_offset.0)
 }
 
@@ -29,16 +29,26 @@ fn a_retry_of_the_last_five_batches_gets_its_first_offset_after_a_restart() {
         assert_eq!(send(&mut state, 1, 0, 2 * batch), Ok(2 * batch as u64));
     }
     assert_eq!(send(&mut state, 1, 0, 0), Err(ErrorKind::OutOfSequence));
-    assert_eq!(state.view().extent, Extent { start: Offset(0), end: Offset(12), size_bytes: 600 });
+    assert_eq!(
+        state.view().extent,
+        Extent { log_start_offset: Offset(0), high_watermark: Offset(12), size_bytes: 600 }
+    );
 }
 
 #[test]
 fn a_full_log_refuses_new_batches_and_knows_a_retry() {
     let mut state = empty();
     let mut send = |sequence, limit| {
-        let (stamp, full_at_total_bytes) = (Some(Stamp { producer: 1, epoch: 0, sequence }), Some(limit));
-        let batch =
-            Append { records: 1, bytes: 100, stamp, max_producers: 2, full_at_total_bytes, ..Append::default() };
+        let (producer_sequence, full_at_total_bytes) =
+            (Some(ProducerSequence { producer: 1, epoch: 0, sequence }), Some(limit));
+        let batch = Append {
+            records: 1,
+            bytes: 100,
+            producer_sequence,
+            max_producers: 2,
+            full_at_total_bytes,
+            ..Append::default()
+        };
         apply(&mut state, Command::Append(batch)).map(|appended| appended.base_offset.0)
     };
     assert_eq!([send(0, 101), send(1, 101), send(2, 101)], [Ok(0), Ok(1), Err(ErrorKind::OverQuota)]);
@@ -87,7 +97,7 @@ fn the_start_never_moves_back() {
     }
     apply(&mut state, Command::Trim(Trim { start: 4, first_entry: 9, trimmed_bytes: 200 })).unwrap();
     apply(&mut state, Command::Trim(Trim { start: 2, first_entry: 8, trimmed_bytes: 100 })).unwrap();
-    assert_eq!(state.view().extent, Extent { start: Offset(4), end: Offset(6), size_bytes: 100 });
+    assert_eq!(state.view().extent, Extent { log_start_offset: Offset(4), high_watermark: Offset(6), size_bytes: 100 });
     assert_eq!(state.first_needed(), Some(LogIndex(9)));
 }
 
@@ -95,9 +105,15 @@ fn the_start_never_moves_back() {
 fn at_level_1_a_producer_that_has_outlived_its_time_is_forgotten() {
     let mut state = empty();
     for (producer, time_ms) in [(1, 0), (2, 600), (3, 1500)] {
-        let stamp = Some(Stamp { producer, epoch: 0, sequence: 0 });
-        let batch =
-            Append { records: 1, stamp, time_ms, max_producers: 9, producer_lifetime_ms: 1000, ..Append::default() };
+        let producer_sequence = Some(ProducerSequence { producer, epoch: 0, sequence: 0 });
+        let batch = Append {
+            records: 1,
+            producer_sequence,
+            time_ms,
+            max_producers: 9,
+            producer_lifetime_ms: 1000,
+            ..Append::default()
+        };
         apply(&mut state, Command::Append(batch)).unwrap();
     }
     assert_eq!([1, 2, 3].map(|producer| state.knows_producer(producer)), [false, true, true]);
@@ -108,9 +124,9 @@ fn only_silence_by_the_producer_clock_forgets_a_producer() {
     let mut state = empty();
     state.raise_level(FeatureLevel::V2);
     let mut send = |producer, producer_clock_ms, time_ms| {
-        let stamp = Some(Stamp { producer, epoch: 0, sequence: 0 });
+        let producer_sequence = Some(ProducerSequence { producer, epoch: 0, sequence: 0 });
         let limits = Append { max_producers: 1, producer_lifetime_ms: 1000, ..Append::default() };
-        let batch = Append { records: 1, stamp, time_ms, producer_clock_ms, ..limits };
+        let batch = Append { records: 1, producer_sequence, time_ms, producer_clock_ms, ..limits };
         state = PartitionState::load(&state.save()).unwrap();
         apply(&mut state, Command::Append(batch)).unwrap().base_offset.0
     };

@@ -41,7 +41,7 @@ impl Processors {
         for log in partitions.map(|it| it.log().id).filter(|log| self.leads(*log)) {
             let Ok(standing) = self.standing(processor.id, log) else { continue };
             lag += standing.lag();
-            missed += standing.tally.missed;
+            missed += standing.counts.missed;
             is_held |= match self.pool.holds.lock().get(&(processor.id, log)) {
                 Some((Hold::Paused(_), _)) => true,
                 Some((Hold::Waiting(_), since)) => since.elapsed() > STALL_TIME,
@@ -75,7 +75,7 @@ impl Processors {
     /// All that a processor has missed in a log, and how much of that lies ahead of its position.
     fn missed_in(&self, processor: ProcessorId, log: LogId) -> Option<(u64, u64)> {
         let replica = self.pool.partitions.replica(log).ok()?;
-        let start = replica.acknowledged_extent().ok()?.start;
+        let start = replica.acknowledged_extent().ok()?.log_start_offset;
         let counts = replica.checkpoints(|checkpoints| {
             checkpoints.progress(processor).map(|it| (it.missed(start), it.deleted_ahead(start)))
         });

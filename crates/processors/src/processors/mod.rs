@@ -13,7 +13,7 @@ use flotilla_metadata::{
 };
 use flotilla_partition::{
     Partition, Partitions,
-    checkpoints::{Checkpoints, Order, Tally},
+    checkpoints::{Checkpoints, Order, RecordCounts},
 };
 use flotilla_replication::{
     Node,
@@ -112,8 +112,13 @@ impl Processors {
         let extent = replica.acknowledged_extent()?;
         let progress = replica.checkpoints(|checkpoints| checkpoints.progress(processor).cloned())?.unwrap_or_default();
         let hold = self.pool.holds.lock().get(&(processor, log)).map(|(hold, _)| hold.clone());
-        let tally = Tally { missed: progress.missed(extent.start), ..progress.tally };
-        Ok(Standing { position: progress.position.max(extent.start), end: extent.end, tally, hold })
+        let counts = RecordCounts { missed: progress.missed(extent.log_start_offset), ..progress.counts };
+        Ok(Standing {
+            position: progress.position.max(extent.log_start_offset),
+            end: extent.high_watermark,
+            counts,
+            hold,
+        })
     }
 
     fn leads(&self, log: LogId) -> bool {

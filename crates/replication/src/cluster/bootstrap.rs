@@ -16,7 +16,7 @@ use futures::future::join_all;
 use tokio::time;
 
 use crate::{
-    identity::Lineage,
+    identity::NodeIdentity,
     peers::{self, Server, Unreachable},
     timing,
     wire::{self, GreetRequest, Greeting, Hello, Identity, Restoration, Wired},
@@ -26,28 +26,28 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How a cluster began. Every node stores this, the later ones too.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Founding {
+pub struct Bootstrap {
     pub cluster: ClusterId,
-    pub founders: Vec<ReplicaId>,
+    pub initial_voters: Vec<ReplicaId>,
     /// The newest that all the founders supported, at which the cluster began.
     pub level: FeatureLevel,
 }
 
-impl Wired for Founding {
-    type Wire = wire::Founding;
+impl Wired for Bootstrap {
+    type Wire = wire::Bootstrap;
 
-    fn to_wire(&self) -> wire::Founding {
-        wire::Founding {
+    fn to_wire(&self) -> wire::Bootstrap {
+        wire::Bootstrap {
             cluster: self.cluster.into(),
-            founders: wire::list(&self.founders),
+            initial_voters: wire::list(&self.initial_voters),
             level: wire::level_field(self.level),
         }
     }
 
-    fn from_wire(wire: wire::Founding) -> Self {
+    fn from_wire(wire: wire::Bootstrap) -> Self {
         Self {
             cluster: wire.cluster.parse().unwrap_or_default(),
-            founders: wire::collect(wire.founders),
+            initial_voters: wire::collect(wire.initial_voters),
             level: wire::level(wire.level),
         }
     }
@@ -60,7 +60,7 @@ pub async fn find_cluster(
     server: &Server,
     listed: &BTreeMap<NodeId, Address>,
     tls: Option<&NodeTls>,
-) -> (Founding, FeatureLevel) {
+) -> (Bootstrap, FeatureLevel) {
     let (mut reported, callers_are_in) = (String::new(), host::now() + timing::RECONNECT_DELAY + POLL_INTERVAL);
     loop {
         let may_found = listed.len() <= 1 || callers_are_in <= host::now();
@@ -73,9 +73,9 @@ pub async fn find_cluster(
         .await;
         let fresh = ClusterId::from_random(host::random());
         match decide(me, &listed.keys().copied().collect(), &answers, fresh) {
-            Ok(founding) if may_found || founding.cluster != fresh => {
-                let level = present_level(&founding, &answers);
-                return (founding, level);
+            Ok(bootstrap) if may_found || bootstrap.cluster != fresh => {
+                let level = present_level(&bootstrap, &answers);
+                return (bootstrap, level);
             }
             Err(obstacle) if obstacle != reported => {
                 tracing::info!("waiting to found or join a cluster: {obstacle}");
@@ -89,18 +89,18 @@ pub async fn find_cluster(
 
 /// The level that every member that answered has reached. A higher one is not taken on the word of some of them, because
 /// this node cannot yet tell whether those still belong to the cluster.
-fn present_level(founding: &Founding, answers: &[(NodeId, Result<Greeting, Unreachable>)]) -> FeatureLevel {
-    let members = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()).filter(|it| it.founding.is_some());
+fn present_level(bootstrap: &Bootstrap, answers: &[(NodeId, Result<Greeting, Unreachable>)]) -> FeatureLevel {
+    let members = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()).filter(|it| it.bootstrap.is_some());
     let lowest = members.filter_map(|greeting| Some(FeatureLevel(greeting.hello.as_ref()?.level))).min();
-    lowest.map_or(founding.level, |level| level.min(FeatureLevel::NEWEST).max(founding.level))
+    lowest.map_or(bootstrap.level, |level| level.min(FeatureLevel::NEWEST).max(bootstrap.level))
 }
 
 /// Meets every node that can be reached, so that a node that no longer belongs learns it before it serves anything.
-pub async fn call_the_roll(lineage: &Lineage, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) {
-    let others = lineage.addresses().into_iter().chain(listed.clone()).filter(|(node, _)| *node != lineage.node());
+pub async fn call_the_roll(identity: &NodeIdentity, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) {
+    let others = identity.addresses().into_iter().chain(listed.clone()).filter(|(node, _)| *node != identity.node());
     for hello in greet_all(others.collect(), tls).await.into_iter().filter_map(|greeting| greeting.hello) {
         // One that cannot be worked with is reported when it is dialed.
-        let _ = lineage.meet(&hello);
+        let _ = identity.meet(&hello);
     }
 }
 
@@ -113,10 +113,10 @@ pub async fn begin_generation(
     tls: Option<&NodeTls>,
 ) -> crate::Result<()> {
     time::sleep(timing::ROLL_CALL).await;
-    let (lineage, callers) = (&server.lineage, server.callers.lock().clone());
-    let mut others: BTreeMap<_, _> = lineage.addresses().into_iter().chain(callers).chain(listed.clone()).collect();
-    others.retain(|node, _| *node != lineage.node() && !lost.contains(&node.0));
-    let ours = lineage.hello();
+    let (identity, callers) = (&server.identity, server.callers.lock().clone());
+    let mut others: BTreeMap<_, _> = identity.addresses().into_iter().chain(callers).chain(listed.clone()).collect();
+    others.retain(|node, _| *node != identity.node() && !lost.contains(&node.0));
+    let ours = identity.hello();
     let belongs = |theirs: &Hello| {
         let has_left = ours.roll.as_ref().is_some_and(|roll| roll.former.contains_key(&theirs.incarnation));
         theirs.cluster == ours.cluster && !has_left && others.contains_key(&NodeId(theirs.node))
@@ -129,7 +129,7 @@ pub async fn begin_generation(
         roll.survivors = Vec::from_iter(BTreeSet::from_iter(survivors.into_values()));
         identity.restoration = None;
     };
-    Ok(lineage.amend(begin).await?)
+    Ok(identity.amend(begin).await?)
 }
 
 /// What those that answer soon say of themselves.
@@ -155,15 +155,15 @@ fn decide(
     listed: &BTreeSet<NodeId>,
     answers: &[(NodeId, Result<Greeting, Unreachable>)],
     fresh: ClusterId,
-) -> Result<Founding, String> {
-    let mut existing = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()?.founding.clone());
-    if let Some(founding) = existing.next() {
-        return match existing.all(|other| other.cluster == founding.cluster) {
-            true => Ok(Founding::from_wire(founding)),
+) -> Result<Bootstrap, String> {
+    let mut existing = answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()?.bootstrap.clone());
+    if let Some(bootstrap) = existing.next() {
+        return match existing.all(|other| other.cluster == bootstrap.cluster) {
+            true => Ok(Bootstrap::from_wire(bootstrap)),
             false => Err("the nodes in --peers belong to different clusters".into()),
         };
     }
-    let (mut founders, mut level) = (vec![me], FeatureLevel::NEWEST);
+    let (mut initial_voters, mut level) = (vec![me], FeatureLevel::NEWEST);
     for (node, answer) in answers {
         let greeting = answer.as_ref().map_err(|cause| format!("node {node} cannot be reached: {cause}"))?;
         let hello = greeting.hello.clone().unwrap_or_default();
@@ -173,26 +173,27 @@ fn decide(
         if !greeting.listed.iter().copied().map(NodeId).eq(listed.iter().copied()) {
             return Err(format!("node {node} lists other ids in --peers: {:?}", greeting.listed));
         }
-        founders.push(ReplicaId { node: *node, incarnation: Incarnation(hello.incarnation), placement: 0 });
+        initial_voters.push(ReplicaId { node: *node, incarnation: Incarnation(hello.incarnation), placement: 0 });
         level = level.min(FeatureLevel(hello.newest_level));
     }
-    founders.sort();
+    initial_voters.sort();
     match listed.first() {
         Some(first) if *first != me.node => Err(format!("node {first} has yet to found it")),
-        _ => Ok(Founding { cluster: fresh, founders, level }),
+        _ => Ok(Bootstrap { cluster: fresh, initial_voters, level }),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::identity::hello;
 
     type Answer = (NodeId, Result<Greeting, Unreachable>);
 
     fn answer(node: u32, listed: &[u32], cluster: Option<u128>) -> Answer {
         let hello = Some(hello::hello(NodeId(node), Incarnation(0), None, None));
-        let founding = cluster.map(|id| wire::Founding { cluster: ClusterId(id).into(), ..Default::default() });
-        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), founding, ..Greeting::default() }))
+        let bootstrap = cluster.map(|id| wire::Bootstrap { cluster: ClusterId(id).into(), ..Default::default() });
+        (NodeId(node), Ok(Greeting { hello, listed: listed.to_vec(), bootstrap, ..Greeting::default() }))
     }
 
     fn empty(node: u32) -> Answer {
@@ -203,16 +204,16 @@ mod tests {
         (NodeId(node), Err(Unreachable::closed()))
     }
 
-    fn decision(me: u64, answers: &[Answer]) -> Result<Founding, String> {
+    fn decision(me: u64, answers: &[Answer]) -> Result<Bootstrap, String> {
         decide(me.into(), &[1, 2, 3].map(NodeId).into(), answers, ClusterId(7))
     }
 
     #[test]
     fn the_lowest_id_founds_when_all_are_empty() {
-        let founders = [1, 2, 3].map(ReplicaId::from).to_vec();
+        let initial_voters = [1, 2, 3].map(ReplicaId::from).to_vec();
         assert_eq!(
             decision(1, &[empty(2), empty(3)]),
-            Ok(Founding { cluster: ClusterId(7), founders, level: FeatureLevel::NEWEST })
+            Ok(Bootstrap { cluster: ClusterId(7), initial_voters, level: FeatureLevel::NEWEST })
         );
         assert!(decision(2, &[empty(1), empty(3)]).unwrap_err().contains("node 1 has yet to found"));
     }

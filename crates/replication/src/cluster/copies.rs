@@ -36,34 +36,34 @@ struct Meetings {
 /// Returns once the folder has been adopted as the original. Peers answer this even while they wait themselves, so a
 /// cluster whose folders are all copies starts as soon as all its nodes run.
 pub async fn meet_every_peer(server: &Server, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) -> Result<()> {
-    let lineage = &server.lineage;
-    let request = GreetRequest { node: lineage.node().0, address: lineage.hello().address };
-    let mut given_up = lineage.restoration().map(|restoration| restoration.lost).unwrap_or_default();
-    given_up.push(lineage.node().0);
+    let identity = &server.identity;
+    let request = GreetRequest { node: identity.node().0, address: identity.hello().address };
+    let mut given_up = identity.restoration().map(|restoration| restoration.lost).unwrap_or_default();
+    given_up.push(identity.node().0);
     let (mut meetings, mut reported) = (Meetings::default(), (BTreeSet::new(), host::now()));
-    meetings.learn(lineage.node().0, lineage.hello().roll, lineage.members());
+    meetings.learn(identity.node().0, identity.hello().roll, identity.members());
     loop {
         meetings.locate(server.greeting().callers);
-        let others = meetings.addresses_to_greet(lineage.node(), listed);
+        let others = meetings.addresses_to_greet(identity.node(), listed);
         for greeting in bootstrap::greet_each(others, request.clone(), tls).await {
-            let Some(theirs) = greeting.hello.filter(|theirs| theirs.cluster == lineage.hello().cluster) else {
+            let Some(theirs) = greeting.hello.filter(|theirs| theirs.cluster == identity.hello().cluster) else {
                 continue;
             };
             meetings.met.insert((theirs.node, theirs.incarnation));
-            if lineage.meet(&theirs).is_ok() {
+            if identity.meet(&theirs).is_ok() {
                 meetings.learn(theirs.node, theirs.roll, greeting.members);
                 meetings.locate(greeting.callers);
             }
         }
-        if let Some(expulsion) = lineage.expulsion.get() {
-            return Err(Error::Expelled(*expulsion));
+        if let Some(fencing) = identity.fencing.get() {
+            return Err(Error::Fenced(*fencing));
         }
         let awaited: BTreeSet<_> = meetings.awaited().filter(|node| !given_up.contains(node)).collect();
         if awaited.is_empty() {
             tracing::info!(
                 "the data folder is a copy, and no node has seen a later state of it, so it is taken into use"
             );
-            return on_disk(&lineage.storage, |storage| storage.adopt_copy()).await;
+            return on_disk(&identity.storage, |storage| storage.adopt_copy()).await;
         }
         if awaited != reported.0 || reported.1.elapsed() >= timing::REMINDER_INTERVAL {
             report(&awaited);

@@ -23,7 +23,7 @@ pub struct Offline {
 impl Offline {
     /// `None` if the folder has never been part of a cluster.
     pub fn open(storage: Arc<Storage>) -> Result<Option<Self>> {
-        let identity = identity::read(&storage)?.filter(|identity| identity.founding.is_some());
+        let identity = identity::read(&storage)?.filter(|identity| identity.bootstrap.is_some());
         Ok(identity.map(|identity| Self { storage, identity }))
     }
 

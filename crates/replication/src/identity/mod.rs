@@ -29,7 +29,7 @@ use tokio::sync::{SetOnce, watch};
 
 use self::level::FolderLevel;
 use crate::{
-    Error, Expulsion, Result,
+    Error, Fencing, Result,
     wire::{self, Hello, Identity, Mark, Member, Roll},
 };
 
@@ -40,7 +40,7 @@ pub struct Generation {
     pub survivors: BTreeSet<Incarnation>,
 }
 
-pub struct Lineage {
+pub struct NodeIdentity {
     pub storage: Arc<Storage>,
     pub level: FolderLevel,
     /// What stays the same while the node runs.
@@ -49,10 +49,10 @@ pub struct Lineage {
     has_new_marks: AtomicBool,
     /// Fires when a peer that belonged may no longer.
     changed: watch::Sender<()>,
-    pub expulsion: SetOnce<Expulsion>,
+    pub fencing: SetOnce<Fencing>,
 }
 
-impl Lineage {
+impl NodeIdentity {
     /// Reads the data folder's identity, or gives an empty folder a new one.
     pub async fn open(storage: Arc<Storage>, node: NodeId, address: Option<&Address>) -> Result<Self> {
         let stored = read(&storage)?;
@@ -66,13 +66,13 @@ impl Lineage {
             opened_at: storage.writes_at_opening(),
             ..hello::hello(node, Incarnation(identity.incarnation), None, address)
         };
-        let (has_new_marks, changed, expulsion) = Default::default();
+        let (has_new_marks, changed, fencing) = Default::default();
         let level = FolderLevel::new(storage.clone());
-        let lineage = Self { storage, level, constant, identity: identity.into(), has_new_marks, changed, expulsion };
+        let identity = Self { storage, level, constant, identity: identity.into(), has_new_marks, changed, fencing };
         if is_new {
-            lineage.amend(|_| {}).await?;
+            identity.amend(|_| {}).await?;
         }
-        Ok(lineage)
+        Ok(identity)
     }
 
     pub fn node(&self) -> NodeId {
@@ -88,8 +88,8 @@ impl Lineage {
         self.constant.run
     }
 
-    pub fn founding(&self) -> Option<wire::Founding> {
-        self.identity.lock().founding.clone()
+    pub fn bootstrap(&self) -> Option<wire::Bootstrap> {
+        self.identity.lock().bootstrap.clone()
     }
 
     pub fn generation(&self) -> Generation {
@@ -108,7 +108,7 @@ impl Lineage {
 
     /// The nodes of the metadata, as far as this folder has recorded them.
     pub fn members(&self) -> Vec<Member> {
-        let Identity { members, addresses, founding, roll, .. } = &*self.identity.lock();
+        let Identity { members, addresses, bootstrap, roll, .. } = &*self.identity.lock();
         if !members.is_empty() {
             return members.clone();
         }
@@ -122,13 +122,15 @@ impl Lineage {
             };
             return addresses.iter().map(member).collect();
         }
-        let founders = founding.iter().flat_map(|founding| &founding.founders);
-        founders.map(|it| Member { node: it.node, incarnation: Some(it.incarnation), ..Member::default() }).collect()
+        let initial_voters = bootstrap.iter().flat_map(|bootstrap| &bootstrap.initial_voters);
+        initial_voters
+            .map(|it| Member { node: it.node, incarnation: Some(it.incarnation), ..Member::default() })
+            .collect()
     }
 
     pub fn hello(&self) -> Hello {
-        let Identity { founding, roll, marks, .. } = &*self.identity.lock();
-        let cluster = founding.as_ref().map(|founding| founding.cluster.clone()).unwrap_or_default();
+        let Identity { bootstrap, roll, marks, .. } = &*self.identity.lock();
+        let cluster = bootstrap.as_ref().map(|bootstrap| bootstrap.cluster.clone()).unwrap_or_default();
         Hello { cluster, roll: roll.clone(), marks: marks.clone(), level: self.level.get().0, ..self.constant.clone() }
     }
 
@@ -141,8 +143,8 @@ impl Lineage {
             drop(self.amend(|identity| follow(identity.roll.get_or_insert_default(), roll)));
         }
         let ours = self.hello();
-        if let Some(expulsion) = verdict(theirs, &ours) {
-            let _ = self.expulsion.set(expulsion);
+        if let Some(fencing) = verdict(theirs, &ours) {
+            let _ = self.fencing.set(fencing);
         }
         self.admit(&ours, theirs)
     }
@@ -164,7 +166,7 @@ impl Lineage {
     /// Takes the controller's word on who has left, and where the others are.
     pub async fn enrol(&self, metadata: &Metadata) -> Result<()> {
         if let Some(former) = metadata.former.get(&self.incarnation()) {
-            let _ = self.expulsion.set(Expulsion::Departed(former.departure));
+            let _ = self.fencing.set(Fencing::Departed(former.departure));
         }
         let update = |identity: &mut Identity| {
             // Only ever added to, because a restart replays older metadata first.
@@ -230,9 +232,9 @@ impl Lineage {
     fn admit(&self, ours: &Hello, theirs: &Hello) -> Result<(), String> {
         let (us, them) = (ours.node, theirs.node);
         match verdict(ours, theirs) {
-            _ if self.expulsion.initialized() => Err(format!("node {us} no longer belongs to the cluster")),
-            Some(Expulsion::Departed(departure)) => Err(departure.explain(NodeId(them))),
-            Some(Expulsion::Outdated { .. }) => Err(format!("node {them} has started from an older copy of its data")),
+            _ if self.fencing.initialized() => Err(format!("node {us} no longer belongs to the cluster")),
+            Some(Fencing::Departed(departure)) => Err(departure.explain(NodeId(them))),
+            Some(Fencing::Outdated { .. }) => Err(format!("node {them} has started from an older copy of its data")),
             None if roll(ours).survivors != roll(theirs).survivors => Err(format!(
                 "nodes {us} and {them} were recovered apart, with different nodes named as lost; stop one of them, \
                  and run `flotilla recover` on it again"
@@ -255,20 +257,20 @@ fn roll(hello: &Hello) -> Roll {
 }
 
 /// What the `judge` knows against the `other` node. One of an earlier generation is in no position to know.
-fn verdict(judge: &Hello, other: &Hello) -> Option<Expulsion> {
+fn verdict(judge: &Hello, other: &Hello) -> Option<Fencing> {
     let known = roll(judge);
     if known.generation < roll(other).generation {
         return None;
     }
     if let Some(departure) = known.former.get(&other.incarnation) {
-        return Some(Expulsion::Departed(from_wire((*departure).try_into().unwrap_or_default())));
+        return Some(Fencing::Departed(from_wire((*departure).try_into().unwrap_or_default())));
     }
     if known.generation > roll(other).generation {
-        return Some(Expulsion::Departed(Departure::Lost));
+        return Some(Fencing::Departed(Departure::Lost));
     }
     let mark = judge.marks.get(&other.incarnation)?;
     (mark.run != other.run && mark.writes > other.opened_at)
-        .then_some(Expulsion::Outdated { witness: NodeId(judge.node) })
+        .then_some(Fencing::Outdated { witness: NodeId(judge.node) })
 }
 
 fn to_wire(departure: Departure) -> wire::Departure {
@@ -297,10 +299,10 @@ mod tests {
     }
 
     #[test]
-    fn a_node_of_an_earlier_generation_is_lost_and_cannot_expel_anyone() {
+    fn a_node_of_an_earlier_generation_is_lost_and_cannot_fence_anyone() {
         let mut left_behind = node(2, 0);
         left_behind.roll.get_or_insert_default().former.insert(1, wire::Departure::Lost.into());
-        assert_eq!(verdict(&node(1, 1), &left_behind), Some(Expulsion::Departed(Departure::Lost)));
+        assert_eq!(verdict(&node(1, 1), &left_behind), Some(Fencing::Departed(Departure::Lost)));
         assert_eq!(verdict(&left_behind, &node(1, 1)), None);
     }
 
@@ -309,6 +311,6 @@ mod tests {
         let judged =
             |run, writes| verdict(&Hello { marks: [(2, Mark { run, writes })].into(), ..node(1, 0) }, &node(2, 0));
         assert_eq!([judged(6, 100), judged(7, 101)], [None, None]);
-        assert_eq!(judged(6, 101), Some(Expulsion::Outdated { witness: NodeId(1) }));
+        assert_eq!(judged(6, 101), Some(Fencing::Outdated { witness: NodeId(1) }));
     }
 }

@@ -13,7 +13,7 @@ struct Progress {
     /// Since when it has been behind without flushing anything.
     stuck_since: Option<Instant>,
     /// Where the leader's log ended at a recent time. Reaching that soon enough shows that it keeps up.
-    goal: (u64, Instant),
+    catch_up_target: (u64, Instant),
     keeps_up: bool,
 }
 
@@ -33,16 +33,16 @@ impl InSync {
 
     /// Notes how many entries a replica has flushed, of the `end` that the leader has.
     pub fn observe(&mut self, replica: ReplicaId, flushed: u64, end: u64, now: Instant) {
-        let unseen = Progress { flushed, stuck_since: None, goal: (end, now), keeps_up: false };
+        let unseen = Progress { flushed, stuck_since: None, catch_up_target: (end, now), keeps_up: false };
         let progress = self.progress.entry(replica).or_insert(unseen);
         let was_stuck = progress.stuck_since.filter(|_| flushed == progress.flushed);
         progress.stuck_since = (flushed < end).then(|| was_stuck.unwrap_or(now));
         progress.flushed = flushed;
-        let (goal, set_at) = progress.goal;
-        progress.keeps_up =
-            flushed >= end || (flushed >= goal && now <= set_at + CAUGHT_UP && progress.stuck_since == Some(now));
-        if flushed >= goal {
-            progress.goal = (end, now);
+        let (catch_up_target, set_at) = progress.catch_up_target;
+        progress.keeps_up = flushed >= end
+            || (flushed >= catch_up_target && now <= set_at + CAUGHT_UP && progress.stuck_since == Some(now));
+        if flushed >= catch_up_target {
+            progress.catch_up_target = (end, now);
         }
     }
 

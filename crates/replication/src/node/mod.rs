@@ -29,16 +29,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Expulsion, Founding, Generation, Group, Leader, Result, StateMachine, Undecodable, Unreachable,
+    Bootstrap, Error, Fencing, Generation, Leader, RaftGroup, Result, StateMachine, Undecodable, Unreachable,
     cluster::{bootstrap, copies},
     disk::on_disk,
-    identity::Lineage,
+    identity::NodeIdentity,
     machine,
     peers::{Peers, Presence, Server, Serves},
     raft::Core,
     store::{Replica, logs_of},
     timing,
-    types::Roster,
+    types::Assignment,
     wire::{Checkpoint, Creation, RaftRequest, Wired, request, response},
 };
 
@@ -60,29 +60,32 @@ pub struct Config {
 pub type CallHandler = Box<dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
 
 /// A replica to make on this node.
-pub struct NewGroup<M> {
+pub struct NewReplica<M> {
     pub log: LogId,
     pub topic: TopicId,
     pub replica: ReplicaId,
     /// The group's first voters. If `replica` is not one of them, it waits for the leader to add it.
-    pub founders: Vec<ReplicaId>,
+    pub initial_voters: Vec<ReplicaId>,
     /// The state before the first entry. It must be the same on every replica.
     pub machine: M,
 }
 
-impl<M: StateMachine> NewGroup<M> {
+impl<M: StateMachine> NewReplica<M> {
     pub(crate) fn into_log(self) -> NewLog {
-        let in_sync = self.founders.iter().copied().collect();
-        let roster = Roster { in_sync, placement: Placement::first(self.founders), leader_run: 0 };
-        let initial =
-            Checkpoint { roster: Some(roster.to_wire()), machine: self.machine.save(), ..Checkpoint::default() };
+        let in_sync = self.initial_voters.iter().copied().collect();
+        let assignment = Assignment { in_sync, placement: Placement::first(self.initial_voters), leader_run: 0 };
+        let initial = Checkpoint {
+            assignment: Some(assignment.to_wire()),
+            machine: self.machine.save(),
+            ..Checkpoint::default()
+        };
         let creation = Creation { replica: Some(self.replica.to_wire()), initial: Some(initial), kind: M::KIND.into() };
         NewLog { id: self.log, topic: self.topic, creation: creation.encode_to_vec().into() }
     }
 }
 
 pub struct Node {
-    founding: Founding,
+    bootstrap: Bootstrap,
     storage: Arc<Storage>,
     groups: RwLock<HashMap<LogId, Arc<Core>>>,
     server: Arc<Server>,
@@ -100,40 +103,40 @@ impl Node {
     /// it waits until the node has met every peer.
     pub async fn start(storage: Arc<Storage>, config: Config) -> Result<Arc<Self>> {
         let (listener, address) = config.listener.unzip();
-        let lineage = Arc::new(Lineage::open(storage.clone(), config.node, address.as_ref()).await?);
-        let me = ReplicaId { node: config.node, incarnation: lineage.incarnation(), placement: 0 };
+        let identity = Arc::new(NodeIdentity::open(storage.clone(), config.node, address.as_ref()).await?);
+        let me = ReplicaId { node: config.node, incarnation: identity.incarnation(), placement: 0 };
         let listed = config.peers.keys().copied().collect();
         let server =
-            Arc::new(Server { lineage: lineage.clone(), listed, callers: Mutex::default(), node: SetOnce::new() });
+            Arc::new(Server { identity: identity.clone(), listed, callers: Mutex::default(), node: SetOnce::new() });
         let tasks = Tasks::default();
         match listener {
             Some(listener) => tasks.spawn("peer port", server.clone().serve(listener, config.tls.clone())),
-            None if lineage.addresses().keys().any(|node| *node != me.node) => return Err(Error::NeedsPeers),
+            None if identity.addresses().keys().any(|node| *node != me.node) => return Err(Error::NeedsPeers),
             None => {}
         }
-        if lineage.founding().is_none() {
-            let (founding, level) = bootstrap::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await;
-            let founding = founding.to_wire();
-            lineage.amend(|identity| identity.founding = Some(founding)).await?;
-            lineage.level.raise(level).await?;
+        if identity.bootstrap().is_none() {
+            let (bootstrap, level) = bootstrap::find_cluster(me, &server, &config.peers, config.tls.as_ref()).await;
+            let bootstrap = bootstrap.to_wire();
+            identity.amend(|identity| identity.bootstrap = Some(bootstrap)).await?;
+            identity.level.raise(level).await?;
         }
-        let founding = Founding::from_field(lineage.founding());
-        lineage.level.raise(founding.level).await?;
+        let bootstrap = Bootstrap::from_field(identity.bootstrap());
+        identity.level.raise(bootstrap.level).await?;
         if storage.is_copy() {
             copies::meet_every_peer(&server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::outdate_copies).await?;
-        bootstrap::call_the_roll(&lineage, &config.peers, config.tls.as_ref()).await;
-        if let Some(expulsion) = lineage.expulsion.get() {
-            return Err(Error::Expelled(*expulsion));
+        bootstrap::call_the_roll(&identity, &config.peers, config.tls.as_ref()).await;
+        if let Some(fencing) = identity.fencing.get() {
+            return Err(Error::Fenced(*fencing));
         }
-        if let Some(restoration) = lineage.restoration() {
+        if let Some(restoration) = identity.restoration() {
             bootstrap::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
-        on_disk(&storage, Storage::begin_upkeep).await?;
-        let peers = Peers::new(lineage, config.move_rate, config.peers, config.tls);
+        on_disk(&storage, Storage::start_maintenance).await?;
+        let peers = Peers::new(identity, config.move_rate, config.peers, config.tls);
         let (groups, calls, opened, elections, leaving) = Default::default();
-        Ok(Arc::new(Self { founding, storage, groups, server, calls, peers, opened, elections, leaving, tasks }))
+        Ok(Arc::new(Self { bootstrap, storage, groups, server, calls, peers, opened, elections, leaving, tasks }))
     }
 
     /// Begins to answer peers and hold elections. Open the stored groups first.
@@ -151,22 +154,22 @@ impl Node {
     }
 
     pub fn incarnation(&self) -> Incarnation {
-        self.peers.lineage.incarnation()
+        self.peers.identity.incarnation()
     }
 
     /// The latest that this node has heard of. The metadata follows it.
     pub fn generation(&self) -> Generation {
-        self.peers.lineage.generation()
+        self.peers.identity.generation()
     }
 
     /// Ready when this node has learned that its data folder no longer belongs to the cluster.
-    pub async fn expelled(&self) -> Expulsion {
-        *self.peers.lineage.expulsion.wait().await
+    pub async fn fenced(&self) -> Fencing {
+        *self.peers.identity.fencing.wait().await
     }
 
     /// Keeps in touch with the metadata's nodes. When this returns, none that has left can be reached.
     pub async fn enrol(&self, metadata: &Metadata) -> Result<()> {
-        self.peers.lineage.enrol(metadata).await?;
+        self.peers.identity.enrol(metadata).await?;
         for (id, address) in metadata.nodes.iter().filter_map(|(id, node)| Some((id, node.peer_address.as_ref()?))) {
             self.peers.locate(*id, address);
         }
@@ -185,18 +188,18 @@ impl Node {
         self.elections.load(Ordering::Relaxed)
     }
 
-    pub fn founding(&self) -> &Founding {
-        &self.founding
+    pub fn bootstrap(&self) -> &Bootstrap {
+        &self.bootstrap
     }
 
     /// Starts the stored replicas that run this kind of machine.
-    pub async fn open_stored<M: StateMachine>(&self) -> Result<Vec<Group<M>>> {
+    pub async fn open_stored<M: StateMachine>(&self) -> Result<Vec<RaftGroup<M>>> {
         self.open(logs_of::<M>(&self.storage)).await
     }
 
     /// Makes replicas, durably, and starts them.
-    pub async fn create<M: StateMachine>(&self, groups: Vec<NewGroup<M>>) -> Result<Vec<Group<M>>> {
-        let logs = groups.into_iter().map(NewGroup::into_log).collect();
+    pub async fn create<M: StateMachine>(&self, groups: Vec<NewReplica<M>>) -> Result<Vec<RaftGroup<M>>> {
+        let logs = groups.into_iter().map(NewReplica::into_log).collect();
         self.open(on_disk(&self.storage, |storage| storage.create_logs(logs)).await?).await
     }
 
@@ -245,17 +248,17 @@ impl Node {
     /// Raises this node's feature level for good, and with it that of every node and log of the cluster. A node that
     /// does not support the level is cut off.
     pub async fn raise_level(&self, level: FeatureLevel) -> Result<()> {
-        self.peers.lineage.level.raise(level).await
+        self.peers.identity.level.raise(level).await
     }
 
     /// The reachable node that claims a group, whether or not this node has a replica of it.
     pub fn leader(&self, log: LogId) -> Option<Leader> {
-        self.peers.claims.leader(log)
+        self.peers.leader_table.leader(log)
     }
 
     /// Fires when [`Self::leader`] may have changed for some group.
     pub fn leaders_changed(&self) -> watch::Receiver<()> {
-        self.peers.claims.changed.subscribe()
+        self.peers.leader_table.changed.subscribe()
     }
 
     /// Sends a call to a peer's [`CallHandler`], and returns what waits for the answer. An error from this first step
@@ -279,7 +282,7 @@ impl Node {
         let mut changed = self.leaders_changed();
         self.leaving.cancel();
         self.peers.set_leaving(self.id(), true);
-        let led = self.peers.claims.own();
+        let led = self.peers.leader_table.own();
         let is_pending = |log: &LogId| {
             let has_successor = self.groups.read().get(log).is_some_and(|group| group.has_successor());
             has_successor && self.leader(*log).is_none_or(|leader| leader.node == self.id() || !leader.ready)
@@ -317,7 +320,7 @@ impl Node {
     /// Stops every group, with a checkpoint, and closes the peer port.
     pub async fn stop(&self) {
         tokio::join!(self.tasks.stop(), self.peers.tasks.stop());
-        self.peers.lineage.save_marks();
+        self.peers.identity.save_marks();
         let groups = std::mem::take(&mut *self.groups.write());
         join_all(groups.values().map(|group| group.stop())).await;
         join_all(groups.values().filter_map(|group| group.replica.checkpoint())).await;
@@ -328,7 +331,7 @@ impl Node {
         self.groups.read().values().cloned().collect()
     }
 
-    async fn open<M: StateMachine>(&self, logs: Vec<Arc<Log>>) -> Result<Vec<Group<M>>> {
+    async fn open<M: StateMachine>(&self, logs: Vec<Arc<Log>>) -> Result<Vec<RaftGroup<M>>> {
         let mut groups = Vec::new();
         for logs in logs.chunks(OPENED_AT_ONCE) {
             let mut cores = Vec::new();
@@ -338,7 +341,7 @@ impl Node {
             self.groups.write().extend(cores.iter().map(|core| (core.id(), core.clone())));
             for core in cores {
                 core.started().await.map_err(|cause| Error::Log(core.id(), Undecodable(cause)))?;
-                groups.push(Group::new(core));
+                groups.push(RaftGroup::new(core));
             }
         }
         self.opened.notify_one();
@@ -367,9 +370,9 @@ impl Node {
     async fn keep_marks(self: Arc<Self>) {
         let mut reachable = self.peers.reachable.subscribe();
         loop {
-            self.peers.lineage.save_marks();
+            self.peers.identity.save_marks();
             let present = reachable.borrow_and_update().clone();
-            let is_whole = self.peers.lineage.addresses().keys().all(|node| present.0.contains_key(node));
+            let is_whole = self.peers.identity.addresses().keys().all(|node| present.0.contains_key(node));
             let pause = if is_whole { timing::CHECKPOINT_INTERVAL } else { timing::MARK_INTERVAL };
             let _ = time::timeout(pause, reachable.changed()).await;
         }

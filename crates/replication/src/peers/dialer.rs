@@ -28,7 +28,7 @@ pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver
         let address = claimed.filter(|it| tried.as_ref() != Some(it)).unwrap_or(known);
         let Err(cause) = hold_session(&peers, node, &address).await;
         if peers.reachable.send_if_modified(|reachable| reachable.0.remove(&node).is_some()) {
-            peers.claims.forget(node);
+            peers.leader_table.forget(node);
             peers.disks.set(node, None);
             tracing::warn!(%node, %cause, "lost a peer");
         } else if reported.get(&address) != Some(&cause) {
@@ -41,7 +41,7 @@ pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver
 }
 
 async fn hold_session(peers: &Peers, node: NodeId, address: &Address) -> Result<Infallible, Unreachable> {
-    let open = || Lane::open(address, &peers.lineage, peers.tls.as_ref());
+    let open = || Lane::open(address, &peers.identity, peers.tls.as_ref());
     let opening = time::timeout(timing::CONNECT_TIMEOUT, async { tokio::try_join!(open(), open(), open()) });
     let ((control, control_reader, hello), (log, log_reader, _), (calls, calls_reader, _)) =
         opening.await.map_err(|_| Unreachable("it does not answer".into()))??;
@@ -53,7 +53,7 @@ async fn hold_session(peers: &Peers, node: NodeId, address: &Address) -> Result<
     // The bulk lanes get tasks of their own, so that reading them never delays a pong.
     let [log_reader, calls_reader] = [log_reader, calls_reader].map(host::spawn);
     tokio::select! {
-        why = peers.lineage.estranged(&hello) => Err(Unreachable(why)),
+        why = peers.identity.estranged(&hello) => Err(Unreachable(why)),
         cause = control_reader => Err(cause),
         cause = log_reader => Err(cause.unwrap_or_else(Unreachable::because)),
         cause = calls_reader => Err(cause.unwrap_or_else(Unreachable::because)),
@@ -73,7 +73,7 @@ async fn keep_pinging(
     let (leaving, damaged) = (first.leaving, Arc::new(first.damaged.iter().copied().map(LogId).collect()));
     let presence = Presence { incarnation, newest_level, leaving, damaged, session: Some(session.clone()) };
     peers.disks.hear(node, first.space);
-    peers.claims.merge(node, first);
+    peers.leader_table.merge(node, first);
     peers.reachable.send_modify(|reachable| drop(reachable.0.insert(node, presence)));
     tracing::info!(%node, "reached a peer");
     loop {
@@ -81,7 +81,7 @@ async fn keep_pinging(
         peers.set_leaving(node, pong.leaving);
         peers.set_damaged(node, pong.damaged.iter().copied().map(LogId).collect());
         peers.disks.hear(node, pong.space);
-        peers.claims.merge(node, pong);
+        peers.leader_table.merge(node, pong);
     }
 }
 

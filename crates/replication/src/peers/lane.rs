@@ -21,7 +21,7 @@ use super::{
     handshake,
 };
 use crate::{
-    identity::Lineage,
+    identity::NodeIdentity,
     wire::{Hello, Request, Response, request, response},
 };
 
@@ -63,7 +63,7 @@ pub struct Lane {
     pending: Arc<Mutex<Pending>>,
     window: Arc<Semaphore>,
     read_turns: Arc<Semaphore>,
-    lineage: Arc<Lineage>,
+    identity: Arc<NodeIdentity>,
     /// The newest level that the peer supports.
     pub supported: FeatureLevel,
 }
@@ -74,23 +74,23 @@ pub type Reader = BoxFuture<'static, Unreachable>;
 impl Lane {
     pub(super) async fn open(
         address: &Address,
-        lineage: &Arc<Lineage>,
+        identity: &Arc<NodeIdentity>,
         tls: Option<&NodeTls>,
     ) -> Result<(Self, Reader, Hello), Unreachable> {
         let (requests, outgoing) = mpsc::unbounded_channel();
         let _ =
-            requests.send(Request { id: 0, body: Some(request::Body::Hello(lineage.hello())), ..Request::default() });
+            requests.send(Request { id: 0, body: Some(request::Body::Hello(identity.hello())), ..Request::default() });
         let mut responses = link(handshake::open_channel(address, tls).await?, outgoing).await?;
         let Some(Response { body: Some(response::Body::Hello(theirs)), .. }) = next(&mut responses).await.ok() else {
             return Err(Unreachable::misunderstood());
         };
-        lineage.meet(&theirs).map_err(Unreachable)?;
+        identity.meet(&theirs).map_err(Unreachable)?;
         let pending = Pending { next_id: 1, answers: HashMap::new(), requests: Some(requests) };
         let lane = Self {
             pending: Arc::new(Mutex::new(pending)),
             window: Arc::new(Semaphore::new(WINDOW_BYTES)),
             read_turns: Arc::new(Semaphore::new(READ_TURNS)),
-            lineage: lineage.clone(),
+            identity: identity.clone(),
             supported: FeatureLevel(theirs.newest_level),
         };
         Ok((lane.clone(), Box::pin(Closer(lane).read(responses, theirs.clone())), theirs))
@@ -113,7 +113,7 @@ impl Lane {
     ) -> impl Future<Output = Result<response::Body, Unreachable>> + use<> {
         let (answer, answered) = oneshot::channel();
         let pending = &mut *self.pending.lock();
-        let (id, level) = (pending.next_id, self.lineage.level.get());
+        let (id, level) = (pending.next_id, self.identity.level.get());
         // The lane is about to close if the level has risen past the peer's, which would misread what it was sent.
         let requests = pending.requests.as_ref().filter(|_| level <= self.supported);
         if requests.is_some_and(|requests| requests.send(Request { id, body: Some(body), level: level.0 }).is_ok()) {
@@ -138,7 +138,7 @@ impl Closer {
                 Ok(response) => response,
                 Err(error) => return error,
             };
-            self.0.lineage.witness(&theirs, writes);
+            self.0.identity.witness(&theirs, writes);
             if let (Some((answer, _room)), Some(body)) = (self.0.pending.lock().answers.remove(&id), body) {
                 let _ = answer.send(body);
             }

@@ -4,12 +4,12 @@
 //! forwarded calls the third, so that a node busy with data does not look dead. They stand and fall together as
 //! one [`Session`].
 
-mod claims;
 mod dialer;
 mod disks;
 mod framing;
 pub mod handshake;
 mod lane;
+mod leader_table;
 mod pieces;
 mod read_turn;
 mod server;
@@ -22,11 +22,11 @@ use std::{
 
 use flotilla_host::Tasks;
 
-pub use claims::{Claims, Leader};
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
 use flotilla_tls::NodeTls;
 pub use handshake::connect;
 pub use lane::{Lane, Unreachable};
+pub use leader_table::{Leader, LeaderTable};
 use parking_lot::Mutex;
 pub use read_turn::ReadTurn;
 pub use server::{Server, Serves};
@@ -34,7 +34,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::{dialer::Whereabouts, disks::Disks, throttle::Throttle};
-use crate::{identity::Lineage, wire::Hello};
+use crate::{identity::NodeIdentity, wire::Hello};
 
 /// A working set of connections to a peer.
 pub struct Session {
@@ -85,13 +85,13 @@ impl Reachable {
 
 pub struct Peers {
     pub me: NodeId,
-    pub lineage: Arc<Lineage>,
+    pub identity: Arc<NodeIdentity>,
     pub disks: Disks,
     /// Of this node.
     pub damaged_logs: watch::Receiver<BTreeSet<LogId>>,
     pub throttle: Throttle,
     pub reachable: watch::Sender<Reachable>,
-    pub claims: Claims,
+    pub leader_table: LeaderTable,
     /// The operator's word on where a node is. It outranks what the node says of itself.
     configured: BTreeMap<NodeId, Address>,
     /// Where each dialer calls. Touching one makes it try again at once.
@@ -103,30 +103,30 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(
-        lineage: Arc<Lineage>,
+        identity: Arc<NodeIdentity>,
         move_rate: u64,
         configured: BTreeMap<NodeId, Address>,
         tls: Option<NodeTls>,
     ) -> Arc<Self> {
-        let me = lineage.node();
-        let damaged_logs = lineage.storage.damaged_logs();
+        let me = identity.node();
+        let damaged_logs = identity.storage.damaged_logs();
         let myself = Presence {
             damaged: Arc::new(damaged_logs.borrow().clone()),
-            incarnation: lineage.incarnation(),
+            incarnation: identity.incarnation(),
             newest_level: FeatureLevel::NEWEST,
             leaving: false,
             session: None,
         };
         let reachable = watch::Sender::new(Reachable([(me, myself)].into()));
-        let (claims, disks, throttle) = (Claims::new(me), Disks::default(), Throttle::new(move_rate));
+        let (leader_table, disks, throttle) = (LeaderTable::new(me), Disks::default(), Throttle::new(move_rate));
         let peers = Arc::new(Self {
             me,
-            lineage,
+            identity,
             disks,
             damaged_logs,
             throttle,
             reachable,
-            claims,
+            leader_table,
             configured,
             dialers: Mutex::default(),
             tls,

@@ -24,12 +24,12 @@ use tower_service::Service;
 
 use super::{
     Peers,
-    claims::Feed,
     framing::{self, Messages},
     handshake::{HTTP2_FRAME_BYTES, HTTP2_WINDOW_BYTES, MAX_MESSAGE_BYTES},
+    leader_table::Feed,
 };
 use crate::{
-    identity::Lineage,
+    identity::NodeIdentity,
     timing,
     wire::{
         GreetRequest, Greeting, Pong, RaftRequest, Request, Response,
@@ -53,7 +53,7 @@ pub trait Serves: Send + Sync {
 
 /// It answers greetings from the start, and takes links once the node has opened its groups.
 pub struct Server {
-    pub lineage: Arc<Lineage>,
+    pub identity: Arc<NodeIdentity>,
     /// The ids in `--peers`.
     pub listed: Vec<NodeId>,
     /// Who has called while this node was starting, or while the caller waited because its data folder is a copy.
@@ -82,8 +82,8 @@ impl Server {
     pub fn greeting(&self) -> Greeting {
         let listed = self.listed.iter().map(|node| node.0).collect();
         let callers = self.callers.lock().iter().map(|(node, address)| (node.0, address.to_string())).collect();
-        let (founding, members) = (self.lineage.founding(), self.lineage.members());
-        Greeting { hello: Some(self.lineage.hello()), listed, founding, members, callers }
+        let (bootstrap, members) = (self.identity.bootstrap(), self.identity.members());
+        Greeting { hello: Some(self.identity.hello()), listed, bootstrap, members, callers }
     }
 
     fn note_caller(&self, node: u32, address: &str) {
@@ -154,22 +154,22 @@ impl Server {
             self.note_caller(theirs.node, &theirs.address);
         }
         let started = time::timeout(timing::CONNECT_TIMEOUT / 2, self.node.wait()).await;
-        let node = started.ok().and_then(Weak::upgrade).ok_or_else(|| match self.lineage.storage.is_copy() {
+        let node = started.ok().and_then(Weak::upgrade).ok_or_else(|| match self.identity.storage.is_copy() {
             true => Status::unavailable("its data folder is a copy, so it waits until it has met every node"),
             false => Status::unavailable("it is starting"),
         })?;
-        let meeting = self.lineage.meet(&theirs);
+        let meeting = self.identity.meet(&theirs);
         // Even a node that is refused gets this, because it says why.
-        let hello = Response { body: Some(response::Body::Hello(self.lineage.hello())), ..Response::default() };
+        let hello = Response { body: Some(response::Body::Hello(self.identity.hello())), ..Response::default() };
         let hello = stream::once(future::ok(hello));
         if let Err(why) = meeting {
             return Ok(hello.chain(stream::once(future::err(Status::failed_precondition(why)))).boxed());
         }
         node.peers().heard_from(&theirs);
 
-        let (lineage, stop) = (self.lineage.clone(), node.peers().tasks.cancellation());
-        let ended = async move { stop.run_until_cancelled(lineage.estranged(&theirs)).await };
-        let (raised, storage) = (self.lineage.clone(), self.lineage.storage.clone());
+        let (identity, stop) = (self.identity.clone(), node.peers().tasks.cancellation());
+        let ended = async move { stop.run_until_cancelled(identity.estranged(&theirs)).await };
+        let (raised, storage) = (self.identity.clone(), self.identity.storage.clone());
         let mut link = Link { node, feed: None };
         let responses = requests
             .and_then(move |request| adopt_level(raised.clone(), request))
@@ -181,8 +181,8 @@ impl Server {
 }
 
 /// Holds a request back until the data folder is at the level of its sender.
-async fn adopt_level(lineage: Arc<Lineage>, request: Request) -> Result<Request, Status> {
-    let raised = lineage.level.raise(FeatureLevel(request.level)).await;
+async fn adopt_level(identity: Arc<NodeIdentity>, request: Request) -> Result<Request, Status> {
+    let raised = identity.level.raise(FeatureLevel(request.level)).await;
     raised.map(|()| request).map_err(|error| Status::internal(error.to_string()))
 }
 
@@ -206,7 +206,7 @@ impl Link {
 
     fn pong(&mut self) -> impl Future<Output = Pong> + use<> {
         let peers = self.node.peers().clone();
-        let feed = self.feed.get_or_insert_with(|| peers.claims.feed()).clone();
+        let feed = self.feed.get_or_insert_with(|| peers.leader_table.feed()).clone();
         async move {
             let _ = time::timeout(timing::PING_INTERVAL, feed.news.notified()).await;
             let damaged = peers.damaged_logs.borrow().iter().map(|log| log.0).collect();
@@ -214,7 +214,7 @@ impl Link {
                 damaged,
                 leaving: peers.is_leaving(),
                 space: peers.disks.report(peers.me),
-                ..peers.claims.drain(&feed)
+                ..peers.leader_table.drain(&feed)
             }
         }
     }

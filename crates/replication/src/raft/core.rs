@@ -20,7 +20,7 @@ use crate::{
 
 /// What a ready leader has acknowledged.
 #[derive(Clone)]
-pub struct Standing {
+pub struct LeaderState {
     pub term: u64,
     pub index: LogIndex,
     pub view: AnyView,
@@ -41,7 +41,7 @@ pub struct Core {
     pub replica: Arc<Replica>,
     pub(super) peers: Arc<Peers>,
     pub(super) phase: watch::Sender<Phase>,
-    pub(super) standing: watch::Sender<Option<Standing>>,
+    pub(super) leader_state: watch::Sender<Option<LeaderState>>,
     /// The latest that the broker knows of.
     pub(super) placement: watch::Sender<Placement>,
     /// Bounded by the budgets that the proposals carry.
@@ -51,7 +51,7 @@ pub struct Core {
     /// Since the last that succeeded. Each stops the group for a moment.
     pub(super) failed_handovers: AtomicU32,
     /// The term in which this replica is to take its group by force, until it has.
-    pub(super) seizure: watch::Sender<Option<u64>>,
+    pub(super) forced_term: watch::Sender<Option<u64>>,
     pub(super) comparisons: Arc<Comparisons>,
     pub(super) stopping: CancellationToken,
 }
@@ -59,17 +59,17 @@ pub struct Core {
 impl Core {
     pub fn start(replica: Replica, peers: Arc<Peers>) -> Arc<Self> {
         let (requests, inbox) = mpsc::unbounded_channel();
-        let placement = watch::Sender::new(replica.state.read().roster.placement.clone());
+        let placement = watch::Sender::new(replica.state.read().assignment.placement.clone());
         let core = Arc::new(Self {
             replica: Arc::new(replica),
             peers,
             phase: watch::Sender::new(Phase::Starting),
-            standing: watch::Sender::default(),
+            leader_state: watch::Sender::default(),
             placement,
             requests,
             heard: Mutex::default(),
             failed_handovers: AtomicU32::new(0),
-            seizure: watch::Sender::default(),
+            forced_term: watch::Sender::default(),
             comparisons: Arc::default(),
             stopping: CancellationToken::new(),
         });
@@ -86,8 +86,8 @@ impl Core {
 
     pub async fn force_membership(&self, term: u64) {
         if !self.replica.has_applied_term(term) {
-            self.seizure.send_replace(Some(term));
-            let _ = self.seizure.subscribe().wait_for(Option::is_none).await;
+            self.forced_term.send_replace(Some(term));
+            let _ = self.forced_term.subscribe().wait_for(Option::is_none).await;
             if self.started().await.is_ok() {
                 self.campaign();
             }
@@ -155,14 +155,14 @@ impl Core {
     /// A node that acknowledgements wait for, and that has no room for records.
     pub fn full_node(&self) -> Option<NodeId> {
         let disks = Some(&self.peers.disks).filter(|disks| disks.any_full())?;
-        self.peers.claims.leader(self.id())?.in_sync.iter().copied().find(|node| disks.is_full(*node))
+        self.peers.leader_table.leader(self.id())?.in_sync.iter().copied().find(|node| disks.is_full(*node))
     }
 
     /// Whether the group can go on without this replica.
     pub fn has_successor(&self) -> bool {
         let (state, reachable) = (self.replica.state.read(), self.peers.reachable.borrow());
         let is_heir = |replica: &_| *replica != self.replica.id && reachable.may_lead(replica);
-        state.membership.voter_ids().any(|voter| is_heir(&voter) && state.roster.in_sync.contains(&voter))
+        state.membership.voter_ids().any(|voter| is_heir(&voter) && state.assignment.in_sync.contains(&voter))
     }
 
     /// Starts a snapshot and a checkpoint, if they are due.

@@ -60,7 +60,7 @@ impl Core {
                 *self.heard.lock() = Some(host::now());
                 transfer(raft, vote, it).boxed()
             }
-            Some(Body::ArchiveChunk(chunk)) => {
+            Some(Body::CompactedChunk(chunk)) => {
                 *self.heard.lock() = Some(host::now());
                 let storing = self.replica.receiving.accept(&self.replica, vote.leader_id.term, chunk);
                 async move { Ok(storing?.await.map(|()| response::Body::Done(vote.to_wire()))?) }.boxed()
@@ -79,7 +79,10 @@ impl Core {
     }
 
     fn has_other_leader(&self, candidate: &Vote) -> bool {
-        self.peers.claims.leader(self.id()).is_some_and(|leader| leader.node != candidate.leader_id.voted_for.node)
+        self.peers
+            .leader_table
+            .leader(self.id())
+            .is_some_and(|leader| leader.node != candidate.leader_id.voted_for.node)
     }
 }
 

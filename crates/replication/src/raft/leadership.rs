@@ -1,4 +1,4 @@
-//! One spell as a group's leader: taking over, acknowledging, keeping the roster, and handing over.
+//! One spell as a group's leader: taking over, acknowledging, keeping the assignment, and handing over.
 
 use std::{
     collections::BTreeSet,
@@ -16,7 +16,7 @@ use tokio::{sync::watch, time};
 
 use super::{
     Raft,
-    core::{Core, Standing},
+    core::{Core, LeaderState},
     pipeline::{Deposed, Inbox, Item, Pipeline},
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
     },
     peers::Reachable,
     timing,
-    types::{self, Roster, StoredMembership, Types},
+    types::{self, Assignment, StoredMembership, Types},
 };
 
 /// The most proposals in one submission to Raft.
@@ -63,12 +63,12 @@ struct Leadership<'a> {
     membership: Arc<StoredMembership>,
     pipeline: Pipeline,
     /// As last committed.
-    roster: Roster,
+    assignment: Assignment,
     in_sync: InSync,
     /// The highest that the log has reached, or that is on its way there.
     level: FeatureLevel,
     /// `None` until the first entry of this spell has been acknowledged.
-    standing: Option<Standing>,
+    leader_state: Option<LeaderState>,
     handover: Handover,
     membership_change: Option<BoxFuture<'a, ()>>,
     /// The version of the placement that the committed membership matches. Only a later one can change it again.
@@ -88,10 +88,10 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         diverged: core.comparisons.diverged.subscribe(),
         membership: raft.server_metrics().borrow_watched().membership_config.clone(),
         pipeline: Pipeline::default(),
-        roster: Roster::default(),
+        assignment: Assignment::default(),
         in_sync: InSync::new([].into()),
         level: FeatureLevel::default(),
-        standing: None,
+        leader_state: None,
         handover: Handover::default(),
         membership_change: None,
         settled: None,
@@ -107,7 +107,7 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
 impl Leadership<'_> {
     /// Returns when it is time to transfer the group, and to whom.
     async fn lead(&mut self, inbox: &mut Inbox) -> Result<ReplicaId, End> {
-        let mut folder_level = self.core.peers.lineage.level.subscribe();
+        let mut folder_level = self.core.peers.identity.level.subscribe();
         self.take_over(inbox).await?;
         let (mut placement, mut requests) = (self.core.placement.subscribe(), Vec::new());
         loop {
@@ -127,7 +127,7 @@ impl Leadership<'_> {
             let must_resubmit = self.pipeline.has_queued();
             let is_routine = tokio::select! {
                 biased;
-                applied = self.pipeline.next_applied() => applied?.map(|roster| self.note_committed(roster)).is_none(),
+                applied = self.pipeline.next_applied() => applied?.map(|assignment| self.note_committed(assignment)).is_none(),
                 _ = self.reachable.changed() => {
                     self.greet_followers().await;
                     false
@@ -156,7 +156,7 @@ impl Leadership<'_> {
         }
     }
 
-    /// Applies all that earlier leaders left, since it may change the roster, and queues this spell's first entry.
+    /// Applies all that earlier leaders left, since it may change the assignment, and queues this spell's first entry.
     async fn take_over(&mut self, inbox: &mut Inbox) -> Result<(), End> {
         self.greet_followers().await;
         let end = self.raft.with_raft_state(|state| state.log_ids.last().next_index()).await.map_err(|_| End::Stuck)?;
@@ -174,9 +174,9 @@ impl Leadership<'_> {
                 Some(request) = inbox.recv() => request.refuse(),
             }
         }
-        self.roster = self.core.replica.state.read().roster.clone();
-        self.in_sync = InSync::new(self.roster.in_sync.clone());
-        self.propose(self.wanted_roster(host::now()));
+        self.assignment = self.core.replica.state.read().assignment.clone();
+        self.in_sync = InSync::new(self.assignment.in_sync.clone());
+        self.propose(self.wanted_assignment(host::now()));
         self.level = self.core.replica.state.read().level;
         self.record_level();
         Ok(())
@@ -184,7 +184,7 @@ impl Leadership<'_> {
 
     /// Brings the log up to the data folder's level. It goes ahead of the requests, which may rely on that level's rules.
     fn record_level(&mut self) {
-        let level = self.core.peers.lineage.level.get();
+        let level = self.core.peers.identity.level.get();
         if level > self.level {
             self.level = level;
             self.pipeline.push(Item::Level(level));
@@ -207,9 +207,9 @@ impl Leadership<'_> {
         let _ = self.raft.trigger().heartbeat().await;
     }
 
-    fn note_committed(&mut self, roster: Roster) {
-        tracing::debug!(log = %self.core.id(), ?roster, "committed an assignment");
-        self.roster = roster;
+    fn note_committed(&mut self, assignment: Assignment) {
+        tracing::debug!(log = %self.core.id(), ?assignment, "committed an assignment");
+        self.assignment = assignment;
         self.in_sync.commit();
         self.publish();
     }
@@ -222,27 +222,27 @@ impl Leadership<'_> {
         }
         drop(data);
         let Some(acknowledged) = self.pipeline.acknowledge(&self.in_sync) else { return };
-        if let Some(roster) = &acknowledged.roster {
-            self.in_sync.confirm(&roster.in_sync);
+        if let Some(assignment) = &acknowledged.assignment {
+            self.in_sync.confirm(&assignment.in_sync);
         }
         let (index, in_sync) = (LogIndex(acknowledged.index), acknowledged.copies);
-        self.standing = Some(Standing { term: self.term, index, view: acknowledged.view, in_sync });
-        if acknowledged.roster.is_some() {
+        self.leader_state = Some(LeaderState { term: self.term, index, view: acknowledged.view, in_sync });
+        if acknowledged.assignment.is_some() {
             self.publish()
         } else {
-            self.publish_standing()
+            self.publish_state()
         }
         for (request, outcome) in acknowledged.replies {
             let _ = request.reply.send(verdict(in_sync, request.proposal.min_in_sync).map(|()| outcome));
         }
     }
 
-    /// Starts whichever change the group needs: of its roster, its membership, or its leader. Returns the successor, once it is
-    /// time for the transfer.
+    /// Starts whichever change the group needs: of its assignment, its membership, or its leader. Returns the
+    /// successor, once it is time for the transfer.
     fn review(&mut self, now: Instant) -> Option<ReplicaId> {
         if !self.in_sync.is_changing() {
-            let wanted = self.wanted_roster(now);
-            if wanted != self.roster {
+            let wanted = self.wanted_assignment(now);
+            if wanted != self.assignment {
                 self.propose(wanted);
             }
         }
@@ -272,7 +272,7 @@ impl Leadership<'_> {
     }
 
     fn follow_placement(&mut self) {
-        let (me, placement) = (self.core.replica.id, &self.roster.placement);
+        let (me, placement) = (self.core.replica.id, &self.assignment.placement);
         match membership::next(self.membership.membership(), placement, me, self.in_sync.confirmed()) {
             Next::Step(step) => self.membership_change = Some(change_membership(self.raft, step).boxed()),
             Next::Done if self.core.replica.state.read().membership.log_id() == self.membership.log_id() => {
@@ -284,23 +284,24 @@ impl Leadership<'_> {
     }
 
     fn is_settled(&self) -> bool {
-        self.settled == Some(self.roster.placement.version)
+        self.settled == Some(self.assignment.placement.version)
     }
 
-    fn wanted_roster(&self, now: Instant) -> Roster {
+    fn wanted_assignment(&self, now: Instant) -> Assignment {
         let latest = self.core.placement.borrow();
-        let placement = if latest.version > self.roster.placement.version { &*latest } else { &self.roster.placement };
+        let placement =
+            if latest.version > self.assignment.placement.version { &*latest } else { &self.assignment.placement };
         let reachable = self.reachable.borrow();
         let (me, is_damaged) = (self.core.replica.id, |replica: &_| reachable.is_damaged(replica, self.core.id()));
         // A damaged leader hands over if it can. If it cannot, followers that are no worse may as well take new records.
         let is_fit = |member: &_| reachable.is_alive(member) && (!is_damaged(member) || is_damaged(&me));
         let in_sync = self.in_sync.wanted(me, self.membership.nodes().map(|(member, ())| *member).filter(is_fit), now);
-        Roster { placement: placement.clone(), in_sync, leader_run: self.core.peers.lineage.run() }
+        Assignment { placement: placement.clone(), in_sync, leader_run: self.core.peers.identity.run() }
     }
 
-    fn propose(&mut self, roster: Roster) {
-        self.in_sync.propose(roster.in_sync.clone());
-        self.pipeline.push(Item::Roster(roster));
+    fn propose(&mut self, assignment: Assignment) {
+        self.in_sync.propose(assignment.in_sync.clone());
+        self.pipeline.push(Item::Assignment(assignment));
     }
 
     fn situation(&self, now: Instant) -> Situation {
@@ -312,7 +313,7 @@ impl Leadership<'_> {
         };
         let voter = |&id: &ReplicaId| Voter {
             id,
-            is_eligible: self.roster.in_sync.contains(&id)
+            is_eligible: self.assignment.in_sync.contains(&id)
                 && is_fit(&id)
                 && self.membership.voter_ids().any(|it| it == id),
             is_confirmed: self.in_sync.confirmed().contains(&id),
@@ -320,7 +321,7 @@ impl Leadership<'_> {
         Situation {
             leader,
             must_step_down: !is_fit(&leader),
-            voters: self.roster.placement.voters.iter().map(voter).collect(),
+            voters: self.assignment.placement.voters.iter().map(voter).collect(),
             returns_to_preferred: self.core.id() != LogId::CONTROLLER,
             failed_handovers: self.core.failed_handovers.load(Relaxed),
             has_writes_in_flight: !self.pipeline.is_empty(),
@@ -346,31 +347,33 @@ impl Leadership<'_> {
     }
 
     fn is_ready(&self) -> bool {
-        self.standing.is_some() && !self.handover.has_begun()
+        self.leader_state.is_some() && !self.handover.has_begun()
     }
 
     /// Tells this node's readers and every peer how the group stands.
     fn publish(&self) {
-        self.publish_standing();
+        self.publish_state();
         let in_sync = self.in_sync.confirmed().iter().map(|replica| replica.node).collect();
-        let (node, placement) = (self.core.replica.id.node, self.roster.placement.version);
+        let (node, placement) = (self.core.replica.id.node, self.assignment.placement.version);
         let members = self.membership.nodes().map(|(member, ())| member);
         let diverged = members.filter(|member| self.diverged.borrow().contains(member)).map(|it| it.node).collect();
         let (ready, settled) = (self.is_ready(), self.is_settled());
         let claim = Leader { node, term: self.term, ready, in_sync, placement, settled, diverged };
-        self.core.peers.claims.set(self.core.id(), Some(claim));
+        self.core.peers.leader_table.set(self.core.id(), Some(claim));
     }
 
-    fn publish_standing(&self) {
-        let standing = self.standing.clone().filter(|_| self.is_ready());
-        self.core.standing.send_replace(standing.map(|it| Standing { in_sync: self.in_sync.confirmed().len(), ..it }));
+    fn publish_state(&self) {
+        let leader_state = self.leader_state.clone().filter(|_| self.is_ready());
+        self.core
+            .leader_state
+            .send_replace(leader_state.map(|it| LeaderState { in_sync: self.in_sync.confirmed().len(), ..it }));
     }
 }
 
 impl Drop for Leadership<'_> {
     fn drop(&mut self) {
-        self.core.peers.claims.set(self.core.id(), None);
-        self.core.standing.send_replace(None);
+        self.core.peers.leader_table.set(self.core.id(), None);
+        self.core.leader_state.send_replace(None);
     }
 }
 

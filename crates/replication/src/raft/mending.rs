@@ -3,7 +3,7 @@
 //! | What is damaged | What takes its place | Raft |
 //! |---|---|---|
 //! | Entries that this replica has applied, and rows | The same ones, from any replica that knows them to be committed | Runs |
-//! | Entries that the others have purged, or the archive | Another replica's snapshot and archive | Stopped |
+//! | Entries that the others have purged, or the compacted section | Another replica's snapshot and compacted section | Stopped |
 //! | Later entries, if Raft cannot even read their headers | Those of a replica that must have every committed entry | Stopped |
 //!
 //! The last case needs care. This replica may have acknowledged those entries, so it must not vote as if it never had
@@ -21,7 +21,7 @@ use crate::{
     store::covers,
     timing, types,
     wire::{
-        self, ArchiveItem, Checkpoint, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
+        self, Checkpoint, CompactedItem, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
         raft_request::Body, request, response,
     },
 };
@@ -99,7 +99,7 @@ impl Mending<'_> {
         let (start, applied) = (self.damage.entries.start.0, *self.core.replica.applied.borrow());
         let (mut copies, me) = (Vec::new(), self.core.replica.id);
         // This replica comes last. It can still read most of the segment, and the others may have lost that part.
-        for replica in self.others().into_iter().chain([me]).filter(|_| !self.damage.is_in_archive) {
+        for replica in self.others().into_iter().chain([me]).filter(|_| !self.damage.is_in_compacted) {
             let Some(mut copy) = self.ask_for_copy(replica, start, self.damage.entries.end.0).await else { continue };
             let usable = copy.committed.min(applied).saturating_sub(start).min(copy.entries.len() as u64);
             if usable > 0 || copy.rows_end > self.damage.rows.start {
@@ -108,7 +108,7 @@ impl Mending<'_> {
             }
             copies.extend((replica != me).then_some((replica, copy)));
         }
-        if self.damage.is_in_archive || copies.iter().any(|(_, copy)| copy.is_purged) {
+        if self.damage.is_in_compacted || copies.iter().any(|(_, copy)| copy.is_purged) {
             return self.take_snapshot().await;
         }
         let is_unapplied = start >= applied && !self.damage.entries.is_empty();
@@ -166,7 +166,7 @@ impl Mending<'_> {
     async fn install(&self, Copy { entries, rows, rows_end, .. }: Copy) -> io::Result<Step> {
         let entries = entries.into_iter().map(|entry| storage::Entry { header: entry.header, payload: entry.payload });
         let entries = (self.damage.entries.start.0..).map(LogIndex).zip(entries).collect();
-        let rows = rows.into_iter().map(|ArchiveItem { key, row, .. }| Row { key, value: row }).collect();
+        let rows = rows.into_iter().map(|CompactedItem { key, row, .. }| Row { key, value: row }).collect();
         self.core.replica.log.mend(self.damage.segment, entries, rows, rows_end).await?;
         Ok(Step::Taken)
     }
@@ -174,14 +174,14 @@ impl Mending<'_> {
     async fn take_snapshot(&self) -> io::Result<Step> {
         let own = self.core.replica.snapshot().map_err(io::Error::other)?.as_ref().map_or(0, covers);
         for replica in self.others() {
-            let Some(SnapshotCopy { snapshot: Some(snapshot), items, archive_bytes }) =
+            let Some(SnapshotCopy { snapshot: Some(snapshot), items, compacted_bytes }) =
                 self.ask_for_snapshot(replica, 0).await
             else {
                 continue;
             };
             // The log must go on from it, and one that replaces entries must get past them.
-            if covers(&snapshot) >= own + u64::from(!self.damage.is_in_archive) {
-                self.core.replica.log.archive().check_room(archive_bytes)?;
+            if covers(&snapshot) >= own + u64::from(!self.damage.is_in_compacted) {
+                self.core.replica.log.compacted_section().check_room(compacted_bytes)?;
                 if !self.is_stopped {
                     return Ok(Step::NeedsRaftStopped);
                 }
@@ -198,18 +198,18 @@ impl Mending<'_> {
         &self,
         sender: ReplicaId,
         mut snapshot: Checkpoint,
-        mut items: Vec<ArchiveItem>,
+        mut items: Vec<CompactedItem>,
     ) -> io::Result<bool> {
-        let (replica, summary) = (&self.core.replica, snapshot.archive.take().unwrap_or_default());
-        let mut replacement = replica.log.archive().replace()?;
+        let (replica, summary) = (&self.core.replica, snapshot.compacted_section.take().unwrap_or_default());
+        let mut replacement = replica.log.compacted_section().replace()?;
         while let Some(next) = items.last().map(|last| last.key + 1) {
             let wanted = items.into_iter().filter(|item| item.key < summary.end);
             replacement.put(wire::receive_items(wanted))?.await?;
-            let is_same_archive =
-                |it: &Checkpoint| it.archive.as_ref().is_some_and(|it| it.transfer == summary.transfer);
+            let is_same_compacted =
+                |it: &Checkpoint| it.compacted_section.as_ref().is_some_and(|it| it.transfer == summary.transfer);
             items = match self.ask_for_snapshot(sender, next).await {
                 _ if next >= summary.end => Vec::new(),
-                Some(SnapshotCopy { snapshot: Some(later), items, .. }) if is_same_archive(&later) => items,
+                Some(SnapshotCopy { snapshot: Some(later), items, .. }) if is_same_compacted(&later) => items,
                 _ => return Ok(false),
             };
         }

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use crate::{store::Applier, types::Types};
 
 pub(crate) use self::core::Core;
-use self::{core::Standing, pipeline::Request};
+use self::{core::LeaderState, pipeline::Request};
 use crate::{Inspection, Refusal, Result, StateMachine};
 
 type Raft = openraft::Raft<Types, Applier>;
@@ -51,18 +51,18 @@ pub struct Lead<M: StateMachine> {
     pub view: Arc<M::View>,
 }
 
-pub struct Group<M> {
+pub struct RaftGroup<M> {
     core: Arc<Core>,
     machine: PhantomData<fn() -> M>,
 }
 
-impl<M> Clone for Group<M> {
+impl<M> Clone for RaftGroup<M> {
     fn clone(&self) -> Self {
         Self { core: self.core.clone(), machine: PhantomData }
     }
 }
 
-impl<M: StateMachine> Group<M> {
+impl<M: StateMachine> RaftGroup<M> {
     pub(crate) fn new(core: Arc<Core>) -> Self {
         Self { core, machine: PhantomData }
     }
@@ -88,7 +88,7 @@ impl<M: StateMachine> Group<M> {
         &self,
         proposal: Proposal,
     ) -> Result<impl Future<Output = Result<M::Outcome, Refusal>> + use<M>, Refusal> {
-        let in_sync = self.core.standing.borrow().as_ref().ok_or(Refusal::NotLeader)?.in_sync;
+        let in_sync = self.core.leader_state.borrow().as_ref().ok_or(Refusal::NotLeader)?.in_sync;
         if in_sync < proposal.min_in_sync {
             return Err(Refusal::TooFewInSync { in_sync });
         }
@@ -104,12 +104,17 @@ impl<M: StateMachine> Group<M> {
 
     /// `None` unless this replica leads the group and is ready.
     pub fn lead(&self) -> Option<Lead<M>> {
-        self.core.standing.borrow().as_ref().map(Self::typed)
+        self.core.leader_state.borrow().as_ref().map(Self::typed)
     }
 
     /// Waits until [`Self::lead`] is something that `wanted` accepts.
     pub async fn wait_for_lead(&self, mut wanted: impl FnMut(Option<Lead<M>>) -> bool) {
-        let _ = self.core.standing.subscribe().wait_for(|standing| wanted(standing.as_ref().map(Self::typed))).await;
+        let _ = self
+            .core
+            .leader_state
+            .subscribe()
+            .wait_for(|leader_state| wanted(leader_state.as_ref().map(Self::typed)))
+            .await;
     }
 
     /// Like [`Self::lead`], after checking with a majority that no other replica has taken over.
@@ -152,7 +157,11 @@ impl<M: StateMachine> Group<M> {
         self.core.stopping.cancelled().await;
     }
 
-    fn typed(standing: &Standing) -> Lead<M> {
-        Lead { term: standing.term, index: standing.index, view: standing.view.clone().downcast().expect(SAME_MACHINE) }
+    fn typed(leader_state: &LeaderState) -> Lead<M> {
+        Lead {
+            term: leader_state.term,
+            index: leader_state.index,
+            view: leader_state.view.clone().downcast().expect(SAME_MACHINE),
+        }
     }
 }

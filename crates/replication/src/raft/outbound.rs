@@ -110,7 +110,7 @@ impl Target {
         let Some(space) = self.peers.disks.of(self.replica.node).filter(|space| space.full) else { return Ok(()) };
         let state = self.source.state.read();
         let may_catch_up = !space.exhausted && state.membership.voter_ids().any(|voter| voter == self.replica);
-        match may_catch_up || state.roster.in_sync.contains(&self.replica) {
+        match may_catch_up || state.assignment.in_sync.contains(&self.replica) {
             true => Ok(()),
             false => Err(Unreachable("its disk is nearly full".into())),
         }
@@ -150,25 +150,30 @@ impl Target {
         }
     }
 
-    /// Sends the log's archive, if it has one, and then the snapshot. Returns the follower's vote.
+    /// Sends the log's compacted section, if it has one, and then the snapshot. Returns the follower's vote.
     async fn send_snapshot(&self, session: &Session, vote: &Vote, snapshot: Checkpoint) -> Result<Vote, Unreachable> {
-        let mut archive = Sending::begin(&self.source, &snapshot).map_err(Unreachable::because)?;
-        while let Some(archive) = &mut archive
-            && let Some(chunk) = archive.next_chunk().await.map_err(Unreachable::because)?
+        let mut compacted_section = Sending::begin(&self.source, &snapshot).map_err(Unreachable::because)?;
+        while let Some(compacted_section) = &mut compacted_section
+            && let Some(chunk) = compacted_section.next_chunk().await.map_err(Unreachable::because)?
         {
             self.check_room()?;
             let mut throttling = pin!(self.throttle(chunk.encoded_len()));
             self.send_chunk(session, vote, chunk).await?;
             while time::timeout(timing::APPEND_TIMEOUT, &mut throttling).await.is_err() {
-                self.send_chunk(session, vote, archive.filler()).await?;
+                self.send_chunk(session, vote, compacted_section.filler()).await?;
             }
         }
-        let snapshot = Checkpoint { archive: archive.as_ref().map(Sending::summary), ..snapshot };
+        let snapshot = Checkpoint { compacted_section: compacted_section.as_ref().map(Sending::summary), ..snapshot };
         self.send_bulk(session, vote, Body::Snapshot(snapshot)).await
     }
 
-    async fn send_chunk(&self, session: &Session, vote: &Vote, chunk: wire::ArchiveChunk) -> Result<Vote, Unreachable> {
-        let sending = self.send_bulk(session, vote, Body::ArchiveChunk(chunk));
+    async fn send_chunk(
+        &self,
+        session: &Session,
+        vote: &Vote,
+        chunk: wire::CompactedChunk,
+    ) -> Result<Vote, Unreachable> {
+        let sending = self.send_bulk(session, vote, Body::CompactedChunk(chunk));
         time::timeout(timing::APPEND_TIMEOUT, sending).await.map_err(|_| stalled())?
     }
 

@@ -22,7 +22,7 @@ use crate::{
         in_sync::InSync,
     },
     machine::{AnyOutcome, AnyView},
-    types::{Applied, Data, Roster, Types},
+    types::{Applied, Assignment, Data, Types},
 };
 
 pub type Inbox = mpsc::UnboundedReceiver<Request>;
@@ -42,7 +42,7 @@ impl Request {
 
 pub enum Item {
     Request(Request),
-    Roster(Roster),
+    Assignment(Assignment),
     Level(FeatureLevel),
 }
 
@@ -52,7 +52,7 @@ impl Item {
             Self::Request(Request { proposal, .. }) => {
                 Data::Command { command: proposal.command.clone(), payload: proposal.payload.clone() }
             }
-            Self::Roster(roster) => Data::Roster(roster.clone()),
+            Self::Assignment(assignment) => Data::Assignment(assignment.clone()),
             Self::Level(level) => Data::Level(*level),
         }
     }
@@ -67,7 +67,7 @@ pub struct Acknowledged {
     /// How many in-sync replicas have the entries.
     pub copies: usize,
     pub view: AnyView,
-    pub roster: Option<Roster>,
+    pub assignment: Option<Assignment>,
     /// To send once readers can see the view, so that a producer can always read what it was told is stored.
     pub replies: Vec<(Request, AnyOutcome)>,
 }
@@ -123,8 +123,8 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Waits for the next submitted entry to be applied, and returns it if it is a roster. Cancel-safe.
-    pub async fn next_applied(&mut self) -> Result<Option<Roster>, Deposed> {
+    /// Waits for the next submitted entry to be applied, and returns it if it is an assignment. Cancel-safe.
+    pub async fn next_applied(&mut self) -> Result<Option<Assignment>, Deposed> {
         loop {
             let Some(results) = self.results.front_mut() else { return std::future::pending().await };
             let Some(result) = results.next().await else {
@@ -132,25 +132,25 @@ impl Pipeline {
                 continue;
             };
             let (Ok(Ok(written)), Some(item)) = (result, self.submitted.pop_front()) else { return Err(Deposed) };
-            let roster = if let Item::Roster(roster) = &item { Some(roster.clone()) } else { None };
+            let assignment = if let Item::Assignment(assignment) = &item { Some(assignment.clone()) } else { None };
             self.applied.push(written.log_id.index, (item, written.response));
-            return Ok(roster);
+            return Ok(assignment);
         }
     }
 
     /// Takes the applied entries that every in-sync replica has flushed.
     pub fn acknowledge(&mut self, in_sync: &InSync) -> Option<Acknowledged> {
         let acknowledgement::Acknowledged { entries, last_index: index, copies } = self.applied.acknowledge(in_sync)?;
-        let (mut last, mut roster, mut replies) = (None, None, Vec::new());
+        let (mut last, mut assignment, mut replies) = (None, None, Vec::new());
         for (item, Applied { outcome, view }) in entries {
             last = Some(view);
             match item {
                 Item::Request(request) => replies.extend(outcome.map(|outcome| (request, outcome))),
-                Item::Roster(acknowledged) => roster = Some(acknowledged),
+                Item::Assignment(acknowledged) => assignment = Some(acknowledged),
                 Item::Level(_) => {}
             }
         }
-        last.map(|view| Acknowledged { index, copies, view, roster, replies })
+        last.map(|view| Acknowledged { index, copies, view, assignment, replies })
     }
 }
 

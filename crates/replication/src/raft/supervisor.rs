@@ -52,12 +52,12 @@ pub async fn run(core: Arc<Core>, mut inbox: Inbox) {
 }
 
 async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> Result<(), String> {
-    let (replica, mut seizure) = (&core.replica, core.seizure.subscribe());
+    let (replica, mut forced_term) = (&core.replica, core.forced_term.subscribe());
     mending::check_unapplied(core).await.map_err(|error| error.to_string())?;
-    let term = *seizure.borrow();
+    let term = *forced_term.borrow();
     if let Some(term) = term {
-        replica.seize(term).await.map_err(|error| error.to_string())?;
-        core.seizure.send_replace(None);
+        replica.force_membership(term).await.map_err(|error| error.to_string())?;
+        core.forced_term.send_replace(None);
     }
     let network =
         Outbound { source: replica.clone(), peers: core.peers.clone(), comparisons: core.comparisons.clone() };
@@ -83,7 +83,7 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
         () = follow_and_lead(core, &raft, inbox) => {}
         () = purge_promptly(core) => {}
         () = mending::while_running(core) => {}
-        _ = seizure.wait_for(Option::is_some) => {}
+        _ = forced_term.wait_for(Option::is_some) => {}
     }
 
     core.phase.send_replace(Phase::Starting);

@@ -5,7 +5,7 @@ use std::{io, sync::atomic::Ordering::SeqCst};
 use flotilla_storage::{Parts, Row};
 
 use super::{Replica, replica::covers, transfer::CHUNK_BYTES};
-use crate::wire::{self, ArchiveItem, ArchiveSummary, Copy, CopyRequest, SnapshotCopy};
+use crate::wire::{self, CompactedItem, CompactedSummary, Copy, CopyRequest, SnapshotCopy};
 
 const MAX_ROWS: usize = 4096;
 
@@ -64,23 +64,24 @@ impl Replica {
     }
 
     /// The first rows with these keys, and the key up to which none has been left out.
-    async fn sound_rows(&self, start: u64, end: u64) -> (Vec<ArchiveItem>, u64) {
+    async fn sound_rows(&self, start: u64, end: u64) -> (Vec<CompactedItem>, u64) {
         if start >= end {
             return (Vec::new(), start);
         }
         let Ok(rows) = self.log.rows(start, MAX_ROWS).await else { return (Vec::new(), start) };
         let until = rows.last().map_or(end, |last| end.min(last.key + 1));
-        let item = |Row { key, value }| ArchiveItem { key, row: value, payload: Default::default() };
+        let item = |Row { key, value }| CompactedItem { key, row: value, payload: Default::default() };
         (rows.into_iter().filter(|row| row.key < until).map(item).collect(), until)
     }
 
     pub async fn snapshot_copy(&self, start: u64) -> io::Result<SnapshotCopy> {
         let snapshot = self.snapshot().map_err(io::Error::other)?;
         let mut snapshot = snapshot.ok_or_else(|| io::Error::other("it has no snapshot"))?;
-        let head = self.log.archive().head();
+        let head = self.log.compacted_section().head();
         let end = head.end.min(self.next_row_after(&snapshot)?);
-        let items = self.log.archive().read(&head, start..end, Parts::Whole, CHUNK_BYTES).await?;
-        snapshot.archive = Some(ArchiveSummary { transfer: head.generation, chunks: 0, end, note: head.note });
-        Ok(SnapshotCopy { snapshot: Some(snapshot), items: wire::send_items(items), archive_bytes: head.bytes })
+        let items = self.log.compacted_section().read(&head, start..end, Parts::Whole, CHUNK_BYTES).await?;
+        snapshot.compacted_section =
+            Some(CompactedSummary { transfer: head.generation, chunks: 0, end, note: head.note });
+        Ok(SnapshotCopy { snapshot: Some(snapshot), items: wire::send_items(items), compacted_bytes: head.bytes })
     }
 }

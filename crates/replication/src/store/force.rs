@@ -10,7 +10,7 @@ use openraft::EntryPayload;
 use super::{Replica, replica::next_is_missing, state::State};
 use crate::{
     StateMachine,
-    types::{self, Data, Entry, Membership, Roster, Vote},
+    types::{self, Assignment, Data, Entry, Membership, Vote},
     wire::{self, Wired},
 };
 
@@ -24,14 +24,14 @@ pub struct Inspection<M> {
 
 impl Replica {
     pub async fn inspect<M: StateMachine>(&self) -> io::Result<Inspection<M>> {
-        let State { applied, membership, roster, machine, .. } = self.foresee().await?;
+        let State { applied, membership, assignment, machine, .. } = self.foresee().await?;
         let last = applied.map(|last| (types::term_of(&last), last.index));
         let survivor = Survivor {
             replica: self.id,
             last,
             term: self.voted_term()?.max(last.map_or(0, |(term, _)| term)),
             voters: membership.membership().get_joint_config().clone(),
-            in_sync: roster.in_sync.contains(&self.id),
+            in_sync: assignment.in_sync.contains(&self.id),
             end: Offset::default(),
         };
         let machine = (machine as Box<dyn Any>).downcast().map_err(|_| io::Error::other("it is of another kind"))?;
@@ -48,7 +48,7 @@ impl Replica {
 
     /// Makes this replica the only member of its group, with all that its log holds. openraft must be stopped.
     /// A second call, or one after a crash half-way, finishes the job and does no more.
-    pub async fn seize(&self, term: u64) -> io::Result<()> {
+    pub async fn force_membership(&self, term: u64) -> io::Result<()> {
         let state = self.foresee().await?;
         if state.applied.is_some_and(|last| types::term_of(&last) >= term) {
             return Ok(());
@@ -56,10 +56,10 @@ impl Replica {
         // The vote first: openraft refuses a log that is ahead of it.
         self.log.save(Slot::Vote, Vote::new(term, self.id).encode()).await?;
         let (first, alone) = (state.next_index(), [self.id].into());
-        let roster = Roster { in_sync: [self.id].into(), leader_run: 0, ..state.roster };
+        let assignment = Assignment { in_sync: [self.id].into(), leader_run: 0, ..state.assignment };
         let payloads = [
             EntryPayload::Membership(Membership::new_with_defaults(vec![alone], [])),
-            EntryPayload::Normal(Data::Roster(roster)),
+            EntryPayload::Normal(Data::Assignment(assignment)),
         ];
         let pack =
             |(index, payload)| (LogIndex(index), wire::pack(Entry { log_id: types::entry_id(term, index), payload }));

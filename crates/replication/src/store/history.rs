@@ -30,10 +30,10 @@ impl Terms {
             self.0.drain(..self.0.len().saturating_sub(KEPT_TERMS - 1));
             self.0.push(Term { number, first_index: entry.log_id.index, leader_run: 0 });
         }
-        if let EntryPayload::Normal(Data::Roster(roster)) = &entry.payload
+        if let EntryPayload::Normal(Data::Assignment(assignment)) = &entry.payload
             && let Some(term) = self.0.last_mut().filter(|term| term.leader_run == 0)
         {
-            term.leader_run = roster.leader_run;
+            term.leader_run = assignment.leader_run;
         }
     }
 

@@ -3,7 +3,7 @@
 //! A replica saves its state in two places. The **checkpoint** is recent, and is where a restart begins. The **snapshot**
 //! is the state at the point up to which the log is purged, and is where a new replica begins. The retained entries reach
 //! that replica by ordinary replication, so a snapshot stays small however much data the log holds. A compacted log
-//! also has an **archive** of what survives of its purged entries, which is sent in chunks ahead of the snapshot.
+//! also has a **compacted section** of what survives of its purged entries, which is sent in chunks ahead of the snapshot.
 
 mod applier;
 mod copy;

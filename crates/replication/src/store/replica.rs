@@ -25,7 +25,7 @@ use crate::{
     Error, Result, Undecodable,
     machine::Loader,
     timing,
-    types::{self, Entry, Membership, Roster},
+    types::{self, Assignment, Entry, Membership},
     wire::{self, Checkpoint, Creation, Wired},
 };
 
@@ -33,7 +33,7 @@ use crate::{
 const ENTRIES_PER_SNAPSHOT: u64 = 1024;
 /// The most that one read for replication or replay returns, unless a single entry is larger.
 const READ_BYTES: usize = 1 << 20;
-/// A snapshot waits for a transfer until the log has grown by this much, plus the size of the archive.
+/// A snapshot waits for a transfer until the log has grown by this much, plus the size of the compacted section.
 const MAX_POSTPONED_BYTES: u64 = 1 << 30;
 
 /// How many entries each of the saved states covers.
@@ -95,9 +95,9 @@ impl Replica {
 
     /// Gives a founder's empty log its first entry. Every founder writes the same one, so no election is needed for it.
     pub fn found(&self) {
-        let founders = Roster::from_field(self.initial.roster.clone()).in_sync;
-        if founders.contains(&self.id) && self.log.indexes().is_empty() && *self.applied.borrow() == 0 {
-            let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![founders], []));
+        let initial_voters = Assignment::from_field(self.initial.assignment.clone()).in_sync;
+        if initial_voters.contains(&self.id) && self.log.indexes().is_empty() && *self.applied.borrow() == 0 {
+            let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![initial_voters], []));
             self.log.append(vec![(LogIndex(0), wire::pack(Entry { log_id: types::entry_id(0, 0), payload }))], drop);
         }
     }
@@ -157,7 +157,7 @@ impl Replica {
         };
         let is_postponed = would_purge
             && Arc::strong_count(&self.senders) > 1
-            && self.overdue_bytes.load(Relaxed) < MAX_POSTPONED_BYTES + self.log.archive().head().bytes;
+            && self.overdue_bytes.load(Relaxed) < MAX_POSTPONED_BYTES + self.log.compacted_section().head().bytes;
         if !is_postponed {
             self.overdue_bytes.store(0, Relaxed);
         }
@@ -181,7 +181,7 @@ impl Replica {
 
     pub async fn install_snapshot(&self, snapshot: &Checkpoint) -> io::Result<()> {
         let state = State::load(snapshot, self.load_machine)?;
-        let stored = Checkpoint { archive: None, ..snapshot.clone() };
+        let stored = Checkpoint { compacted_section: None, ..snapshot.clone() };
         self.save_snapshot(&stored, state.machine.next_row(), self.receiving.take(snapshot)?).await?;
         *self.state.write() = state;
         self.applied.send_replace(covers(snapshot));
@@ -189,10 +189,14 @@ impl Replica {
         Ok(())
     }
 
-    /// Takes another replica's snapshot and archive in place of all before them. Raft must not be running.
-    pub async fn adopt_snapshot(&self, snapshot: &Checkpoint, archive: (Replacement, Head)) -> io::Result<()> {
+    /// Takes another replica's snapshot and compacted section in place of all before them. Raft must not be running.
+    pub async fn adopt_snapshot(
+        &self,
+        snapshot: &Checkpoint,
+        compacted_section: (Replacement, Head),
+    ) -> io::Result<()> {
         let state = State::load(snapshot, self.load_machine)?;
-        self.save_snapshot(snapshot, state.machine.next_row(), Some(archive)).await?;
+        self.save_snapshot(snapshot, state.machine.next_row(), Some(compacted_section)).await?;
         self.log.purge(LogIndex(covers(snapshot)), state.applied.as_ref().map(Wired::encode).unwrap_or_default());
         if covers(snapshot) > *self.applied.borrow() {
             *self.state.write() = state;
@@ -207,10 +211,10 @@ impl Replica {
         self.truncations.fetch_add(1, SeqCst);
     }
 
-    /// After a restart the archive may be ahead of the state, and a snapshot must not be.
+    /// After a restart the compacted section may be ahead of the state, and a snapshot must not be.
     fn first_needed(&self, state: &State) -> Option<u64> {
-        let archived = self.log.archive().head().released.0.min(state.next_index());
-        state.machine.first_needed().map(|first| first.0.max(archived))
+        let compacted = self.log.compacted_section().head().released.0.min(state.next_index());
+        state.machine.first_needed().map(|first| first.0.max(compacted))
     }
 
     /// The state just before entry `end`: the previous snapshot, and the headers since.
@@ -245,13 +249,14 @@ impl Replica {
         &self,
         snapshot: &Checkpoint,
         next_row: u64,
-        archive: Option<(Replacement, Head)>,
+        compacted_section: Option<(Replacement, Head)>,
     ) -> io::Result<()> {
         let flush = {
             let mut saved = self.saved.lock();
-            if covers(snapshot) > saved.snapshot || (covers(snapshot) == saved.snapshot && archive.is_some()) {
+            if covers(snapshot) > saved.snapshot || (covers(snapshot) == saved.snapshot && compacted_section.is_some())
+            {
                 let encoded = snapshot.encode_to_vec().into();
-                let flush = match archive {
+                let flush = match compacted_section {
                     Some((replacement, head)) => replacement.install(head, encoded)?,
                     None => self.log.save(Slot::Snapshot, encoded),
                 };

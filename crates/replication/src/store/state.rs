@@ -8,14 +8,14 @@ use super::history::Terms;
 use crate::{
     Committed, Undecodable,
     machine::{AnyMachine, AnyOutcome, Loader},
-    types::{self, Data, Entry, EntryId, Roster, StoredMembership},
+    types::{self, Assignment, Data, Entry, EntryId, StoredMembership},
     wire::{self, Checkpoint, Wired},
 };
 
 pub struct State {
     pub applied: Option<EntryId>,
     pub membership: StoredMembership,
-    pub roster: Roster,
+    pub assignment: Assignment,
     pub level: FeatureLevel,
     pub(super) terms: Terms,
     pub machine: Box<dyn AnyMachine>,
@@ -26,7 +26,7 @@ impl State {
         Ok(Self {
             applied: checkpoint.applied.map(Wired::from_wire),
             membership: wire::stored_membership(checkpoint),
-            roster: Wired::from_field(checkpoint.roster.clone()),
+            assignment: Wired::from_field(checkpoint.assignment.clone()),
             level: wire::level(checkpoint.level),
             terms: Terms(checkpoint.terms.clone()),
             machine: load_machine(&checkpoint.machine)?,
@@ -38,9 +38,9 @@ impl State {
             applied: self.applied.as_ref().map(Wired::to_wire),
             membership_id: self.membership.log_id().as_ref().map(Wired::to_wire),
             membership: Some(self.membership.membership().to_wire()),
-            roster: Some(self.roster.to_wire()),
+            assignment: Some(self.assignment.to_wire()),
             machine: self.machine.save(),
-            archive: None,
+            compacted_section: None,
             level: wire::level_field(self.level),
             terms: self.terms.0.clone(),
         }
@@ -57,7 +57,7 @@ impl State {
         match entry.payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => self.membership = StoredMembership::new(Some(entry.log_id), members),
-            EntryPayload::Normal(Data::Roster(roster)) => self.roster = roster,
+            EntryPayload::Normal(Data::Assignment(assignment)) => self.assignment = assignment,
             EntryPayload::Normal(Data::Level(level)) => {
                 self.level = level;
                 self.machine.raise_level(level);

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::*;
 use crate::{
-    Committed, NewGroup, StateMachine, Undecodable,
+    Committed, NewReplica, StateMachine, Undecodable,
     machine::loader,
     types::{self, Data, Entry, Types},
 };
@@ -65,9 +65,10 @@ impl StateMachine for Counter {
 async fn open(folder: &TempDir) -> (Storage, LogStore, Applier) {
     let storage = Storage::open(folder.path()).unwrap();
     let replica = ReplicaId::default();
-    let new = NewGroup { log: LogId(1), topic: TopicId(1), replica, founders: vec![], machine: Counter::default() };
-    let log =
-        crate::disk::on_disk(&storage, |storage| storage.create_logs(vec![new.into_log()])).await.unwrap().remove(0);
+    let new =
+        NewReplica { log: LogId(1), topic: TopicId(1), replica, initial_voters: vec![], machine: Counter::default() };
+    let (log, storage) =
+        flotilla_host::blocking(|| (storage.create_logs(vec![new.into_log()]).unwrap().remove(0), storage)).await;
     let replica = Arc::new(Replica::open(log, loader::<Counter>()).unwrap());
     (storage, LogStore(replica.clone()), Applier::new(replica, Arc::new(Mutex::new(())).lock_owned().await))
 }

@@ -1,8 +1,8 @@
-//! Carrying a compacted log's archive to another replica, ahead of the snapshot that it belongs to.
+//! Carrying a compacted log's compacted section to another replica, ahead of the snapshot that it belongs to.
 //!
-//! The archive is sent as far as the snapshot reaches, and may be edited meanwhile. That is sound because an edit only
-//! removes what has been trimmed, has expired, or is superseded by an entry after the snapshot, which the receiver gets
-//! by ordinary replication before it can lead.
+//! The compacted section is sent as far as the snapshot reaches, and may be edited meanwhile. That is sound because an
+//! edit only removes what has been trimmed, has expired, or is superseded by an entry after the snapshot, which the
+//! receiver gets by ordinary replication before it can lead.
 
 use std::{io, sync::Arc};
 
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::{Replica, replica::covers};
 use crate::{
     timing,
-    wire::{self, ArchiveChunk, ArchiveSummary, Checkpoint},
+    wire::{self, Checkpoint, CompactedChunk, CompactedSummary},
 };
 
 /// The most in one message, unless a single item is larger.
@@ -25,18 +25,18 @@ pub struct Sending {
     replica: Arc<Replica>,
     _postponing: Arc<()>,
     head: Head,
-    summary: ArchiveSummary,
+    summary: CompactedSummary,
     next_key: u64,
 }
 
 impl Sending {
-    /// `None` if the log has never had an archive.
+    /// `None` if the log has never had a compacted section.
     pub fn begin(replica: &Arc<Replica>, snapshot: &Checkpoint) -> io::Result<Option<Self>> {
-        let head = replica.log.archive().head();
+        let head = replica.log.compacted_section().head();
         if head.end == 0 {
             return Ok(None);
         }
-        let summary = ArchiveSummary {
+        let summary = CompactedSummary {
             transfer: host::random(),
             chunks: 0,
             end: head.end.min(replica.next_row_after(snapshot)?),
@@ -45,26 +45,31 @@ impl Sending {
         Ok(Some(Self { replica: replica.clone(), _postponing: replica.senders.clone(), head, summary, next_key: 0 }))
     }
 
-    /// There is at least one, even for an empty archive.
-    pub async fn next_chunk(&mut self) -> io::Result<Option<ArchiveChunk>> {
-        let ArchiveSummary { transfer, chunks: number, end, .. } = self.summary;
-        let items = self.replica.log.archive().read(&self.head, self.next_key..end, Parts::Whole, CHUNK_BYTES).await?;
+    /// There is at least one, even for an empty compacted section.
+    pub async fn next_chunk(&mut self) -> io::Result<Option<CompactedChunk>> {
+        let CompactedSummary { transfer, chunks: number, end, .. } = self.summary;
+        let items = self
+            .replica
+            .log
+            .compacted_section()
+            .read(&self.head, self.next_key..end, Parts::Whole, CHUNK_BYTES)
+            .await?;
         if items.is_empty() && number > 0 {
             return Ok(None);
         }
         self.next_key = items.last().map_or(end, |last| last.key + 1);
         self.summary.chunks += 1;
-        Ok(Some(ArchiveChunk { transfer, number, items: wire::send_items(items) }))
+        Ok(Some(CompactedChunk { transfer, number, items: wire::send_items(items) }))
     }
 
     /// An empty one, which shows the receiver that the transfer is still alive.
-    pub fn filler(&mut self) -> ArchiveChunk {
+    pub fn filler(&mut self) -> CompactedChunk {
         self.summary.chunks += 1;
-        ArchiveChunk { transfer: self.summary.transfer, number: self.summary.chunks - 1, items: Vec::new() }
+        CompactedChunk { transfer: self.summary.transfer, number: self.summary.chunks - 1, items: Vec::new() }
     }
 
     /// What has been sent so far.
-    pub fn summary(&self) -> ArchiveSummary {
+    pub fn summary(&self) -> CompactedSummary {
         self.summary.clone()
     }
 }
@@ -77,16 +82,16 @@ struct Transfer {
     replacement: Replacement,
 }
 
-/// The archive that a leader is sending to this replica, if any.
+/// The compacted section that a leader is sending to this replica, if any.
 #[derive(Default)]
 pub struct Receiving(Mutex<Option<Transfer>>);
 
 impl Receiving {
     /// Stores a chunk from the leader of `term`.
-    pub fn accept(&self, replica: &Replica, term: u64, chunk: ArchiveChunk) -> io::Result<Flush> {
+    pub fn accept(&self, replica: &Replica, term: u64, chunk: CompactedChunk) -> io::Result<Flush> {
         let mut current = self.0.lock();
         if chunk.number == 0 && current.as_ref().is_none_or(|other| other.term <= term) {
-            let replacement = replica.log.archive().replace()?;
+            let replacement = replica.log.compacted_section().replace()?;
             *current = Some(Transfer { id: chunk.transfer, term, chunks: 0, heard: host::now(), replacement });
         }
         let transfer = current.as_mut().filter(|it| it.is_at(chunk.transfer, chunk.number)).ok_or_else(interrupted)?;
@@ -96,15 +101,15 @@ impl Receiving {
 
     /// Whether all that a snapshot needs has arrived.
     pub fn check(&self, snapshot: &Checkpoint) -> io::Result<()> {
-        let has_arrived = |sent: &ArchiveSummary| {
+        let has_arrived = |sent: &CompactedSummary| {
             self.0.lock().as_ref().is_some_and(|transfer| transfer.is_at(sent.transfer, sent.chunks))
         };
-        if snapshot.archive.as_ref().is_none_or(has_arrived) { Ok(()) } else { Err(interrupted()) }
+        if snapshot.compacted_section.as_ref().is_none_or(has_arrived) { Ok(()) } else { Err(interrupted()) }
     }
 
-    /// Takes the archive that has arrived for a snapshot, with the head to install it under.
+    /// Takes the compacted section that has arrived for a snapshot, with the head to install it under.
     pub(super) fn take(&self, snapshot: &Checkpoint) -> io::Result<Option<(Replacement, Head)>> {
-        let Some(sent) = &snapshot.archive else { return Ok(None) };
+        let Some(sent) = &snapshot.compacted_section else { return Ok(None) };
         let transfer = self.0.lock().take_if(|it| it.is_at(sent.transfer, sent.chunks)).ok_or_else(interrupted)?;
         let released = LogIndex(covers(snapshot));
         Ok(Some((transfer.replacement, Head { end: sent.end, released, note: sent.note.clone(), ..Head::default() })))

@@ -3,7 +3,7 @@
 use std::{io::Cursor, net::SocketAddr, sync::Arc, time::Duration};
 
 use flotilla_base::{Error, ErrorKind};
-use flotilla_broker::{Identity, Visitor};
+use flotilla_broker::{ConnectionIdentity, Credential};
 use flotilla_grpc::Socket;
 use flotilla_host::{Instant, net::TcpStream};
 use flotilla_metadata::access::Principal;
@@ -40,7 +40,7 @@ impl Connection {
     pub async fn serve(self, connection: TcpStream) -> Option<()> {
         let Some(tls) = &self.front.tls else {
             let (input, output) = connection.into_split();
-            return self.dispatch(input, output, &self.visitor(None)).await;
+            return self.dispatch(input, output, &self.identity(None)).await;
         };
         match self.in_time(first_byte(&connection)).await? {
             // Boxed, so that a connection without TLS does not carry room for it.
@@ -54,21 +54,21 @@ impl Connection {
     }
 
     async fn serve_securely(&self, tls: &NodeTls, connection: TcpStream) -> Option<()> {
-        let (gate, asked) = (&self.front.gate, self.front.gate.clone());
+        let (authenticator, asked) = (&self.front.authenticator, self.front.authenticator.clone());
         let handshake = tls.accept(connection, move |certificate| asked.disowns(certificate));
         let Arrival { stream, verdict } = self.in_time(handshake).await?;
         let bearer = match verdict {
             Ok(bearer) => bearer,
             Err(refusal) => return self.refuse(stream, ErrorKind::Unauthenticated.with(refusal.to_string())).await,
         };
-        let visitor = self.visitor(Some(&bearer));
-        // The Kafka side waits for the node to start, and vets the visitor then.
-        if let (Some(_), Err(refusal)) = (stream.get_ref().1.alpn_protocol(), gate.vet(&visitor)) {
+        let identity = self.identity(Some(&bearer));
+        // The Kafka side waits for the node to start, and vets the client then.
+        if let (Some(_), Err(refusal)) = (stream.get_ref().1.alpn_protocol(), authenticator.vet(&identity)) {
             return self.refuse(stream, refusal).await;
         }
         let dismissal = async {
             tokio::select! {
-                () = gate.dismissal(&visitor) => {}
+                () = authenticator.dismissal(&identity) => {}
                 () = tls.invalidation(&bearer) => {}
             }
             time::sleep(LAST_WORDS).await;
@@ -76,7 +76,7 @@ impl Connection {
         };
         let (input, output) = io::split(stream);
         tokio::select! {
-            served = self.dispatch(input, output, &visitor) => served,
+            served = self.dispatch(input, output, &identity) => served,
             () = dismissal => Some(()),
         }
     }
@@ -85,7 +85,7 @@ impl Connection {
         &self,
         mut input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
-        visitor: &Visitor,
+        identity: &ConnectionIdentity,
     ) -> Option<()> {
         let mut opening = vec![self.in_time(async { input.read_u8().await.ok() }).await?];
         if opening[0] != HTTP2_FIRST_BYTE {
@@ -93,16 +93,16 @@ impl Connection {
                 return None;
             }
             let input = Box::new(Cursor::new(opening).chain(input));
-            self.front.kafka.clone().serve(input, Box::new(output), self.from, self.accepted, visitor.clone()).await;
+            self.front.kafka.clone().serve(input, Box::new(output), self.from, self.accepted, identity.clone()).await;
             return Some(());
         }
         // HTTP/2's own pings begin only when all of its preface has come.
         opening.resize(HTTP2_PREFACE_BYTES, 0);
         self.in_time(async { input.read_exact(&mut opening[1..]).await.ok() }).await?;
         // This also keeps out a stranger who came while the node was starting, and did not announce HTTP/2.
-        self.front.gate.vet(visitor).ok()?;
+        self.front.authenticator.vet(identity).ok()?;
         let socket = Box::new(io::join(Cursor::new(opening).chain(input), output));
-        self.grpc.clone().serve(socket, self.from.ip(), visitor.clone()).await;
+        self.grpc.clone().serve(socket, self.from.ip(), identity.clone()).await;
         Some(())
     }
 
@@ -117,19 +117,20 @@ impl Connection {
         self.front.closing.run_until_cancelled(time::timeout_at(deadline, step)).await?.ok()?
     }
 
-    fn visitor(&self, bearer: Option<&Bearer>) -> Visitor {
-        let identity = bearer.map_or(Identity::Known(Principal::Unchecked), |bearer| identity_of(&bearer.details));
+    fn identity(&self, bearer: Option<&Bearer>) -> ConnectionIdentity {
+        let credential =
+            bearer.map_or(Credential::Known(Principal::Unchecked), |bearer| credential_of(&bearer.details));
         let chain = bearer.into_iter().flat_map(Bearer::chain).map(Into::into).collect();
         let end_ms = bearer.and_then(|bearer| bearer.details.set_end()).map(|end| end.0);
-        Visitor { identity, listener: self.listener.clone(), chain, end_ms }
+        ConnectionIdentity { credential, listener: self.listener.clone(), chain, end_ms }
     }
 }
 
-fn identity_of(Details { role, name, fingerprint, .. }: &Details) -> Identity {
+fn credential_of(Details { role, name, fingerprint, .. }: &Details) -> Credential {
     match role {
-        Role::Admin => Identity::Known(Principal::Root(name.as_str().into())),
-        Role::Node => Identity::Known(Principal::Node(name.as_str().into())),
-        Role::User => Identity::Holder(fingerprint.clone()),
+        Role::Admin => Credential::Known(Principal::Root(name.as_str().into())),
+        Role::Node => Credential::Known(Principal::Node(name.as_str().into())),
+        Role::User => Credential::Holder(fingerprint.clone()),
     }
 }
 

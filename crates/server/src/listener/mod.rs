@@ -5,7 +5,7 @@ mod connection;
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use flotilla_base::Transport;
-use flotilla_broker::{Admission, Gate};
+use flotilla_broker::{Admission, Authenticator};
 use flotilla_host::{
     self as host,
     net::{TcpListener, TcpStream},
@@ -28,10 +28,10 @@ const KEEP_ALIVE_PROBES: u64 = 5;
 /// What serves a node's clients, on all of its ports.
 #[derive(Clone)]
 pub struct FrontEnds {
-    gate: Gate,
+    authenticator: Authenticator,
     transport: Transport,
     admission: Admission,
-    intake: flotilla_grpc::Intake,
+    request_memory: flotilla_grpc::RequestMemory,
     kafka: flotilla_kafka::Server,
     tls: Option<NodeTls>,
     closing: CancellationToken,
@@ -39,7 +39,7 @@ pub struct FrontEnds {
 
 impl FrontEnds {
     pub fn new(
-        gate: Gate,
+        authenticator: Authenticator,
         kafka: flotilla_kafka::Config,
         admission: Admission,
         memory: Memory,
@@ -49,9 +49,9 @@ impl FrontEnds {
         let transport = kafka.transport;
         Self {
             admission,
-            intake: flotilla_grpc::Intake::new(transport, memory.clone()),
-            kafka: flotilla_kafka::Server::new(gate.clone(), kafka, memory, closing.clone()),
-            gate,
+            request_memory: flotilla_grpc::RequestMemory::new(transport, memory.clone()),
+            kafka: flotilla_kafka::Server::new(authenticator.clone(), kafka, memory, closing.clone()),
+            authenticator,
             transport,
             tls,
             closing,
@@ -61,7 +61,9 @@ impl FrontEnds {
     /// After `closing`, it takes no new connections, and returns when the last has ended.
     pub async fn serve(self, socket: TcpListener, listener: Arc<str>) -> io::Result<()> {
         set_buffers(&socket, &self.transport)?;
-        let grpc = flotilla_grpc::Server::start(self.gate.clone(), self.intake.clone(), self.closing.clone()).await?;
+        let grpc =
+            flotilla_grpc::Server::start(self.authenticator.clone(), self.request_memory.clone(), self.closing.clone())
+                .await?;
         let connections = TaskTracker::new();
         while let Some((connection, from)) = self.closing.run_until_cancelled(accept(&socket)).await {
             let Some(place) = self.admission.admit(from.ip()) else { continue };

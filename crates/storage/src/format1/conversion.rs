@@ -52,7 +52,7 @@ impl Site {
             write.put_metadata(Slot::Format.key(self.log), Bytes::new());
         })?;
         self.apply(Write::default(), |places, write| {
-            (places.table, places.archive_moves) = (Table::Recent, places.archive_moves + 1);
+            (places.table, places.compacted_moves) = (Table::Recent, places.compacted_moves + 1);
             self.set_tail_bytes(places, if places.tail.is_empty() { 0 } else { bytes });
             self.erase_format_1(write);
         });
@@ -74,7 +74,7 @@ impl Site {
             }
             write.put_metadata(Slot::Format.key(self.log), Bytes::new());
             (places.table, places.tail) = (Table::Recent, tail.end..tail.end);
-            (places.tail_rows, places.archive_moves) = (places.tail_rows.max(rows.end), places.archive_moves + 1);
+            (places.tail_rows, places.compacted_moves) = (places.tail_rows.max(rows.end), places.compacted_moves + 1);
         })
     }
 

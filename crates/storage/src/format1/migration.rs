@@ -95,7 +95,8 @@ struct Migrator<'a> {
 }
 
 impl Migrator<'_> {
-    /// Moves a log's entries, or the items of its archive, whose payloads in this series have numbers below `end`.
+    /// Moves a log's entries, or the items of its compacted section, whose payloads in this series have numbers below
+    /// `end`.
     fn drain(&mut self, log: &Log, series: Series, end: u64) -> Result<()> {
         loop {
             self.shared.stopping.check()?;

@@ -22,8 +22,9 @@ use crate::{
 pub struct Damage {
     pub segment: SegmentId,
     pub cause: String,
-    /// A segment of the archive is mended by replacing the whole archive, and its ranges here are empty.
-    pub is_in_archive: bool,
+    /// A segment of the compacted section is mended by replacing the whole compacted section, and its ranges here are
+    /// empty.
+    pub is_in_compacted: bool,
     pub entries: Range<LogIndex>,
     pub rows: Range<u64>,
 }
@@ -32,10 +33,10 @@ impl Log {
     /// Its damaged segments, oldest first.
     pub fn damage(&self) -> Vec<Damage> {
         let describe = |segment: &mut Segment| {
-            let is_in_archive = segment.content != Content::Entries;
-            let keys = if is_in_archive { 0..0 } else { segment.keys.clone() };
+            let is_in_compacted = segment.content != Content::Entries;
+            let keys = if is_in_compacted { 0..0 } else { segment.keys.clone() };
             let (entries, rows) = (LogIndex(keys.start)..LogIndex(keys.end), segment.rows.clone());
-            Some(Damage { segment: segment.id, cause: segment.damage.clone()?, is_in_archive, entries, rows })
+            Some(Damage { segment: segment.id, cause: segment.damage.clone()?, is_in_compacted, entries, rows })
         };
         self.site.places.lock().segments().filter_map(describe).collect()
     }

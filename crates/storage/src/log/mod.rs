@@ -1,4 +1,4 @@
-//! One log: its entries, the rows that index them, its archive and its slots.
+//! One log: its entries, the rows that index them, its compacted section and its slots.
 
 mod mending;
 mod opening;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub use self::{mending::Damage, writing::Append};
 use crate::{
-    Archive, Flush, Result, Slot,
+    CompactedSection, Flush, Result, Slot,
     cache::{Cached, ITEM_OVERHEAD_BYTES, Ticket},
     engine::Table,
     lane::Job,
@@ -98,13 +98,13 @@ pub struct Log {
     /// Held while a change is submitted, which orders the changes. Taken before every other lock.
     bounds: Mutex<Bounds>,
     cached: Arc<Mutex<Cached>>,
-    archive: Arc<Archive>,
+    compacted_section: Arc<CompactedSection>,
     pub(crate) site: Arc<Site>,
 }
 
 impl Log {
-    pub fn archive(&self) -> &Arc<Archive> {
-        &self.archive
+    pub fn compacted_section(&self) -> &Arc<CompactedSection> {
+        &self.compacted_section
     }
 
     pub fn id(&self) -> LogId {
@@ -224,7 +224,7 @@ impl Log {
 
     /// Removes the whole log. Later changes are dropped.
     pub(crate) fn erase(&self) -> Flush {
-        self.archive.close();
+        self.compacted_section.close();
         self.site.change(Site::erase)
     }
 

@@ -8,22 +8,22 @@ use parking_lot::Mutex;
 
 use super::{Bounds, Log, writing::TAIL_OVERHEAD_BYTES};
 use crate::{
-    Archive, Error, Head, Result, Slot,
+    CompactedSection, Error, Head, Result, Slot,
     engine::{Change, Reach, Recovered, Source, Table},
     keys::Series,
+    maintenance::Chore,
     segment::{Content, Segment, State},
     shared::Shared,
     site::{Places, Site},
     topic::Topic,
-    upkeep::Chore,
     writer::Write,
 };
 
 impl Log {
     pub(crate) fn new(id: LogId, topic: Arc<Topic>, creation: Bytes, table: Table, shared: Arc<Shared>) -> Self {
         let site = Arc::new(Site { log: id, topic, shared, lane: Mutex::default(), places: Places::new(table).into() });
-        let archive = Archive::new(site.clone(), Head::default());
-        Self { creation, bounds: Mutex::default(), cached: Arc::default(), archive, site }
+        let compacted_section = CompactedSection::new(site.clone(), Head::default());
+        Self { creation, bounds: Mutex::default(), cached: Arc::default(), compacted_section, site }
     }
 
     /// Fills a new log with what the disk has of it. Whatever needs tidying is added to `write`.
@@ -48,8 +48,9 @@ impl Log {
             Some(shelved) => return Err(Error::Corrupt(format!("log {} lacks entry {}", site.log, shelved.end))),
         };
         drop(places);
-        let (bounds, archive) = (Bounds { entries, first_row, ..Bounds::default() }, Archive::open(site.clone())?);
-        Ok(Self { bounds: bounds.into(), archive, ..self })
+        let (bounds, compacted_section) =
+            (Bounds { entries, first_row, ..Bounds::default() }, CompactedSection::open(site.clone())?);
+        Ok(Self { bounds: bounds.into(), compacted_section, ..self })
     }
 }
 

@@ -13,10 +13,10 @@ use crate::{
     engine::{Change, Frame, Source, Table, Values},
     flush::Done,
     keys::Series,
+    maintenance::Chore,
     segment::{Content, State},
     shelf::MAX_FRAME_BYTES,
     site::{Piece, Places, Site},
-    upkeep::Chore,
     writer::Write,
 };
 

@@ -3,7 +3,7 @@
 use flotilla_host as host;
 
 use super::*;
-use crate::engine::rocksdb::tally;
+use crate::engine::rocksdb::synced_writes;
 
 const MIB: usize = 1 << 20;
 
@@ -64,12 +64,13 @@ fn entries_that_replace_others_in_the_same_batch_are_kept() {
     assert_eq!(stored_tags(folder.path()), [1, 2, 2, 2, 2, 2]);
 }
 
-/// A closed folder with a bulk batch of five entries, and the tally and the MANIFEST as they were before it.
+/// A closed folder with a bulk batch of five entries, and the count of synced writes and the MANIFEST as they were
+/// before it.
 fn after_a_bulk_batch() -> (TempDir, [(PathBuf, Vec<u8>); 2]) {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
     let log = only_log(&storage);
-    let paths = [tally::FILE, "MANIFEST-"].map(|name| newest(folder.path(), name));
+    let paths = [synced_writes::FILE, "MANIFEST-"].map(|name| newest(folder.path(), name));
     let before = paths.map(|path| (path.clone(), fs::read(path).unwrap()));
     append(&log, 1, 0..5);
     log.flush().wait().unwrap();
@@ -78,9 +79,9 @@ fn after_a_bulk_batch() -> (TempDir, [(PathBuf, Vec<u8>); 2]) {
 
 #[tokio::test]
 async fn payloads_whose_headers_a_crash_took_are_deleted() {
-    let (folder, [(tally, count), _]) = host::blocking(after_a_bulk_batch).await;
+    let (folder, [(synced_writes, count), _]) = host::blocking(after_a_bulk_batch).await;
     fs::write(newest(folder.path(), ".log"), "").unwrap();
-    fs::write(tally, count).unwrap();
+    fs::write(synced_writes, count).unwrap();
 
     let storage = Storage::open(folder.path()).unwrap();
     let log = storage.logs().remove(0);

@@ -1,7 +1,7 @@
 //! Damage to the WAL and the MANIFEST, at the places where RocksDB alone would not notice it.
 
 use super::*;
-use crate::engine::rocksdb::tally;
+use crate::engine::rocksdb::synced_writes;
 
 const HEADER_BYTES: usize = 7;
 
@@ -64,10 +64,10 @@ fn damage_that_shortens_the_wal_is_refused_every_time() {
 #[test]
 fn damage_to_the_tally_alone_is_harmless() {
     let folder = written();
-    let path = newest(folder.path(), tally::FILE);
-    let mut tally = fs::read(&path).unwrap();
-    tally[0] ^= 1;
-    fs::write(path, tally).unwrap();
+    let path = newest(folder.path(), synced_writes::FILE);
+    let mut synced_writes = fs::read(&path).unwrap();
+    synced_writes[0] ^= 1;
+    fs::write(path, synced_writes).unwrap();
     assert_eq!(Storage::open(folder.path()).unwrap().logs()[0].indexes(), LogIndex(0)..LogIndex(10));
 }
 
@@ -76,14 +76,14 @@ fn a_torn_last_write_is_dropped() {
     for kept_bytes in [1, HEADER_BYTES, 500] {
         let folder = written();
         let storage = Storage::open(folder.path()).unwrap();
-        let (wal, tally) = (newest(folder.path(), ".log"), newest(folder.path(), tally::FILE));
-        let (synced_bytes, count) = (fs::read(&wal).unwrap().len(), fs::read(&tally).unwrap());
+        let (wal, synced_writes) = (newest(folder.path(), ".log"), newest(folder.path(), synced_writes::FILE));
+        let (synced_bytes, count) = (fs::read(&wal).unwrap().len(), fs::read(&synced_writes).unwrap());
         append(&storage.logs()[0], 10);
         drop(storage);
 
         // The power failed before that write's fsync returned.
         fs::write(&wal, &fs::read(&wal).unwrap()[..synced_bytes + kept_bytes]).unwrap();
-        fs::write(tally, count).unwrap();
+        fs::write(synced_writes, count).unwrap();
         assert_eq!(Storage::open(folder.path()).unwrap().logs()[0].indexes(), LogIndex(0)..LogIndex(10));
     }
 }

@@ -1,12 +1,12 @@
-//! Random changes to a log and its archive, compared with plain maps: on RocksDB through a migration, and in memory
-//! with a crash at every call to the engine.
+//! Random changes to a log and its compacted section, compared with plain maps: on RocksDB through a migration, and in
+//! memory with a crash at every call to the engine.
 
 use super::*;
 use crate::{
     engine::memory::MemoryEngine,
     format1::migration,
     logs::Logs,
-    upkeep::{drop_and_seal, mover},
+    maintenance::{drop_and_seal, mover},
 };
 
 #[derive(Debug, Clone)]
@@ -16,10 +16,10 @@ enum Step {
     Purge(u64),
     AddRow(u64),
     TrimRows(u64),
-    Archive(Vec<usize>),
+    CompactedSection(Vec<usize>),
     /// Shrinks or deletes each item whose key is a multiple of this.
     Thin(u64),
-    TrimArchive(usize),
+    TrimCompacted(usize),
     Replace(Vec<usize>),
     Checkpoint,
     Move,
@@ -39,9 +39,9 @@ fn steps(max: usize) -> impl Strategy<Value = Vec<Step>> {
         2 => (0..7u64).prop_map(Step::Purge),
         4 => (1..9u64).prop_map(Step::AddRow),
         1 => (0..20u64).prop_map(Step::TrimRows),
-        3 => sizes().prop_map(Step::Archive),
+        3 => sizes().prop_map(Step::CompactedSection),
         2 => (1..5u64).prop_map(Step::Thin),
-        1 => (1..5usize).prop_map(Step::TrimArchive),
+        1 => (1..5usize).prop_map(Step::TrimCompacted),
         1 => sizes().prop_map(Step::Replace),
         3 => Just(Step::Checkpoint),
         2 => Just(Step::Move),
@@ -62,14 +62,14 @@ struct Contents {
 
 impl Contents {
     async fn of(log: &Log) -> Self {
-        let (entries, head, mut items) = (read_all(log).await, log.archive().head(), Vec::<Item>::new());
+        let (entries, head, mut items) = (read_all(log).await, log.compacted_section().head(), Vec::<Item>::new());
         let with_payloads = entries.iter().filter(|(_, entry)| !entry.payload.is_empty());
         let (indexes, payloads): (Vec<_>, Vec<_>) =
             with_payloads.map(|(index, it)| (*index, it.payload.clone())).unzip();
         assert!(log.payloads(indexes).await.unwrap() == payloads);
         loop {
             let next = items.last().map_or(0, |last| last.key + 1);
-            match log.archive().read(&head, next..u64::MAX, Parts::Whole, 300_000).await.unwrap() {
+            match log.compacted_section().read(&head, next..u64::MAX, Parts::Whole, 300_000).await.unwrap() {
                 more if more.is_empty() => break,
                 more => items.extend(more),
             }
@@ -119,13 +119,13 @@ impl Model {
             Step::Move => mover::move_out(logs, logs.all(), 1),
             Step::Seal => drop_and_seal(logs),
             Step::Fill(_) | Step::Upgrade | Step::Reopen => {}
-            _ => return self.edit(tag, step, log.archive()).map(|()| true),
+            _ => return self.edit(tag, step, log.compacted_section()).map(|()| true),
         }
         contents.entries.retain(|index, _| indexes.contains(&index.0));
         Ok(false)
     }
 
-    fn edit(&mut self, tag: u64, step: &Step, archive: &Arc<Archive>) -> Result<()> {
+    fn edit(&mut self, tag: u64, step: &Step, compacted_section: &Arc<CompactedSection>) -> Result<()> {
         let item = |key, bytes| Item { key, row: tag.to_string().into(), payload: vec![tag as u8; bytes].into() };
         let (mut edit, items) = (Edit::default(), &mut self.contents.items);
         let mut new = |sizes: &[usize]| {
@@ -137,11 +137,11 @@ impl Model {
         match step {
             Step::Replace(sizes) => {
                 *items = new(sizes);
-                let mut replacement = archive.replace()?;
+                let mut replacement = compacted_section.replace()?;
                 replacement.put(items.clone())?.wait()?;
                 return replacement.install(Head { end: u64::MAX, ..Head::default() }, Bytes::new())?.wait();
             }
-            Step::Archive(sizes) => edit.put = new(sizes),
+            Step::CompactedSection(sizes) => edit.put = new(sizes),
             Step::Thin(every) => {
                 for old in items.extract_if(.., |old| old.key % every == 0) {
                     if old.key % 2 == 0 {
@@ -151,7 +151,7 @@ impl Model {
                     }
                 }
             }
-            Step::TrimArchive(count) => {
+            Step::TrimCompacted(count) => {
                 edit.below = items.drain(..items.len().min(*count)).last().map_or(0, |it| it.key + 1)
             }
             _ => unreachable!(),
@@ -159,7 +159,7 @@ impl Model {
         edit.freed_bytes = before - items.iter().map(|item| item.payload.len() as u64).sum::<u64>();
         items.extend(edit.put.clone());
         items.sort_by_key(|item| item.key);
-        archive.edit(&mut Head { end: u64::MAX, ..archive.head() }, edit)?.wait()
+        compacted_section.edit(&mut Head { end: u64::MAX, ..compacted_section.head() }, edit)?.wait()
     }
 }
 

@@ -25,7 +25,7 @@ const HEADING: &str =
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 const TOPIC: TopicId = TopicId(u128::from_be_bytes(*b"-the-topic-s-id-"));
-/// The first log's archive is edited and the second's is replaced, so that both banks of keys are used.
+/// The first log's compacted section is edited and the second's is replaced, so that both banks of keys are used.
 const LOGS: [LogId; 2] = [LogId(u64::from_be_bytes(*b"log-one-")), LogId(u64::from_be_bytes(*b"log-two-"))];
 const INDEX: u64 = u64::from_be_bytes(*b"-index-0");
 const KEY: u64 = u64::from_be_bytes(*b"-row-key");
@@ -71,9 +71,14 @@ fn write_one_of_everything(level: FeatureLevel) -> TempDir {
     for (slot, value) in SLOTS {
         logs[0].save(slot, value.into()).wait().unwrap();
     }
-    logs[0].archive().edit(&mut head(0, 0), Edit { put: vec![item()], ..Edit::default() }).unwrap().wait().unwrap();
+    logs[0]
+        .compacted_section()
+        .edit(&mut head(0, 0), Edit { put: vec![item()], ..Edit::default() })
+        .unwrap()
+        .wait()
+        .unwrap();
 
-    let mut replacement = logs[1].archive().replace().unwrap();
+    let mut replacement = logs[1].compacted_section().replace().unwrap();
     replacement.put(vec![item()]).unwrap().wait().unwrap();
     replacement.install(head(0, 0), "snapshot".into()).unwrap().wait().unwrap();
 
@@ -194,8 +199,8 @@ async fn what_was_released_is_still_read() {
     }
     for (log, generation) in logs.iter().zip(0..) {
         let head = head(generation, item().payload.len() as u64);
-        assert_eq!(log.archive().head(), head);
-        assert_eq!(log.archive().read(&head, 0..u64::MAX, Parts::Whole, 1000).await.unwrap(), [item()]);
+        assert_eq!(log.compacted_section().head(), head);
+        assert_eq!(log.compacted_section().read(&head, 0..u64::MAX, Parts::Whole, 1000).await.unwrap(), [item()]);
     }
 }
 

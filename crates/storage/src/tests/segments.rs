@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     engine::{Engine, Frame, Reach, Series, Source},
     format1::migration,
-    upkeep::{drop_and_seal, scrub},
+    maintenance::{drop_and_seal, scrub},
 };
 
 const BUSY_BYTES: usize = 200_000;
@@ -184,12 +184,12 @@ fn damage_that_a_migration_meets_stops_no_node_and_is_mended_like_any_other() {
 }
 
 #[test]
-fn a_replacement_of_an_archive_is_refused_when_the_disk_has_no_room_for_it() {
+fn a_replacement_of_an_compacted_is_refused_when_the_disk_has_no_room_for_it() {
     let folder = TempDir::new().unwrap();
     let storage =
         Storage::open_tuned(folder.path(), Tuning { disk_reserve_bytes: Some(u64::MAX), ..Tuning::default() });
     let storage = storage.unwrap();
-    assert!(matches!(only_log(&storage).archive().replace().unwrap().put(vec![item(1)]), Err(Error::Full)));
+    assert!(matches!(only_log(&storage).compacted_section().replace().unwrap().put(vec![item(1)]), Err(Error::Full)));
 }
 
 fn values() -> impl Strategy<Value = Vec<(u64, usize)>> {

@@ -3,7 +3,7 @@ mod changes;
 use std::{env, fs, path::Path, sync::LazyLock};
 
 use flotilla_controller::ControllerState;
-use flotilla_groups::format::Ledger;
+use flotilla_groups::format::OffsetStore;
 use flotilla_partition::PartitionState;
 use flotilla_replication::StateMachine;
 use regex::Regex;
@@ -18,7 +18,7 @@ static ROOTS: LazyLock<Vec<Root>> = LazyLock::new(|| {
     let kinds = [
         Root::text("controller.kind", ControllerState::KIND),
         Root::text("partition.kind", PartitionState::KIND),
-        Root::text("coordinator.kind", Ledger::KIND),
+        Root::text("coordinator.kind", OffsetStore::KIND),
     ];
     kinds.into_iter().chain(roots::all()).chain(samples::all().into_iter().flat_map(Samples::roots)).collect()
 });
@@ -95,7 +95,8 @@ fn every_answer_and_every_stored_type_is_a_root() {
     );
 }
 
-/// What the pattern's one group matches in the source of the node's parts. The compiler cannot list a trait's implementations.
+/// What the pattern's one group matches in the source of the node's parts. The compiler cannot list a trait's
+/// implementations.
 fn names_in_source(pattern: &str) -> Vec<String> {
     let source =
         PARTS.map(|part| text_below(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../{part}/src")))).concat();

@@ -31,7 +31,7 @@ impl Session {
         partitions.iter().try_for_each(|partition| self.permit().consume(&partition.topic().name).map(drop))?;
         // Committing nothing finds out whether the group has members.
         self.commit_from_outside(group, Vec::new()).await?;
-        let positions = self.patiently(|| self.positions(group)).await?;
+        let positions = self.patiently(|| self.committed_offsets(group)).await?;
         let located =
             self.locate_all(partitions, |_| if let Position::Offset(_) = to { Position::Latest } else { to }).await?;
         let mut resets = Vec::new();
@@ -57,7 +57,7 @@ impl Session {
 /// A position beyond the end is a slip, such as a timestamp that was given as an offset. To take it for the end would
 /// skip all that the group has yet to read. One before the start skips nothing.
 fn destination(partition: &Partition, to: Position, located: &Located) -> Result<Offset> {
-    let Extent { start, end, .. } = located.extent;
+    let Extent { log_start_offset: start, high_watermark: end, .. } = located.extent;
     match to {
         Position::Offset(offset) if offset > end => Err(ErrorKind::OffsetOutOfRange { start, end }.with(format!(
             "offset {offset} is beyond the end of {partition}, which is {end}. To skip every record, ask for the latest; \

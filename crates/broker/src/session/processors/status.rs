@@ -106,7 +106,7 @@ impl Session {
 fn without_causes(mut standing: Standing) -> Standing {
     let paused =
         standing.hold.as_mut().and_then(|hold| if let Hold::Paused(fault) = hold { Some(fault) } else { None });
-    for fault in paused.into_iter().chain(&mut standing.tally.last_fault) {
+    for fault in paused.into_iter().chain(&mut standing.counts.last_fault) {
         fault.cause = HIDDEN_CAUSE.into();
     }
     standing

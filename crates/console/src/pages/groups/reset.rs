@@ -49,7 +49,7 @@ async fn reset(viewer: &Viewer, group: &GroupName, form: &Params, dry_run: bool)
 }
 
 async fn page(viewer: &Viewer, group: &GroupName, form: &Params, resets: Result<Vec<Reset>, Error>) -> Answer {
-    let (exists, positions) = (viewer.has_group(group).await?, viewer.positions(group).await?);
+    let (exists, positions) = (viewer.has_group(group).await?, viewer.committed_offsets(group).await?);
     let partitions = viewer.partitions_of(|log| positions.contains_key(log));
     let mut topics: Vec<_> = partitions.iter().map(|it| &it.topic().name).collect();
     topics.dedup();

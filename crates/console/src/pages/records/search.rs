@@ -115,7 +115,7 @@ impl Search<'_> {
         let has_more = lanes.iter().flatten().any(|lane| !lane.is_done());
         let or_given = |(index, offset): (usize, Option<Offset>)| offset.or(given(index));
         let rest = lanes.iter().map(|lane| lane.as_ref().map(Lane::position)).enumerate().map(or_given);
-        let ends = extents.iter().map(|extent| extent.map(|it| it.end)).enumerate().map(or_given);
+        let ends = extents.iter().map(|extent| extent.map(|it| it.high_watermark)).enumerate().map(or_given);
         Ok(Found {
             rows,
             searched,
@@ -133,15 +133,17 @@ impl Search<'_> {
         given: Option<Offset>,
         lookahead: usize,
     ) -> Result<Lane> {
-        let within = |offset: Offset| offset.clamp(extent.start, extent.end);
+        let within = |offset: Offset| offset.clamp(extent.log_start_offset, extent.high_watermark);
         let unread = match *start {
-            Start::Before(_) => extent.start..given.map_or(extent.end, within),
-            Start::Since(_) | Start::From(_) => given.map_or(extent.start, within)..extent.end,
-            Start::At(Position::Offset(offset)) => within(offset)..extent.end,
-            Start::At(Position::Earliest) => extent.start..extent.end,
-            Start::At(position) => within(self.viewer.locate(&partition, position).await?.offset)..extent.end,
+            Start::Before(_) => extent.log_start_offset..given.map_or(extent.high_watermark, within),
+            Start::Since(_) | Start::From(_) => given.map_or(extent.log_start_offset, within)..extent.high_watermark,
+            Start::At(Position::Offset(offset)) => within(offset)..extent.high_watermark,
+            Start::At(Position::Earliest) => extent.log_start_offset..extent.high_watermark,
+            Start::At(position) => {
+                within(self.viewer.locate(&partition, position).await?.offset)..extent.high_watermark
+            }
         };
-        let average_bytes = extent.size_bytes / (extent.end.0 - extent.start.0).max(1);
+        let average_bytes = extent.size_bytes / (extent.high_watermark.0 - extent.log_start_offset.0).max(1);
         let stride = (READ_BYTES as u64 / average_bytes.max(1)).clamp(1, lookahead as u64);
         let is_backward = matches!(start, Start::Before(_) | Start::Since(_));
         Ok(Lane { partition, is_backward, unread, ahead: VecDeque::new(), stride })

@@ -35,7 +35,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
             @if topic.is_read_only() { p.banner.warn { "This topic holds the partitions that a shrink has retired. It is read-only." } }
             (super::retired::banner(&viewer, &topic, "/topics/show"))
             dl.stats {
-                (stat("Records", or_dash(sum(&extents, |it| it.end.0 - it.start.0).map(number)), "in ".to_owned() + &count(extents.len(), "partition")))
+                (stat("Records", or_dash(sum(&extents, |it| it.high_watermark.0 - it.log_start_offset.0).map(number)), "in ".to_owned() + &count(extents.len(), "partition")))
                 (stat("Size", or_dash(sum(&extents, |it| it.size_bytes).map(format_size)), "of one copy"))
                 (stat("Retention", retention(&topic), limit.as_deref().unwrap_or("with no size limit")))
                 (stat("Replicas", topic.replication_factor, format!("a write needs {min_in_sync} in sync")))
@@ -97,8 +97,8 @@ fn row(topic: &Topic, partition: usize, health: &LogHealth, extent: Option<Exten
                     span.replica.numbered.(class) role="img" aria-label={ "Node " (node) ": " (words) } title={ "Node " (node) ": " (words) } { (node) }
                 }
             }
-            td.number { (or_dash(extent.map(|it| number(it.start)))) }
-            td.number { (or_dash(extent.map(|it| number(it.end)))) }
+            td.number { (or_dash(extent.map(|it| number(it.log_start_offset)))) }
+            td.number { (or_dash(extent.map(|it| number(it.high_watermark)))) }
             td { (fill(topic, 1, extent.map(|it| it.size_bytes))) }
         }
     }

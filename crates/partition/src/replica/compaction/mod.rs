@@ -2,10 +2,10 @@
 //!
 //! The leader decides when and how far ([`schedule`]), and commits that as an [`Order`]. Each replica then carries the
 //! order out by itself ([`pass`]): it moves what survives of the batches below the horizon from the log to the log's
-//! archive, after which the entries can be purged. Entries are never rewritten, so Raft's log means what it says.
+//! compacted section, after which the entries can be purged. Entries are never rewritten, so Raft's log means what it says.
 //!
-//! **The archive holds at most one record for each key**, after every single write. So a tombstone in it hides nothing,
-//! and removing one cannot revive its key.
+//! **The compacted section holds at most one record for each key**, after every single write. So a tombstone in it
+//! hides nothing, and removing one cannot revive its key.
 
 mod keys;
 mod pass;

@@ -10,7 +10,7 @@ use flotilla_storage::{Edit, Head, Parts};
 use super::{Progress, keys::KeyMap};
 use crate::{
     command::Order,
-    index::{IndexRow, Indexed, failed, overtaken, read_archive, read_log, unreadable},
+    index::{IndexRow, Indexed, failed, overtaken, read_compacted, read_log, unreadable},
     replica::Replica,
 };
 
@@ -29,15 +29,15 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(replica: &'a Replica, max_keys: usize) -> Result<Self> {
         let view = replica.applied();
-        let head = replica.group.log().archive().head();
+        let head = replica.group.log().compacted_section().head();
         let progress = Progress::of(&head)?;
-        Ok(Self { replica, max_keys, start: view.extent.start, order: view.compaction, head, progress })
+        Ok(Self { replica, max_keys, start: view.extent.log_start_offset, order: view.compaction, head, progress })
     }
 
-    /// Deletes the archived batches that lie before the partition's start.
+    /// Deletes the compacted batches that lie before the partition's start.
     pub async fn drop_trimmed(&mut self) -> Result<()> {
         while self.head.bytes > 0 {
-            let trimmed = self.read_archive(Offset(0), self.start, Parts::Headers).await?;
+            let trimmed = self.read_compacted(Offset(0), self.start, Parts::Headers).await?;
             let Some(last) = trimmed.last() else { break };
             let freed_bytes = trimmed.iter().map(|batch| u64::from(batch.row.bytes)).sum();
             self.save(Edit { below: last.row.key() + 1, freed_bytes, ..Edit::default() }).await?;
@@ -49,13 +49,13 @@ impl<'a> Pass<'a> {
         self.first_dirty() < Offset(self.order.horizon) || self.first_expired().is_some()
     }
 
-    /// Each round takes as many keys as the map holds. Older records go before any newer one enters the archive.
+    /// Each round takes as many keys as the map holds. Older records go before any newer one enters the compacted section.
     pub async fn run(mut self) -> Result<()> {
         let (mut mapped, mut unfinished) = (self.first_dirty(), None);
         while mapped < Offset(self.order.horizon) {
             let keys = Arc::new(self.map_keys(mapped).await?);
             self.drop_superseded(&keys).await?;
-            unfinished = self.archive(&keys, unfinished).await?;
+            unfinished = self.compacted_section(&keys, unfinished).await?;
             mapped = keys.end;
         }
         self.drop_expired().await?;
@@ -73,11 +73,11 @@ impl<'a> Pass<'a> {
         Ok(keys)
     }
 
-    /// Reads the whole archive, and rewrites only the batches that lose a record.
+    /// Reads the whole compacted section, and rewrites only the batches that lose a record.
     async fn drop_superseded(&mut self, keys: &Arc<KeyMap>) -> Result<()> {
         let (mut next, mut first_tombstone) = (self.start, None);
         loop {
-            let batches = self.read_archive(next, Offset(self.head.end), Parts::Whole).await?;
+            let batches = self.read_compacted(next, Offset(self.head.end), Parts::Whole).await?;
             let Some(last) = batches.last() else { break };
             next = last.row.next_offset();
             let keys = keys.clone();
@@ -88,8 +88,12 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Moves the mapped batches to the archive. One that is only partly mapped is returned, for the next round.
-    async fn archive(&mut self, keys: &Arc<KeyMap>, mut unfinished: Option<Indexed>) -> Result<Option<Indexed>> {
+    /// Moves the mapped batches to the compacted section. One that is only partly mapped is returned, for the next round.
+    async fn compacted_section(
+        &mut self,
+        keys: &Arc<KeyMap>,
+        mut unfinished: Option<Indexed>,
+    ) -> Result<Option<Indexed>> {
         while self.first_dirty() < keys.end {
             let mut batches = match unfinished.take() {
                 Some(batch) => vec![batch],
@@ -120,11 +124,11 @@ impl<'a> Pass<'a> {
     /// Reads no further than the first tombstone that stays.
     async fn drop_expired(&mut self) -> Result<()> {
         while let Some(first) = self.first_expired() {
-            let rows = self.read_archive(first, Offset(self.head.end), Parts::Headers).await?;
+            let rows = self.read_compacted(first, Offset(self.head.end), Parts::Headers).await?;
             let tombstone = rows.iter().map(|batch| batch.row).find(IndexRow::has_tombstones);
             let mut next = tombstone.map(|row| row.offset).or(rows.last().map(|last| last.row.next_offset().0));
             if let Some(row) = tombstone.filter(|row| row.offset < self.order.expired) {
-                let batches = self.read_archive(Offset(row.offset), Offset(self.order.expired), Parts::Whole).await?;
+                let batches = self.read_compacted(Offset(row.offset), Offset(self.order.expired), Parts::Whole).await?;
                 next = Some(batches.last().map_or(self.order.expired, |last| last.row.next_offset().0));
                 self.rewrite(batches, |_, record| record.value.is_some()).await?;
             }
@@ -136,7 +140,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Thins archived batches in place, and returns their new rows.
+    /// Thins compacted batches in place, and returns their new rows.
     async fn rewrite(&mut self, batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<IndexRow>> {
         let (mut edit, before) = (Edit::default(), batches.clone());
         let after = thin(batches, keep).await?;
@@ -154,7 +158,7 @@ impl<'a> Pass<'a> {
     async fn save(&mut self, edit: Edit) -> Result<()> {
         let remaining_bytes = self.head.bytes - edit.freed_bytes;
         self.progress.record(&mut self.head, remaining_bytes);
-        let saving = self.replica.group.log().archive().edit(&mut self.head, edit);
+        let saving = self.replica.group.log().compacted_section().edit(&mut self.head, edit);
         saving.map_err(failed)?.await.map_err(unreadable)
     }
 
@@ -166,8 +170,8 @@ impl<'a> Pass<'a> {
         self.progress.first_tombstone.filter(|first| *first < self.order.expired).map(Offset)
     }
 
-    async fn read_archive(&self, from: Offset, until: Offset, parts: Parts) -> Result<Vec<Indexed>> {
-        read_archive(self.replica.group.log(), &self.head, from..until, parts, CHUNK_BYTES).await
+    async fn read_compacted(&self, from: Offset, until: Offset, parts: Parts) -> Result<Vec<Indexed>> {
+        read_compacted(self.replica.group.log(), &self.head, from..until, parts, CHUNK_BYTES).await
     }
 
     async fn read_log(&self, from: Offset) -> Result<Vec<Indexed>> {

@@ -1,4 +1,4 @@
-//! How far one replica has compacted. It is the note in the head of the log's archive.
+//! How far one replica has compacted. It is the note in the head of the log's compacted section.
 
 use flotilla_base::{LogIndex, Offset, Result};
 use flotilla_storage::Head;
@@ -9,8 +9,8 @@ use crate::{
     state::View,
 };
 
-/// Archived entries stay in the log until they amount to one part in this many of the archive. Otherwise a follower that
-/// missed a few records would have to be sent the whole archive.
+/// Compacted entries stay in the log until they amount to one part in this many of the compacted section. Otherwise a
+/// follower that missed a few records would have to be sent the whole compacted section.
 const RELEASE_SHARE: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -21,7 +21,7 @@ pub struct Progress {
     /// The size of all the batches whose entries have been released.
     #[prost(uint64, tag = "2")]
     pub released_bytes: u64,
-    /// The archive has no tombstone before this offset. If it is absent, there is none at all.
+    /// The compacted section has no tombstone before this offset. If it is absent, there is none at all.
     #[prost(uint64, optional, tag = "3")]
     pub first_tombstone: Option<u64>,
 }
@@ -40,11 +40,11 @@ impl Progress {
         self.first_tombstone = Some(self.first_tombstone.map_or(offset, |first| first.min(offset)));
     }
 
-    /// Writes itself into the head of an archive that has `archive_bytes`.
-    pub fn record(&mut self, head: &mut Head, archive_bytes: u64) {
-        // A snapshot brings its sender's note, which may be ahead of the part of the archive that it brings.
+    /// Writes itself into the head of a compacted section that has `compacted_bytes`.
+    pub fn record(&mut self, head: &mut Head, compacted_bytes: u64) {
+        // A snapshot brings its sender's note, which may be ahead of the part of the compacted section that it brings.
         let is_current = self.last.next_offset() == Offset(head.end);
-        if is_current && self.last.total_bytes.saturating_sub(self.released_bytes) >= archive_bytes / RELEASE_SHARE {
+        if is_current && self.last.total_bytes.saturating_sub(self.released_bytes) >= compacted_bytes / RELEASE_SHARE {
             (head.released, self.released_bytes) = (LogIndex(self.last.entry + 1), self.last.total_bytes);
         }
         head.note = self.encode_to_vec().into();

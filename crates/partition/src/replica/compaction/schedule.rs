@@ -55,7 +55,7 @@ impl Schedule {
         now_ms: i64,
     ) -> Result<(Offset, i64)> {
         let ordered = Offset(view.compaction.horizon);
-        let dirty = replica.index(ordered.max(view.extent.start)..view.extent.end);
+        let dirty = replica.index(ordered.max(view.extent.log_start_offset)..view.extent.high_watermark);
         let Some(oldest) = dirty.search(|_| true).await? else { return Ok((ordered, i64::MAX)) };
         let ripe_at = |stored_ms: i64| stored_ms.saturating_add(settings.min_lag_ms);
         let unripe = match ripe_at(view.stored_ms) > now_ms {
@@ -64,14 +64,14 @@ impl Schedule {
         };
         let (horizon, total_bytes, ripening_ms) = match unripe {
             Some(row) => (Offset(row.offset), row.bytes_before(), ripe_at(row.stored_ms)),
-            None => (view.extent.end, view.total_bytes, i64::MAX),
+            None => (view.extent.high_watermark, view.total_bytes, i64::MAX),
         };
         if horizon == Offset(oldest.offset) {
             return Ok((ordered, ripening_ms));
         }
         let backlog = Backlog {
             dirty_bytes: total_bytes.saturating_sub(oldest.bytes_before()),
-            clean_bytes: replica.group.log().archive().head().bytes,
+            clean_bytes: replica.group.log().compacted_section().head().bytes,
             oldest_ms: oldest.stored_ms,
             last_write_ms: view.stored_ms,
         };
@@ -95,10 +95,10 @@ impl Schedule {
 
 /// The offset before which every tombstone has had its time, and when the next will have.
 async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
-    let head = replica.group.log().archive().head();
+    let head = replica.group.log().compacted_section().head();
     let mut expired = Offset(0);
     let Some(first) = Progress::of(&head)?.first_tombstone else { return Ok((expired, i64::MAX)) };
-    let mut index = replica.index(view.extent.start.max(Offset(first))..Offset(head.end));
+    let mut index = replica.index(view.extent.log_start_offset.max(Offset(first))..Offset(head.end));
     while !index.offsets.is_empty() {
         for row in index.next_rows(ROWS_PER_READ).await? {
             match row.tombstones_since_ms.map(|since| since.saturating_add(settings.delete_retention_ms)) {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, future::poll_fn, path::Path, pin::pin, sync::Ar
 use flotilla_base::{Compaction, ErrorKind, LogId, NodeId, Offset, ReplicaId, TopicId};
 use flotilla_host::BlockingPool;
 use flotilla_record::{Batch, BatchBuilder, Compression, Record};
-use flotilla_replication::{Config, Group, NewGroup, Node, rpc::Router};
+use flotilla_replication::{Config, NewReplica, Node, RaftGroup, rpc::Router};
 use flotilla_storage::Storage;
 use futures::future::join_all;
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
@@ -101,7 +101,7 @@ fn play(step: impl Strategy<Value = Step>) {
 }
 
 /// A node that is nothing but Raft and storage. No cleaner runs on its replicas.
-async fn start(folder: &Path) -> (Arc<Node>, Vec<Group<PartitionState>>) {
+async fn start(folder: &Path) -> (Arc<Node>, Vec<RaftGroup<PartitionState>>) {
     let config = Config { node: NodeId(1), peers: BTreeMap::new(), listener: None, move_rate: 1, tls: None };
     let node = Node::start(Arc::new(Storage::open(folder).unwrap()), config).await.unwrap();
     let stored = node.open_stored().await.unwrap();
@@ -109,10 +109,10 @@ async fn start(folder: &Path) -> (Arc<Node>, Vec<Group<PartitionState>>) {
     (node, stored)
 }
 
-async fn replica(node: &Node, stored: &[Group<PartitionState>], log: LogId) -> Replica {
+async fn replica(node: &Node, stored: &[RaftGroup<PartitionState>], log: LogId) -> Replica {
     let me = ReplicaId { node: node.id(), incarnation: node.incarnation(), placement: 0 };
     let machine = PartitionState::new(Offset(0), 0);
-    let new = NewGroup { log, topic: TopicId(1), replica: me, founders: vec![me], machine };
+    let new = NewReplica { log, topic: TopicId(1), replica: me, initial_voters: vec![me], machine };
     let group = match stored.iter().find(|group| group.log().id() == log) {
         Some(group) => group.clone(),
         None => node.create(vec![new]).await.unwrap().remove(0),
@@ -135,7 +135,7 @@ impl Subject<'_> {
             self.check().await;
         }
         let log = self.replica.group.log();
-        while log.indexes().start < log.archive().head().released && !log.indexes().is_empty() {
+        while log.indexes().start < log.compacted_section().head().released && !log.indexes().is_empty() {
             time::sleep(Duration::from_millis(50)).await;
         }
         self.check().await;
@@ -228,7 +228,7 @@ impl Subject<'_> {
             let found = self.replica.locate(position).await.unwrap();
             let first = self.model.records_from(start).into_iter().find(|(_, it)| it.timestamp_ms >= time_ms);
             assert_eq!(found.offset.0, first.map_or(end, |(offset, _)| offset));
-            assert_eq!((found.extent.start.0, found.extent.end.0), (start, end));
+            assert_eq!((found.extent.log_start_offset.0, found.extent.high_watermark.0), (start, end));
             assert_eq!(found.extent.size_bytes, self.model.bytes());
         }
     }

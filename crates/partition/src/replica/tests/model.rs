@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use flotilla_record::{Batch, Record};
 
-use crate::tests::LIMIT;
+use super::LIMIT;
 
 pub struct ModelBatch {
     pub offset: u64,

@@ -15,7 +15,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{block::masked, hints::Hints, open, sealed, tally::Tally};
+use super::{block::masked, hints::Hints, open, sealed, synced_writes::SyncedWrites};
 use crate::{Error, Result, folder::Folder, keys};
 
 const BLOCK_BYTES: usize = 32 << 10;
@@ -101,7 +101,7 @@ fn fragment(bytes: &[u8], is_wanted: impl Fn(u8) -> bool) -> Option<(u8, &[u8])>
 /// Each write is synced before the next begins. So a record that is not sound was torn, unless a later record or the
 /// tally shows that it had been synced. With `cut` the torn end is removed.
 pub fn check_wal(folder: &Folder, cut: bool) -> Result<()> {
-    let (synced, mut readings) = (Tally::read(folder), Vec::new());
+    let (synced, mut readings) = (SyncedWrites::read(folder), Vec::new());
     for path in files(&folder.database(), folder)?.into_iter().filter(|path| has_extension(path, "log")) {
         match Reading::of(&path) {
             Ok(reading) => readings.push((path, reading)),

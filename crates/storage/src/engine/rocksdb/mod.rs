@@ -17,9 +17,9 @@ mod instance;
 mod journal;
 mod open;
 mod sealed;
+pub mod synced_writes;
 mod table;
 pub mod tail;
-pub mod tally;
 
 use std::{
     ops::Range,

@@ -13,7 +13,7 @@ use rocksdb::{
 use super::{
     Disk, Handle, Instance,
     journal::{self, Manifest},
-    tally::Tally,
+    synced_writes::SyncedWrites,
 };
 use crate::{
     Error, Result, Tuning,
@@ -42,7 +42,7 @@ pub struct Tail {
     pub manifest: Manifest,
     pub buffers: Buffers,
     recent_options: Options,
-    tally: Tally,
+    synced_writes: SyncedWrites,
 }
 
 impl Tail {
@@ -66,10 +66,11 @@ impl Tail {
             }
             opened => opened?,
         });
-        let tally = Tally::check(&disk.folder, rocks.get(keys::WRITES)?.map_or(0, |value| keys::number(&value)))?;
+        let synced_writes =
+            SyncedWrites::check(&disk.folder, rocks.get(keys::WRITES)?.map_or(0, |value| keys::number(&value)))?;
         let handles = tables.into_iter().map(|(table, name)| Ok((table, Arc::new(Handle::opened(&rocks, name)?))));
         let families = RwLock::new(handles.collect::<Result<_>>()?);
-        Ok(Self { families, rocks, manifest, buffers, recent_options, tally })
+        Ok(Self { families, rocks, manifest, buffers, recent_options, synced_writes })
     }
 
     pub fn add_recent(&self) -> Result<()> {
@@ -114,7 +115,7 @@ impl Tail {
         // Otherwise one write to a family that was just dropped fails every later write.
         options.set_ignore_missing_column_families(true);
         self.rocks.write_opt(batch, &options).map_err(Error::of_write)?;
-        self.tally.note_synced(number);
+        self.synced_writes.note_synced(number);
         Ok(())
     }
 

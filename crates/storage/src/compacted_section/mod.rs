@@ -17,9 +17,9 @@ use crate::{
     engine::{Change, Table},
     keys::Series,
     lane::Job,
+    maintenance::Chore,
     segment::Content,
     site::{Places, Site},
-    upkeep::Chore,
     writer::Write,
 };
 
@@ -35,18 +35,18 @@ pub struct Item {
     pub payload: Bytes,
 }
 
-/// Describes an archive. It changes in the same write as the items.
+/// Describes a compacted section. It changes in the same write as the items.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Head {
-    /// How many times the archive has been replaced.
+    /// How many times the compacted section has been replaced.
     pub generation: u64,
-    /// The archive stands in for the log's rows whose keys are below this.
+    /// The compacted section stands in for the log's rows whose keys are below this.
     pub end: u64,
     /// The entries before this one are not needed any more.
     pub released: LogIndex,
     /// The size of the items' payloads.
     pub bytes: u64,
-    /// For whoever edits the archive.
+    /// For whoever edits the compacted section.
     pub note: Bytes,
 }
 
@@ -73,7 +73,7 @@ pub struct Edit {
     pub freed_bytes: u64,
 }
 
-/// The archive as of the writes that have been submitted.
+/// The compacted section as of the writes that have been submitted.
 struct Pending {
     /// `None` once the log has been deleted.
     generation: Option<u64>,
@@ -84,14 +84,14 @@ struct Pending {
 }
 
 /// It has one editor at a time. A replacement may overtake that editor, or a reader, which gets [`Error::Replaced`].
-pub struct Archive {
+pub struct CompactedSection {
     site: Arc<Site>,
     /// Held while a write is submitted. Taken before `head`.
     pending: Mutex<Pending>,
     head: Arc<Mutex<Head>>,
 }
 
-impl Archive {
+impl CompactedSection {
     pub(crate) fn new(site: Arc<Site>, head: Head) -> Arc<Self> {
         let pending = Mutex::new(Pending { generation: Some(head.generation), replacement: 0, unreclaimed_bytes: 0 });
         Arc::new(Self { site, pending, head: Arc::new(Mutex::new(head)) })
@@ -99,7 +99,7 @@ impl Archive {
 
     pub(crate) fn open(site: Arc<Site>) -> Result<Arc<Self>> {
         let (log, engine) = (site.log, &site.shared.engine);
-        let head = engine.get(&Slot::Archive.key(log))?.map_or(Some(Head::default()), Head::decode);
+        let head = engine.get(&Slot::CompactedSection.key(log))?.map_or(Some(Head::default()), Head::decode);
         let head = head.ok_or_else(|| Error::Corrupt(format!("the archive of log {log} has no head")))?;
         let (table, spare) = (site.places.lock().table, Content::bank(head.generation + 1));
         // A crash may have come during a replacement, or before freed space was reclaimed.
@@ -154,13 +154,14 @@ impl Archive {
         Ok(self.site.fold(bank, last_changed))
     }
 
-    /// Begins to build another archive beside this one. An earlier replacement that is not finished can no longer be.
+    /// Begins to build another compacted section beside this one. An earlier replacement that is not finished can no
+    /// longer be.
     pub fn replace(self: &Arc<Self>) -> Result<Replacement> {
         let mut pending = self.pending.lock();
         let generation = pending.generation.ok_or(Error::Replaced)? + 1;
         pending.replacement += 1;
         self.site.change_lazily(move |site, places, write| site.clear(Content::bank(generation), places, write));
-        Ok(Replacement { archive: self.clone(), number: pending.replacement, generation, bytes: 0 })
+        Ok(Replacement { compacted_section: self.clone(), number: pending.replacement, generation, bytes: 0 })
     }
 
     /// Fails with [`Error::Full`] unless a replacement of this size fits beside it.
@@ -176,7 +177,7 @@ impl Archive {
     /// Saves a head in one write with other changes, and shows it once that is on disk.
     fn save(&self, head: Head, change: impl FnOnce(&Site, &mut Places, &mut Write) + Send + 'static) {
         let (mut write, shown) = (Write::default(), self.head.clone());
-        write.put_metadata(Slot::Archive.key(self.site.log), head.encode());
+        write.put_metadata(Slot::CompactedSection.key(self.site.log), head.encode());
         let write = write.then(Box::new(move |written| _ = written.map(|()| *shown.lock() = head)));
         self.site.enqueue(Job::Quick(Box::new(|site| site.apply(write, |places, write| change(site, places, write)))));
     }
@@ -187,7 +188,7 @@ impl Site {
         let (table, [rows, payloads]) = (places.table, bank.series());
         if edit.below > 0 {
             places.shelf(bank).clip(edit.below..u64::MAX, 0, write);
-            places.archive_moves += 1;
+            places.compacted_moves += 1;
             for series in [rows, payloads] {
                 write.push(table, Change::DeleteIn(self.log, series, 0..edit.below));
             }
@@ -220,7 +221,7 @@ impl Site {
     fn clear(&self, bank: Content, places: &mut Places, write: &mut Write) {
         places.shelf(bank).clip(u64::MAX..u64::MAX, 0, write);
         places.shelf(bank).loose_bytes = 0;
-        places.archive_moves += 1;
+        places.compacted_moves += 1;
         write.trim(places.table, self.log, &bank.series(), 0..u64::MAX);
     }
 
@@ -238,9 +239,9 @@ impl Pending {
     }
 }
 
-/// An archive that is being built, and that nothing reads yet. Dropping it deletes what it holds.
+/// A compacted section that is being built, and that nothing reads yet. Dropping it deletes what it holds.
 pub struct Replacement {
-    archive: Arc<Archive>,
+    compacted_section: Arc<CompactedSection>,
     number: u64,
     generation: u64,
     bytes: u64,
@@ -248,7 +249,8 @@ pub struct Replacement {
 
 impl Replacement {
     pub fn put(&mut self, put: Vec<Item>) -> Result<Flush> {
-        let (pending, site, bank) = (self.archive.pending.lock(), &self.archive.site, Content::bank(self.generation));
+        let (pending, site, bank) =
+            (self.compacted_section.pending.lock(), &self.compacted_section.site, Content::bank(self.generation));
         self.check(&pending)?;
         site.shared.check_room(payload_bytes(&put))?;
         self.bytes += payload_bytes(&put);
@@ -258,15 +260,15 @@ impl Replacement {
 
     /// Makes it current, and in the same write sets [`Slot::Snapshot`]. The head's generation and size are filled in.
     pub fn install(self, head: Head, snapshot: Bytes) -> Result<Flush> {
-        let (archive, generation) = (&self.archive, self.generation);
-        let mut pending = archive.pending.lock();
+        let (compacted_section, generation) = (&self.compacted_section, self.generation);
+        let mut pending = compacted_section.pending.lock();
         self.check(&pending)?;
         (pending.generation, pending.unreclaimed_bytes) = (Some(generation), 0);
-        archive.save(Head { generation, bytes: self.bytes, ..head }, move |site, places, write| {
+        compacted_section.save(Head { generation, bytes: self.bytes, ..head }, move |site, places, write| {
             write.put_metadata(Slot::Snapshot.key(site.log), snapshot);
             site.clear(Content::bank(generation - 1), places, write);
         });
-        Ok(archive.site.change(|_, _, _| ()))
+        Ok(compacted_section.site.change(|_, _, _| ()))
     }
 
     fn check(&self, pending: &Pending) -> Result<()> {
@@ -276,9 +278,9 @@ impl Replacement {
 
 impl Drop for Replacement {
     fn drop(&mut self) {
-        let (pending, bank) = (self.archive.pending.lock(), Content::bank(self.generation));
+        let (pending, bank) = (self.compacted_section.pending.lock(), Content::bank(self.generation));
         if self.check(&pending).is_ok() {
-            self.archive.site.change_lazily(move |site, places, write| site.clear(bank, places, write));
+            self.compacted_section.site.change_lazily(move |site, places, write| site.clear(bank, places, write));
         }
     }
 }

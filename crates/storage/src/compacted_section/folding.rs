@@ -1,4 +1,4 @@
-//! Folds an archive's edits from the tail into its segments, where that is worth the writing.
+//! Folds a compacted section's edits from the tail into its segments, where that is worth the writing.
 //!
 //! It goes a frame at a time, and the log's appends take their turns in between.
 
@@ -63,7 +63,7 @@ impl Site {
         let piece = Piece { frame: frame_of(items), keys: start..until, rows: 0..0 };
         let bytes = piece.frame.bytes();
         self.replace_front(bank, segment.id, piece, |places, write| {
-            places.archive_moves += 1;
+            places.compacted_moves += 1;
             write.trim(places.table, self.log, &bank.series(), start..until);
         })?;
         Ok(bytes)
@@ -96,7 +96,7 @@ impl Site {
             self.apply(Write::default(), |places, write| {
                 let shelf = places.shelf(bank);
                 shelf.record_filled(shelf.segments.len() - 1, write);
-                places.archive_moves += 1;
+                places.compacted_moves += 1;
                 write.trim(places.table, self.log, &bank.series(), shelf_end..end);
             });
         } else if until != u64::MAX {

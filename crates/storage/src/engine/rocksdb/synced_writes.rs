@@ -13,9 +13,9 @@ use crate::{Error, Result, folder::Folder};
 /// It lies among RocksDB's files, so that it is copied and deleted with them.
 pub const FILE: &str = "SYNCED";
 
-pub struct Tally(File);
+pub struct SyncedWrites(File);
 
-impl Tally {
+impl SyncedWrites {
     /// The number that the file has, or 0.
     pub fn read(folder: &Folder) -> u64 {
         fs::read(folder.database().join(FILE)).ok().and_then(|bytes| decode(&bytes)).unwrap_or(0)

@@ -49,7 +49,7 @@ impl Site {
             let merged = self.merge(&span, edits.clone(), parts, max_bytes);
             // An edit or a fold may have come between the reads.
             let is_edited = parts == Parts::Whole && self.edited_rows(&span, max_bytes).is_ok_and(|now| now != edits);
-            if is_edited || self.places.lock().archive_moves != moves {
+            if is_edited || self.places.lock().compacted_moves != moves {
                 continue;
             }
             let Merged { items, until } = merged.map_err(|(segment, cause)| self.blame(segment, cause))?;
@@ -70,7 +70,7 @@ impl Site {
             None => (u64::MAX, None),
         };
         let table = (Source::Table(places.table, self.log), None);
-        (Span { bank, keys: keys.start..keys.end.min(end), segment, table }, places.archive_moves)
+        (Span { bank, keys: keys.start..keys.end.min(end), segment, table }, places.compacted_moves)
     }
 
     /// The first rows that the tail has of a span, and the key up to which none has been left out.

@@ -9,9 +9,9 @@ use flotilla_partition::{Partition, Position};
 use crate::Session;
 
 /// The end offsets that were found on starting, of the partitions in which the group has yet to reach them.
-pub struct Goal(BTreeMap<LogId, Offset>);
+pub struct StopOffsets(BTreeMap<LogId, Offset>);
 
-impl Goal {
+impl StopOffsets {
     pub async fn find(session: &Session, partitions: Vec<Partition>) -> Result<Self> {
         let mut ends = session.locate_all(partitions, |_| Position::Latest).await?;
         ends.retain(|(partition, end)| end.offset > partition.log().first_offset);
@@ -31,7 +31,7 @@ impl Goal {
     pub async fn update(&mut self, session: &Session, group: &GroupName, topic: &Topic) -> Result<()> {
         // What a shrink has removed will not be delivered.
         self.0.retain(|log, _| topic.has_log(*log));
-        let positions = session.patiently(|| session.positions(group)).await?;
+        let positions = session.patiently(|| session.committed_offsets(group)).await?;
         self.0.retain(|log, end| positions.get(log).is_none_or(|progress| progress.commit.offset < *end));
         Ok(())
     }

@@ -6,7 +6,7 @@ use flotilla_proto::v1::{Confirmation, Location};
 
 use crate::{Error, Result};
 
-pub struct Book {
+pub struct AckTracker {
     /// Whether an acknowledgement stands for its partition's earlier records too.
     pub is_cumulative: bool,
     /// The partition and offset of those that were sent and not answered.
@@ -15,7 +15,7 @@ pub struct Book {
     doubtful: BTreeMap<u32, u64>,
 }
 
-impl Book {
+impl AckTracker {
     pub fn new(is_cumulative: bool) -> Self {
         Self { is_cumulative, waiting: BTreeSet::new(), doubtful: BTreeMap::new() }
     }
@@ -78,21 +78,24 @@ mod tests {
     #[test]
     fn a_later_confirmation_stands_for_earlier_records_only_where_acknowledgements_do() {
         for is_cumulative in [true, false] {
-            let mut book = Book::new(is_cumulative);
-            book.doubt(1, 3);
-            book.expect(1, 4);
-            book.expect(1, 5);
-            book.confirm(stored(5));
-            assert_eq!((book.is_waiting(), book.report().is_ok()), (!is_cumulative, is_cumulative));
+            let mut ack_tracker = AckTracker::new(is_cumulative);
+            ack_tracker.doubt(1, 3);
+            ack_tracker.expect(1, 4);
+            ack_tracker.expect(1, 5);
+            ack_tracker.confirm(stored(5));
+            assert_eq!((ack_tracker.is_waiting(), ack_tracker.report().is_ok()), (!is_cumulative, is_cumulative));
         }
     }
 
     #[test]
     fn what_a_broken_stream_left_unanswered_is_reported_once() {
-        let mut book = Book::new(true);
-        book.expect(1, 9);
-        book.stop_waiting();
-        book.confirm(stored(8));
-        assert_eq!((book.report(), book.report()), (Err(Error::Unconfirmed { partitions: vec![1] }), Ok(())));
+        let mut ack_tracker = AckTracker::new(true);
+        ack_tracker.expect(1, 9);
+        ack_tracker.stop_waiting();
+        ack_tracker.confirm(stored(8));
+        assert_eq!(
+            (ack_tracker.report(), ack_tracker.report()),
+            (Err(Error::Unconfirmed { partitions: vec![1] }), Ok(()))
+        );
     }
 }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 /// The other end of a connection.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Visitor {
-    pub identity: Identity,
+pub struct ConnectionIdentity {
+    #[serde(rename = "identity")]
+    pub credential: Credential,
     /// The name of the listener that it came in by.
     pub listener: Arc<str>,
     /// The certificates that it has shown, in DER. There are none without TLS.
@@ -21,7 +22,7 @@ pub struct Visitor {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Identity {
+pub enum Credential {
     Known(Principal),
     /// It has the key of this certificate. Only the metadata can say whose that is.
     Holder(Fingerprint),

@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 
 const MAX_LINES_PER_PERIOD: usize = 100;
 
-pub struct Hush {
+pub struct LogLimiter {
     period: Duration,
     said: Mutex<(Instant, HashSet<String>)>,
 }
 
-impl Hush {
+impl LogLimiter {
     pub fn new(period: Duration) -> Self {
         Self { period, said: Mutex::new((host::now(), HashSet::new())) }
     }

@@ -6,26 +6,26 @@ use std::{future, sync::Arc};
 use flotilla_base::{Error, ErrorKind, Fingerprint, Result};
 use tokio::sync::watch;
 
-use crate::{Identity, LoginLink, Routing, Session, Visitor, login::AskLoginLink, parts::Parts};
+use crate::{ConnectionIdentity, Credential, LoginLink, Routing, Session, login::AskLoginLink, parts::Parts};
 
 #[derive(Clone, Default)]
-pub struct Gate(watch::Sender<Option<Arc<Parts>>>);
+pub struct Authenticator(watch::Sender<Option<Arc<Parts>>>);
 
-impl Gate {
+impl Authenticator {
     pub(crate) fn open(&self, parts: Arc<Parts>) {
         self.0.send_replace(Some(parts));
     }
 
-    pub fn session(&self, visitor: &Visitor, routing: Routing) -> Result<Session> {
+    pub fn session(&self, identity: &ConnectionIdentity, routing: Routing) -> Result<Session> {
         let parts = self.parts()?;
         let metadata = parts.controller.metadata();
-        let principal = match &visitor.identity {
-            Identity::Known(principal) => principal.clone(),
+        let principal = match &identity.credential {
+            Credential::Known(principal) => principal.clone(),
             // The user may have been revoked while this node was down.
             _ if !parts.controller.has_joined() => return Err(starting()),
-            Identity::Holder(certificate) => metadata.access.holder_of(certificate).ok_or_else(stranger)?.principal(),
+            Credential::Holder(certificate) => metadata.access.holder_of(certificate).ok_or_else(stranger)?.principal(),
         };
-        Ok(Session::new(parts, principal, visitor, routing))
+        Ok(Session::new(parts, principal, identity, routing))
     }
 
     /// Whether the certificate is no user's. A node that has yet to join cannot tell, and gives its holder no session.
@@ -34,17 +34,17 @@ impl Gate {
         parts.is_some_and(|parts| parts.controller.metadata().access.holder_of(certificate).is_none())
     }
 
-    /// Fails if the visitor is not known to be welcome. One that is may yet find that the node is starting.
-    pub fn vet(&self, visitor: &Visitor) -> Result<()> {
-        match visitor.identity {
-            Identity::Known(_) => Ok(()),
-            Identity::Holder(_) => self.session(visitor, Routing::Forward).map(drop),
+    /// Fails if the client is not known to be welcome. One that is may yet find that the node is starting.
+    pub fn vet(&self, identity: &ConnectionIdentity) -> Result<()> {
+        match identity.credential {
+            Credential::Known(_) => Ok(()),
+            Credential::Holder(_) => self.session(identity, Routing::Forward).map(drop),
         }
     }
 
-    /// Ready when the visitor's certificate is no user's any more, and its connection should end.
-    pub async fn dismissal(&self, visitor: &Visitor) {
-        let Identity::Holder(certificate) = &visitor.identity else { return future::pending().await };
+    /// Ready when the client's certificate is no user's any more, and its connection should end.
+    pub async fn dismissal(&self, identity: &ConnectionIdentity) {
+        let Credential::Holder(certificate) = &identity.credential else { return future::pending().await };
         if let Some(parts) = self.joined_parts().await {
             parts.controller.once(|metadata| metadata.access.holder_of(certificate).is_none()).await;
         }
@@ -56,11 +56,11 @@ impl Gate {
     }
 
     /// To this node's console, or else to that of the first reachable node that has one.
-    pub async fn login_link(&self, visitor: &Visitor) -> Result<LoginLink> {
-        let (session, parts) = (self.session(visitor, Routing::Forward)?, self.parts()?);
+    pub async fn login_link(&self, identity: &ConnectionIdentity) -> Result<LoginLink> {
+        let (session, parts) = (self.session(identity, Routing::Forward)?, self.parts()?);
         let peers = parts.node.reachable().into_keys().filter(|node| *node != parts.node.id());
         for node in [parts.node.id()].into_iter().chain(peers) {
-            let call = AskLoginLink(session.principal().clone(), visitor.clone());
+            let call = AskLoginLink(session.principal().clone(), identity.clone());
             if let Ok(Some(link)) = parts.node.call(node, call, &parts.console).await {
                 return Ok(link);
             }
@@ -69,7 +69,7 @@ impl Gate {
     }
 
     /// Who a link was made for. It answers once.
-    pub fn redeem(&self, token: &str) -> Result<Option<Visitor>> {
+    pub fn redeem(&self, token: &str) -> Result<Option<ConnectionIdentity>> {
         Ok(self.parts()?.console.redeem(token))
     }
 

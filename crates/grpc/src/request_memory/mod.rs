@@ -47,7 +47,7 @@ pub type Requests<T> = BoxStream<'static, Result<Received<T>, Status>>;
 
 /// One for all the listeners of a node.
 #[derive(Clone)]
-pub struct Intake(Arc<Shared>);
+pub struct RequestMemory(Arc<Shared>);
 
 struct Shared {
     transport: Transport,
@@ -61,7 +61,7 @@ struct Shared {
 #[derive(Clone)]
 struct Bypass(Arc<Mutex<Option<Reader>>>);
 
-impl Intake {
+impl RequestMemory {
     pub fn new(transport: Transport, memory: Memory) -> Self {
         let budget = Budget::new(memory.requests.clone(), &transport);
         Self(Arc::new(Shared { transport, budget, unary: unary_paths(), memory }))

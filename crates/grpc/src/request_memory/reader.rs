@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{Intake, Jam, Received, Share, budget::FREE_BYTES, malformed, weight::Weigh};
+use super::{Jam, Received, RequestMemory, Share, budget::FREE_BYTES, malformed, weight::Weigh};
 use crate::status::IntoStatus;
 
 /// Whether the message is compressed, and its size.
@@ -30,14 +30,20 @@ pub struct Reader {
     /// The rest of the latest frame.
     unread: Bytes,
     rule: Rule,
-    intake: Intake,
+    request_memory: RequestMemory,
     hang_up: CancellationToken,
     jam: Jam,
 }
 
 impl Reader {
-    pub fn new(body: Incoming, rule: Rule, intake: Intake, hang_up: CancellationToken, jam: Jam) -> Self {
-        Self { frames: body.into_data_stream(), unread: Bytes::new(), rule, intake, hang_up, jam }
+    pub fn new(
+        body: Incoming,
+        rule: Rule,
+        request_memory: RequestMemory,
+        hang_up: CancellationToken,
+        jam: Jam,
+    ) -> Self {
+        Self { frames: body.into_data_stream(), unread: Bytes::new(), rule, request_memory, hang_up, jam }
     }
 
     pub fn all(self) -> impl Stream<Item = Result<Received<Bytes>, Status>> {
@@ -46,7 +52,7 @@ impl Reader {
 
     pub async fn only(mut self) -> Result<Received<Bytes>, Status> {
         let message = self.next().await?.ok_or_else(|| malformed("it has no message"))?;
-        match in_time(&self.intake.clone(), self.has_more()).await? {
+        match in_time(&self.request_memory.clone(), self.has_more()).await? {
             true => Err(malformed("it has more than one message")),
             false => Ok(message),
         }
@@ -56,28 +62,29 @@ impl Reader {
         if !self.has_more().await? {
             return Ok(None);
         }
-        let intake = self.intake.clone();
-        let size = in_time(&intake, self.read_prefix()).await?;
+        let request_memory = self.request_memory.clone();
+        let size = in_time(&request_memory, self.read_prefix()).await?;
         let (mut share, watchdog) = match size > FREE_BYTES {
             true => self.await_room(size).await.map(|(share, watchdog)| (share, Some(watchdog)))?,
             false => (Share::default(), None),
         };
         let message = match share.holds.first() {
-            Some(hold) => in_time(&intake, self.read_into_room(hold)).await?,
-            None => in_time(&intake, self.read(size)).await?,
+            Some(hold) => in_time(&request_memory, self.read_into_room(hold)).await?,
+            None => in_time(&request_memory, self.read(size)).await?,
         };
         let weight = (self.rule.weigh)(&message)?;
-        let _watchdog = watchdog.or_else(|| (weight > FREE_BYTES).then(|| watchdog_of(&intake, self.hang_up.clone())));
-        intake.0.budget.decode(weight, &mut share).await?;
+        let _watchdog =
+            watchdog.or_else(|| (weight > FREE_BYTES).then(|| watchdog_of(&request_memory, self.hang_up.clone())));
+        request_memory.0.budget.decode(weight, &mut share).await?;
         Ok(Some(Received { message, share }))
     }
 
     /// The wait goes on in a task of its own, so that the watchdog starts even if the stream is no longer polled.
     async fn await_room(&mut self, size: usize) -> Result<(Share, Task), Status> {
-        let (intake, jam, hang_up) = (self.intake.clone(), self.jam.clone(), self.hang_up.clone());
+        let (request_memory, jam, hang_up) = (self.request_memory.clone(), self.jam.clone(), self.hang_up.clone());
         let mut waiting = Box::pin(async move {
-            let share = intake.0.budget.receive(size, &jam).await?;
-            Ok((share, watchdog_of(&intake, hang_up)))
+            let share = request_memory.0.budget.receive(size, &jam).await?;
+            Ok((share, watchdog_of(&request_memory, hang_up)))
         });
         if let Poll::Ready(at_once) = futures::poll!(&mut waiting) {
             return at_once;
@@ -151,16 +158,19 @@ impl Reader {
 
 /// A timeout works only while it is polled, and a stream is not while its client reads no answers. This closes the
 /// connection of a message that has outlasted all of its timeouts, unless it is dropped first.
-fn watchdog_of(intake: &Intake, hang_up: CancellationToken) -> Task {
-    let limit = intake.transport().receive_timeout * 2;
+fn watchdog_of(request_memory: &RequestMemory, hang_up: CancellationToken) -> Task {
+    let limit = request_memory.transport().receive_timeout * 2;
     host::spawn(async move {
         sleep(limit).await;
         hang_up.cancel();
     })
 }
 
-async fn in_time<T>(intake: &Intake, reading: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
-    let limit = intake.transport().receive_timeout;
+async fn in_time<T>(
+    request_memory: &RequestMemory,
+    reading: impl Future<Output = Result<T, Status>>,
+) -> Result<T, Status> {
+    let limit = request_memory.transport().receive_timeout;
     timeout(limit, reading).await.unwrap_or_else(|_| {
         let why = format!("the request did not arrive within {}, the node's receive-timeout", format_duration(limit));
         Err(ErrorKind::Unavailable.with(why).into_status())

@@ -34,7 +34,7 @@ pub struct Feed {
     pub news: Notify,
 }
 
-pub struct Claims {
+pub struct LeaderTable {
     me: NodeId,
     /// Of reachable nodes only.
     by_node: RwLock<BTreeMap<NodeId, HashMap<LogId, Leader>>>,
@@ -42,7 +42,7 @@ pub struct Claims {
     pub changed: watch::Sender<()>,
 }
 
-impl Claims {
+impl LeaderTable {
     pub fn new(me: NodeId) -> Self {
         Self { me, by_node: RwLock::default(), feeds: Mutex::default(), changed: watch::Sender::default() }
     }

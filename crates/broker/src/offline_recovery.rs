@@ -17,7 +17,7 @@ use flotilla_tls::NodeTls;
 
 use crate::DataFolder;
 
-pub struct Salvage {
+pub struct OfflineRecovery {
     folder: Offline,
     metadata: Arc<Metadata>,
     pub cluster: ClusterId,
@@ -29,26 +29,26 @@ pub struct Salvage {
     pub is_copy: bool,
     /// How many of the logs that hold consumer groups have no replica left.
     pub lost_coordinators: usize,
-    pub partitions: Vec<SalvagedPartition>,
+    pub partitions: Vec<SurvivingPartition>,
 }
 
-pub struct SalvagedPartition {
+pub struct SurvivingPartition {
     pub topic: TopicName,
     pub partition: u32,
     /// `None` if this node has no replica of it.
-    pub copy: Option<SalvagedCopy>,
+    pub copy: Option<SurvivingReplica>,
     /// The other nodes that have one, and are not lost.
     pub elsewhere: Vec<NodeId>,
 }
 
-pub struct SalvagedCopy {
+pub struct SurvivingReplica {
     pub end: Offset,
     pub last_write_ms: Option<i64>,
     /// By its own log. A replica that was dropped after it had lost touch cannot know it.
     pub is_behind: bool,
 }
 
-impl Salvage {
+impl OfflineRecovery {
     /// With no `lost` given, they are the controller's other voters.
     pub async fn inspect(
         DataFolder(storage): DataFolder,
@@ -82,7 +82,7 @@ impl Salvage {
         for found in folder.inspect::<PartitionState>().await.map_err(failed)? {
             let (view, is_behind) = (found.machine.view(), !found.survivor.in_sync);
             let last_write_ms = Some(view.stored_ms).filter(|time_ms| *time_ms > 0);
-            copies.insert(found.log, SalvagedCopy { end: view.extent.end, last_write_ms, is_behind });
+            copies.insert(found.log, SurvivingReplica { end: view.extent.high_watermark, last_write_ms, is_behind });
         }
         let elsewhere =
             |log: &Log| log.holders().map(|it| it.node).filter(|it| *it != node && !lost.contains(it)).collect();
@@ -90,7 +90,7 @@ impl Salvage {
         for topic in metadata.topics.values() {
             for (partition, log) in (0..).zip(&topic.partitions) {
                 let (topic, copy) = (topic.name.clone(), copies.remove(&log.id));
-                partitions.push(SalvagedPartition { topic, partition, copy, elsewhere: elsewhere(log) });
+                partitions.push(SurvivingPartition { topic, partition, copy, elsewhere: elsewhere(log) });
             }
         }
         let is_gone = |log: &&Log| log.holders().all(|replica| lost.contains(&replica.node));

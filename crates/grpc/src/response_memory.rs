@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tonic::{Response, Status, body::Body};
 
-use crate::{detached::detached, intake::PREFIX_BYTES, status::Answers};
+use crate::{detached::detached, request_memory::PREFIX_BYTES, status::Answers};
 
 /// Carries a call's answers past tonic.
 #[derive(Clone)]

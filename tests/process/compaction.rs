@@ -139,7 +139,7 @@ async fn a_record_with_no_key_is_refused() {
 
 #[tokio::test]
 async fn the_settings_say_what_goes_and_can_be_changed_on_a_live_topic() {
-    let cluster = Cluster::plan(3).logging("flotilla_broker=debug").launch().await;
+    let cluster = Cluster::plan(3).logging("flotilla_partition=debug").launch().await;
     let grpc = cluster.any();
     let alter = async |change: &str| cluster.cli(&format!("topic alter {change}")).run().await.success();
     let everything = ["0:a=1", "1:b=1", "2:a=2", "3:b"];

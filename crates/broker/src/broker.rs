@@ -60,7 +60,7 @@ impl Broker {
         Ok(DataFolder(Arc::new(Storage::open_tuned(data_dir, tuning)?)))
     }
 
-    /// Opens the folder's replicas, and then the authenticator. On an empty folder this waits until there is a cluster
+    /// Opens the folder's replicas, and then lets the authenticator give out sessions. On an empty folder this waits until there is a cluster
     /// to belong to.
     pub async fn start(
         DataFolder(storage): DataFolder,
@@ -86,8 +86,7 @@ impl Broker {
             rack: config.rack,
             version: env!("CARGO_PKG_VERSION").to_owned(),
         };
-        let parts = Parts::open(node.clone(), registration, config.tls, config.memory).await;
-        let parts = Arc::new(parts.inspect_err(|_| node.halt())?);
+        let parts = Arc::new(Parts::open(node.clone(), registration, config.tls, config.memory).await?);
         let (replicas, replayed) = node.backlog();
         tracing::info!(replicas, replayed, "opened replicas");
         config.console_url.into_iter().for_each(|url| parts.console.announce(url));

@@ -65,8 +65,8 @@ async fn answer(request: Request, next: Next) -> Response {
     let answering = timeout(REQUEST_TIMEOUT, next.run(request));
     let answer = if is_change { host::spawn_detached(answering).await.ok() } else { Some(answering.await) };
     answer.and_then(Result::ok).unwrap_or_else(|| {
-        let quorum_loss = if is_change { " The change may or may not have been made." } else { "" };
-        Problem::new(StatusCode::GATEWAY_TIMEOUT, format!("The cluster did not answer in time.{quorum_loss}"))
+        let caveat = if is_change { " The change may or may not have been made." } else { "" };
+        Problem::new(StatusCode::GATEWAY_TIMEOUT, format!("The cluster did not answer in time.{caveat}"))
             .into_response()
     })
 }

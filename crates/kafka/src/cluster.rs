@@ -45,7 +45,7 @@ impl Brokers {
 
     /// The nodes that are up. But one that is cut off cannot tell which those are, and a client stays with it for as
     /// long as it is listed. So it lists all the others, and of its own side only the `leaders` that the client needs.
-    pub fn brokers(&self, leaders: &BTreeSet<NodeId>) -> Vec<MetadataResponseBroker> {
+    pub fn listed(&self, leaders: &BTreeSet<NodeId>) -> Vec<MetadataResponseBroker> {
         let up = self.nodes.iter().filter(|node| node.up).count();
         let is_cut_off = self.controller.is_none() && up <= self.nodes.len() / 2;
         let is_listed = |node: &&NodeStatus| node.up != is_cut_off || leaders.contains(&node.id);
@@ -77,7 +77,7 @@ pub async fn describe_cluster(call: &Call, request: DescribeClusterRequest) -> D
         response.cluster_authorized_operations = authorized_operations(call.session(), Resource::Cluster);
     }
     let brokers = Brokers::of(call.session());
-    let listed = brokers.brokers(&BTreeSet::new());
+    let listed = brokers.listed(&BTreeSet::new());
     let describe = |broker: MetadataResponseBroker| {
         let described = DescribeClusterBroker::default().with_is_fenced(!listed.contains(&broker));
         described.with_broker_id(broker.node_id).with_host(broker.host).with_port(broker.port).with_rack(broker.rack)

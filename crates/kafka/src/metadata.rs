@@ -49,7 +49,7 @@ pub async fn metadata(call: &Call, request: MetadataRequest) -> MetadataResponse
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = authorized_operations(session, Resource::Cluster);
     }
-    let brokers = view.brokers.brokers(&view.leaders);
+    let brokers = view.brokers.listed(&view.leaders);
     response
         .with_cluster_id(Some(text(session.cluster_id())))
         .with_controller_id(view.brokers.controller_among(&brokers))

@@ -43,7 +43,7 @@ pub enum Command {
         id: TopicId,
         step: ShrinkStep,
     },
-    /// A node has deleted these condemned logs.
+    /// A node has deleted these logs, which were pending deletion.
     ConfirmDeletion {
         node: NodeId,
         logs: BTreeSet<LogId>,

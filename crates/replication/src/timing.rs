@@ -1,4 +1,4 @@
-//! Every interval that decides how quickly a failure is noticed. `docs/architecture.md` says how they add up.
+//! Every interval that decides how quickly a failure is noticed. `docs/internals/replication.md` says how they add up.
 
 use std::time::Duration;
 

@@ -47,7 +47,7 @@ pub enum Error {
     File(String),
     #[error("RocksDB failed: {0}")]
     Database(rocksdb::Error),
-    #[error("the log's archive has been replaced or deleted")]
+    #[error("the log's compacted section has been replaced or deleted")]
     Replaced,
     #[error("the storage is closed")]
     Closed,

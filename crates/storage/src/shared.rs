@@ -98,7 +98,7 @@ impl Shared {
         match outcome {
             Ok(()) | Err(Error::Closed | Error::Full | Error::Damaged(_) | Error::Replaced) => {}
             Err(cause) => {
-                tracing::warn!(%cause, "the upkeep of the storage failed");
+                tracing::warn!(%cause, "the maintenance of the storage failed");
                 self.note_failure(&cause);
             }
         }

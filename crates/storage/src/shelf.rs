@@ -16,7 +16,7 @@ const SEGMENTS_PER_SHELF: u64 = 8;
 const MIN_SEGMENT_BYTES: u64 = MIB;
 const MAX_SEGMENT_BYTES: u64 = 128 * MIB;
 /// A compacted section's segments are rewritten, which needs room for a copy.
-const MAX_ARCHIVE_SEGMENT_BYTES: u64 = 32 * MIB;
+const MAX_COMPACTED_SEGMENT_BYTES: u64 = 32 * MIB;
 /// A log that is still small may be growing fast. For this long, its segment may grow to [`BURST_BYTES`].
 const BURST: Duration = Duration::from_secs(2);
 const BURST_BYTES: u64 = 16 * MIB;
@@ -70,7 +70,7 @@ impl Shelf {
 
     /// How large a segment should be, given what the shelf has.
     pub fn segment_bytes(&self, content: Content) -> u64 {
-        let max_bytes = if content == Content::Entries { MAX_SEGMENT_BYTES } else { MAX_ARCHIVE_SEGMENT_BYTES };
+        let max_bytes = if content == Content::Entries { MAX_SEGMENT_BYTES } else { MAX_COMPACTED_SEGMENT_BYTES };
         let bytes: u64 = self.segments.iter().map(|segment| segment.bytes).sum();
         (bytes / SEGMENTS_PER_SHELF).clamp(MIN_SEGMENT_BYTES, max_bytes)
     }

@@ -84,7 +84,7 @@ fn compacted_items(compacted_section: &CompactedSection, keys: &[u64]) -> Head {
 }
 
 #[test]
-fn an_compacted_is_replaced_whole_or_not_at_all() {
+fn a_compacted_section_is_replaced_whole_or_not_at_all() {
     let folder = TempDir::new().unwrap();
     let storage = Storage::open(folder.path()).unwrap();
     let compacted_section = only_log(&storage).compacted_section().clone();

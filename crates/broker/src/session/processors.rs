@@ -17,6 +17,7 @@ use flotilla_metadata::{
     data_model::Format,
     processor::{Action, Change, Expressions, Processor, ProcessorName, Spec},
 };
+use flotilla_replication::rpc::ELECTION_PATIENCE;
 use flotilla_tls::Details;
 
 pub use self::status::{ProcessorGauges, ProcessorStatus};
@@ -54,8 +55,9 @@ impl Session {
         };
         let what = format!("{verb} processor {}", name.full());
         let parts = self.permit().manage_processors();
-        let metadata = parts.controller.current_metadata().await?;
-        let command = self.compiling(move |it| it.vet_processor(&metadata, name, step)).await?;
+        parts.controller.catch_up(ELECTION_PATIENCE).await?;
+        let controller = parts.controller.clone();
+        let command = self.compiling(move |it| it.vet_processor(&controller.metadata(), name, step)).await?;
         self.administer(parts, what, command).await
     }
 

@@ -54,11 +54,11 @@ impl Session {
 
     /// From each node that can be reached. They cover all tenants, so only a reader of the whole cluster gets them.
     pub async fn reports(&self) -> Option<BTreeMap<NodeId, Report>> {
-        if self.may(Right::Read, Resource::Cluster) {
-            Some(self.permit().describe_cluster().telemetry.ask_all(AskReport).await)
-        } else {
-            None
+        // Others just get less of a page, which is not worth a line in the audit log.
+        if !self.may(Right::Read, Resource::Cluster) {
+            return None;
         }
+        Some(self.permit().monitor_cluster().ok()?.telemetry.ask_all(AskReport).await)
     }
 
     /// Of the groups that the caller may see.

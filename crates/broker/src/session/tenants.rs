@@ -127,7 +127,7 @@ impl Session {
     pub(super) async fn check_holdings(&self, topic: &Arc<Topic>, before: &Settings, after: &Settings) -> Result<()> {
         let is_lower = |new: &u64| before.size_bound().is_some_and(|old| *new < old);
         let Some(limit) = after.full_at_bytes().filter(is_lower) else { return Ok(()) };
-        let metadata = self.permit().list_tenants().controller.metadata();
+        let metadata = self.permit().find_topics().controller.metadata();
         let topics = metadata.retired_of(topic).into_iter().chain([topic]);
         let partitions: Vec<_> = topics.flat_map(Partition::all).collect();
         let extents = self.extents(&partitions).await;
@@ -163,10 +163,10 @@ impl Session {
         match action {
             Action::Alter { name, change } if !moves_limits(change) => admin_of(name),
             Action::RecordEnvironment { tenants: Some(tenants), .. } => {
-                // The list is never empty, since `None` stands for the whole cluster.
+                // `None` stands for the whole cluster. An empty list is taken to need the same right.
                 let mut permits = tenants.iter().map(admin_of);
-                let first = permits.next().unwrap_or_else(|| self.permit().change_cluster());
-                permits.fold(first, |earlier, next| earlier.and(next))
+                let first = permits.next().unwrap_or_else(|| self.permit().change_cluster())?;
+                permits.try_fold(first, |_, next| next)
             }
             _ => self.permit().change_cluster(),
         }

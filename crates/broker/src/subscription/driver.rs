@@ -152,7 +152,7 @@ impl<D: Delivery> Driver<D> {
         let partitions = self.delivery.assign(&mut self.member, logs).await?;
         self.announce(partitions);
         self.member.report_positions().await?;
-        self.member.update_goal().await
+        self.member.update_stop_offsets().await
     }
 
     /// Those before a bad acknowledgement still count.
@@ -164,7 +164,7 @@ impl<D: Delivery> Driver<D> {
         });
         self.delivery.acknowledge(&mut self.member, acks).await?;
         checked?;
-        self.member.update_goal().await
+        self.member.update_stop_offsets().await
     }
 
     fn announce(&mut self, partitions: Vec<u32>) {

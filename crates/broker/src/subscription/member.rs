@@ -185,7 +185,7 @@ impl Member {
         self.stop_offsets.as_ref().map_or(Offset(u64::MAX), |stop_offsets| stop_offsets.stop(log))
     }
 
-    pub async fn update_goal(&mut self) -> Result<()> {
+    pub async fn update_stop_offsets(&mut self) -> Result<()> {
         match &mut self.stop_offsets {
             Some(stop_offsets) => stop_offsets.update(&self.session, &self.group, &self.topic).await,
             None => Ok(()),

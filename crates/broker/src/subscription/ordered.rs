@@ -117,7 +117,7 @@ impl Ordered {
         // No acknowledgement will come for records that were deleted or compacted away.
         if passed_only_gaps {
             self.commit(member, [log].into_iter()).await?;
-            member.update_goal().await?;
+            member.update_stop_offsets().await?;
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ impl Shared {
         let until = host::now() + self.timeout;
         let request = Acquire { member: member.id(), extents, wanted, timeout: self.timeout };
         let acquired: Acquired = member.ask(request).await?.unwrap_or_default();
-        self.acquisitions.extend(acquired.acquisitions.into_iter().map(|lease| (lease, until)));
+        self.acquisitions.extend(acquired.acquisitions.into_iter().map(|acquisition| (acquisition, until)));
         for (log, missed) in acquired.missed {
             if let Some(partition) = member.partition(log) {
                 member.deliver(&partition, Vec::new(), 0, missed);
@@ -66,8 +66,9 @@ impl Shared {
     }
 
     /// Delivers the first part of a lease, or moves it to the dead-letter topic.
-    async fn hand_out(&mut self, member: &mut Member, lease: Acquisition, until: Instant) -> Result<()> {
-        let (Acquisition { log, offsets, attempt }, Some(partition)) = (lease.clone(), member.partition(lease.log))
+    async fn hand_out(&mut self, member: &mut Member, acquisition: Acquisition, until: Instant) -> Result<()> {
+        let (Acquisition { log, offsets, attempt }, Some(partition)) =
+            (acquisition.clone(), member.partition(acquisition.log))
         else {
             return Ok(());
         };
@@ -84,7 +85,7 @@ impl Shared {
             return settle(member, vec![(log, Acknowledgement::Returned(offsets))]).await.map(drop);
         };
         if page.next < offsets.end {
-            self.acquisitions.push_front((Acquisition { offsets: page.next..offsets.end, ..lease }, until));
+            self.acquisitions.push_front((Acquisition { offsets: page.next..offsets.end, ..acquisition }, until));
         }
         let done = |offsets| (log, Acknowledgement::Done(offsets));
         if let Some(dead_letter) = self.dead_letter.as_ref().filter(|it| attempt > it.max_attempts) {
@@ -117,8 +118,8 @@ impl Delivery for Shared {
         if self.acquisitions.is_empty() && room > 0 {
             self.acquire(member, room).await?;
         }
-        let Some((lease, until)) = self.acquisitions.pop_front() else { return Ok(false) };
-        self.hand_out(member, lease, until).await.map(|()| true)
+        let Some((acquisition, until)) = self.acquisitions.pop_front() else { return Ok(false) };
+        self.hand_out(member, acquisition, until).await.map(|()| true)
     }
 
     fn check(&self, member: &Member, ack: &Ack) -> Result<()> {

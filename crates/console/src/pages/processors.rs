@@ -91,7 +91,7 @@ fn summarize(status: &ProcessorStatus) -> Summary<'_> {
 fn card(viewer: &Viewer, summary: &Summary) -> Markup {
     let Summary { processor, hides_expressions, tone, state, lag, counts, troubles, .. } = summary;
     let Expressions { filter, map, key } = &processor.spec.expressions;
-    let counts = [
+    let rows = [
         ("Written", counts.written),
         ("Filtered out", counts.filtered),
         ("Dead letters", counts.dead_lettered),
@@ -106,7 +106,7 @@ fn card(viewer: &Viewer, summary: &Summary) -> Markup {
             div.parts {
                 dl.figures {
                     div { dt { "Lag" } dd { (or_dash(lag.map(number))) } }
-                    @for (name, value) in counts { div { dt { (name) } dd { (number(value)) } } }
+                    @for (name, value) in rows { div { dt { (name) } dd { (number(value)) } } }
                 }
                 dl.pairs {
                     @for (name, expression) in [("filter", filter), ("map", map), ("key", key)] {

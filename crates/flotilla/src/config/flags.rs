@@ -192,12 +192,13 @@ mod tests {
 
     use super::*;
     use crate::config::options;
+    use flotilla_server::Config;
 
     const EXAMPLE: &str = include_str!("../../../../deploy/flotilla.toml");
     const MANUAL: &str = include_str!("../../../../docs/configuration.md");
 
     /// The keys that a config file sets, and the options that it gives.
-    fn load(text: &str) -> (BTreeSet<String>, NodeOptions) {
+    fn load(text: &str) -> (BTreeSet<String>, Config) {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
         let assignments = config_file::read(file.path(), &names().collect::<Vec<_>>()).unwrap();
@@ -213,7 +214,7 @@ mod tests {
         let uncommented =
             EXAMPLE.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with([' ', '#'])));
         let lines: Vec<_> = uncommented.zip(EXAMPLE.lines()).map(|(key, line)| key.unwrap_or(line)).collect();
-        let (keys, NodeOptions { transport, tuning, .. }) = load(&lines.join("\n"));
+        let (keys, Config { transport, tuning, .. }) = load(&lines.join("\n"));
         assert_eq!(keys, names().filter(|name| name != "config").collect());
         let adapting = Transport { socket_send_buffer_bytes: None, socket_receive_buffer_bytes: None, ..transport };
         assert_eq!(adapting, Transport::default());

@@ -36,7 +36,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// The groups in memory during one term.
 pub(crate) struct LoadedGroups {
     pub term: u64,
-    /// The offset store's, when they were loaded.
+    /// The last recovery that the offset store allowed for when the groups were loaded.
     rewound: u64,
     pub slots: HashMap<GroupName, Slot>,
     pub order: CommitOrder,

@@ -57,10 +57,10 @@ impl LiveGroup {
             (Committer::Kafka(from), Members::Classic(classic)) => {
                 classic.may_commit(from, now).map(|()| &*from.member)
             }
-            (Committer::Kafka(from), Members::ConsumerProtocol(assigned))
-                if assigned.group_type == GroupType::Kafka =>
+            (Committer::Kafka(from), Members::ConsumerProtocol(consumers))
+                if consumers.group_type == GroupType::Kafka =>
             {
-                assigned.may_commit(&from.member, Some(from.generation)).map(|()| &*from.member)
+                consumers.may_commit(&from.member, Some(from.generation)).map(|()| &*from.member)
             }
             (Committer::Kafka(from), _) => Err(member::unknown(&from.member)),
         }
@@ -76,8 +76,8 @@ impl LiveGroup {
             }
             _ if self.is_empty() => Ok(true),
             Members::Classic(classic) => Ok(!classic.is_anothers(member, log)),
-            Members::ConsumerProtocol(assigned) if assigned.is_anothers(member, log) => {
-                if assigned.group_type == GroupType::Kafka { Ok(false) } else { Err(member::not_owner()) }
+            Members::ConsumerProtocol(consumers) if consumers.is_anothers(member, log) => {
+                if consumers.group_type == GroupType::Kafka { Ok(false) } else { Err(member::not_owner()) }
             }
             _ => Ok(true),
         }

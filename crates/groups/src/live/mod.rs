@@ -51,7 +51,7 @@ impl LiveGroup {
         match &mut members {
             Members::None => {}
             Members::Classic(classic) => classic.resume(now),
-            Members::ConsumerProtocol(assigned) => assigned.resume(now),
+            Members::ConsumerProtocol(consumers) => consumers.resume(now),
         }
         Ok(Self {
             members,
@@ -63,8 +63,8 @@ impl LiveGroup {
 
     pub fn refresh(&mut self, metadata: &Arc<Metadata>) {
         let is_new = self.metadata.replace(metadata.clone()).is_none_or(|earlier| !Arc::ptr_eq(&earlier, metadata));
-        if let (true, Members::ConsumerProtocol(assigned)) = (is_new, &mut self.members) {
-            assigned.refresh(metadata);
+        if let (true, Members::ConsumerProtocol(consumers)) = (is_new, &mut self.members) {
+            consumers.refresh(metadata);
         }
     }
 
@@ -72,9 +72,9 @@ impl LiveGroup {
         match &mut self.members {
             Members::None => {}
             Members::Classic(classic) => classic.tick(now),
-            Members::ConsumerProtocol(assigned) => {
-                assigned.tick(now);
-                self.share_partitions.tick(|id| assigned.contains(id), now);
+            Members::ConsumerProtocol(consumers) => {
+                consumers.tick(now);
+                self.share_partitions.tick(|id| consumers.contains(id), now);
             }
         }
     }
@@ -107,8 +107,8 @@ impl LiveGroup {
             self.prepare_for(&beat, stored)?;
         }
         match &mut self.members {
-            Members::ConsumerProtocol(assigned) if assigned.group_type == beat.group_type => {
-                assigned.heartbeat(beat, metadata, now)
+            Members::ConsumerProtocol(consumers) if consumers.group_type == beat.group_type => {
+                consumers.heartbeat(beat, metadata, now)
             }
             _ => Err(member::unknown(&beat.member)),
         }
@@ -118,8 +118,8 @@ impl LiveGroup {
     pub fn leave(&mut self, member: MemberId, instance: Option<String>, now: Instant) -> Result<()> {
         match &mut self.members {
             Members::Classic(classic) => classic.leave(&member, instance.as_deref(), now),
-            Members::ConsumerProtocol(assigned) if assigned.group_type == GroupType::Kafka => {
-                assigned.evict(member, instance, now)
+            Members::ConsumerProtocol(consumers) if consumers.group_type == GroupType::Kafka => {
+                consumers.evict(member, instance, now)
             }
             _ => Err(member::unknown(&member)),
         }
@@ -136,7 +136,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => Some([].into()),
             Members::Classic(classic) => classic.topics(),
-            Members::ConsumerProtocol(assigned) => Some(assigned.topics()),
+            Members::ConsumerProtocol(consumers) => Some(consumers.topics()),
         }
     }
 
@@ -227,7 +227,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => 0,
             Members::Classic(classic) => classic.len(),
-            Members::ConsumerProtocol(assigned) => assigned.len(),
+            Members::ConsumerProtocol(consumers) => consumers.len(),
         }
     }
 
@@ -239,7 +239,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => 0,
             Members::Classic(classic) => classic.weight(),
-            Members::ConsumerProtocol(assigned) => assigned.weight(),
+            Members::ConsumerProtocol(consumers) => consumers.weight(),
         }
     }
 
@@ -247,7 +247,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => GroupKind::Memberless,
             Members::Classic(classic) => GroupKind::Classic { protocol_type: classic.protocol_type.clone() },
-            Members::ConsumerProtocol(assigned) => GroupKind::ConsumerProtocol(assigned.group_type),
+            Members::ConsumerProtocol(consumers) => GroupKind::ConsumerProtocol(consumers.group_type),
         }
     }
 
@@ -255,7 +255,7 @@ impl LiveGroup {
         match &self.members {
             Members::None => GroupState::Empty,
             Members::Classic(classic) => classic.state,
-            Members::ConsumerProtocol(assigned) => assigned.state(),
+            Members::ConsumerProtocol(consumers) => consumers.state(),
         }
     }
 
@@ -264,8 +264,8 @@ impl LiveGroup {
         match &self.members {
             Members::None => Default::default(),
             Members::Classic(classic) => (classic.generation, classic.protocol.clone(), classic.describe()),
-            Members::ConsumerProtocol(assigned) => {
-                (assigned.epoch, assigned.assignor().name().into(), assigned.describe())
+            Members::ConsumerProtocol(consumers) => {
+                (consumers.epoch, consumers.assignor().name().into(), consumers.describe())
             }
         }
     }
@@ -292,10 +292,10 @@ impl LiveGroup {
 
     fn subscribers(&self, member: &str) -> Result<&ConsumerProtocol> {
         match &self.members {
-            Members::ConsumerProtocol(assigned)
-                if assigned.group_type != GroupType::Kafka && assigned.contains(member) =>
+            Members::ConsumerProtocol(consumers)
+                if consumers.group_type != GroupType::Kafka && consumers.contains(member) =>
             {
-                Ok(assigned)
+                Ok(consumers)
             }
             _ => Err(member::unknown(member)),
         }

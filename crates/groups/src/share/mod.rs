@@ -63,8 +63,10 @@ impl SharePartitions {
             acquired.missed.extend((missed > 0).then_some((log, missed)));
             let share = wanted.min(partition.available(end).div_ceil(members as u64) as usize);
             let acquisitions = partition.acquire(member, end, share, until);
-            wanted -=
-                acquisitions.iter().map(|lease| (lease.offsets.end.0 - lease.offsets.start.0) as usize).sum::<usize>();
+            wanted -= acquisitions
+                .iter()
+                .map(|acquisition| (acquisition.offsets.end.0 - acquisition.offsets.start.0) as usize)
+                .sum::<usize>();
             acquired.acquisitions.extend(acquisitions);
         }
         acquired

@@ -139,7 +139,7 @@ fn a_wiped_node_replaces_its_old_self_for_good() {
 }
 
 #[test]
-fn deleted_logs_stay_condemned_until_each_node_confirms() {
+fn deleted_logs_stay_pending_until_each_node_confirms() {
     let mut metadata = cluster(2);
     create(&mut metadata, "t", sized(1, 2)).unwrap();
     let logs = BTreeSet::from_iter(metadata.logs().map(|log| log.id));

@@ -100,7 +100,7 @@ impl Survivor {
 }
 
 impl Log {
-    /// What to force on a log in doubt, given the reports of all its holders.
+    /// What to force on a log that may have lost its quorum, given the reports of all its holders.
     pub fn rescue(&self, survivors: &[Survivor]) -> Option<Rescue> {
         match (Prospect::of(survivors), self.quorum_loss?) {
             (Prospect::Electable, _) | (Prospect::Minority, QuorumLoss::Wiped) => return None,

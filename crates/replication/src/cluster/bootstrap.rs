@@ -123,11 +123,11 @@ pub async fn begin_generation(
     };
     let answers = greet_all(others.clone(), tls).await.into_iter().filter_map(|greeting| greeting.hello);
     survivors.extend(answers.filter(belongs).map(|it| (it.node, it.incarnation)));
-    let begin = |identity: &mut Identity| {
-        let roll = identity.roll.get_or_insert_default();
+    let begin = |stored: &mut Identity| {
+        let roll = stored.roll.get_or_insert_default();
         (roll.generation, roll.base) = (roll.generation.max(base) + 1, base);
         roll.survivors = Vec::from_iter(BTreeSet::from_iter(survivors.into_values()));
-        identity.restoration = None;
+        stored.restoration = None;
     };
     Ok(identity.amend(begin).await?)
 }

@@ -310,11 +310,11 @@ impl Node {
         }
     }
 
-    /// Ends every task and Raft group without a checkpoint, as a crash would, and does not wait for them.
+    /// Ends every task and Raft group without a checkpoint, as a crash would, and does not wait for them. Dropping the
+    /// node does that too, but once it serves, its own tasks keep it from being dropped.
     pub fn halt(&self) {
         self.tasks.cancel();
         self.peers.tasks.cancel();
-        std::mem::take(&mut *self.groups.write()).values().for_each(|group| group.halt());
     }
 
     /// Stops every group, with a checkpoint, and closes the peer port.
@@ -395,6 +395,12 @@ impl Node {
             self.peers.set_damaged(self.id(), damaged);
             time::sleep(timing::SPACE_INTERVAL).await;
         }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.halt();
     }
 }
 

@@ -53,6 +53,7 @@ pub struct Core {
     /// The term in which this replica is to take its group by force, until it has.
     pub(super) forced_term: watch::Sender<Option<u64>>,
     pub(super) comparisons: Arc<Comparisons>,
+    /// It is also cancelled with the node's own tasks.
     pub(super) stopping: CancellationToken,
 }
 
@@ -62,6 +63,7 @@ impl Core {
         let placement = watch::Sender::new(replica.state.read().assignment.placement.clone());
         let core = Arc::new(Self {
             replica: Arc::new(replica),
+            stopping: peers.tasks.cancellation(),
             peers,
             phase: watch::Sender::new(Phase::Starting),
             leader_state: watch::Sender::default(),
@@ -71,7 +73,6 @@ impl Core {
             failed_handovers: AtomicU32::new(0),
             forced_term: watch::Sender::default(),
             comparisons: Arc::default(),
-            stopping: CancellationToken::new(),
         });
         host::spawn_detached(supervisor::run(core.clone(), inbox));
         core
@@ -94,14 +95,9 @@ impl Core {
         }
     }
 
-    /// Tells the replica to stop, and does not wait for that.
-    pub fn halt(&self) {
-        self.stopping.cancel();
-    }
-
     /// When this returns, nothing writes to the replica's log any more.
     pub async fn stop(&self) {
-        self.halt();
+        self.stopping.cancel();
         let _ = self.phase.subscribe().wait_for(|phase| matches!(phase, Phase::Stopped)).await;
     }
 

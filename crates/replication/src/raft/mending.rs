@@ -205,11 +205,11 @@ impl Mending<'_> {
         while let Some(next) = items.last().map(|last| last.key + 1) {
             let wanted = items.into_iter().filter(|item| item.key < summary.end);
             replacement.put(wire::receive_items(wanted))?.await?;
-            let is_same_compacted =
+            let is_same_section =
                 |it: &Checkpoint| it.compacted_section.as_ref().is_some_and(|it| it.transfer == summary.transfer);
             items = match self.ask_for_snapshot(sender, next).await {
                 _ if next >= summary.end => Vec::new(),
-                Some(SnapshotCopy { snapshot: Some(later), items, .. }) if is_same_compacted(&later) => items,
+                Some(SnapshotCopy { snapshot: Some(later), items, .. }) if is_same_section(&later) => items,
                 _ => return Ok(false),
             };
         }

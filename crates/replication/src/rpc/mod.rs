@@ -36,6 +36,8 @@ pub trait Call: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &'static str;
     /// Whether it changes something. If so, a lost answer means `OutcomeUnknown`, and otherwise `Unavailable`.
     const IS_WRITE: bool = false;
+    /// A call without fields is sent as its name alone.
+    const HAS_FIELDS: bool = size_of::<Self>() > 0;
     /// The part of a node that answers it.
     type Part: Send + Sync + 'static;
     type Answer: Serialize + DeserializeOwned + Send + 'static;
@@ -62,6 +64,7 @@ impl<C> Observe<C> {
 
 impl<C: Call> Call for Observe<C> {
     const NAME: &'static str = "Observe";
+    const HAS_FIELDS: bool = true;
     type Part = C::Part;
     type Answer = C::Answer;
 

@@ -19,12 +19,11 @@ pub struct Variant<C>(pub C);
 
 impl<C: Call> Variant<C> {
     const NAMES: &[&str] = &[C::NAME];
-    const HAS_FIELDS: bool = size_of::<C>() > 0;
 }
 
 impl<C: Call> Serialize for Variant<C> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match Self::HAS_FIELDS {
+        match C::HAS_FIELDS {
             true => serializer.serialize_newtype_variant(ENUM, 0, C::NAME, &self.0),
             false => serializer.serialize_unit_variant(ENUM, 0, C::NAME),
         }
@@ -51,7 +50,7 @@ impl<'de, C: Call> Visitor<'de> for Expected<C> {
         if name != C::NAME {
             return Err(de::Error::custom(format_args!("the call {name} is not known")));
         }
-        match Variant::<C>::HAS_FIELDS {
+        match C::HAS_FIELDS {
             true => fields.newtype_variant(),
             false => fields.unit_variant().and_then(|()| C::deserialize(().into_deserializer())),
         }

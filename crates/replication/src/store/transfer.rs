@@ -1,4 +1,4 @@
-//! Carrying a compacted log's compacted section to another replica, ahead of the snapshot that it belongs to.
+//! Carrying a log's compacted section to another replica, ahead of the snapshot that it belongs to.
 //!
 //! The compacted section is sent as far as the snapshot reaches, and may be edited meanwhile. That is sound because an
 //! edit only removes what has been trimmed, has expired, or is superseded by an entry after the snapshot, which the

@@ -100,7 +100,10 @@ impl Site {
                 write.trim(places.table, self.log, &bank.series(), shelf_end..end);
             });
         } else if until != u64::MAX {
-            return Err(Error::Corrupt(format!("the archive of log {} has deleted items past its end", self.log)));
+            return Err(Error::Corrupt(format!(
+                "the compacted section of log {} has deleted items past its end",
+                self.log
+            )));
         }
         if until == u64::MAX {
             self.places.lock().shelf(bank).loose_bytes = 0;

@@ -100,7 +100,7 @@ impl CompactedSection {
     pub(crate) fn open(site: Arc<Site>) -> Result<Arc<Self>> {
         let (log, engine) = (site.log, &site.shared.engine);
         let head = engine.get(&Slot::CompactedSection.key(log))?.map_or(Some(Head::default()), Head::decode);
-        let head = head.ok_or_else(|| Error::Corrupt(format!("the archive of log {log} has no head")))?;
+        let head = head.ok_or_else(|| Error::Corrupt(format!("the compacted section of log {log} has no head")))?;
         let (table, spare) = (site.places.lock().table, Content::bank(head.generation + 1));
         // A crash may have come during a replacement, or before freed space was reclaimed.
         let has_segments = !site.places.lock().shelf(spare).segments.is_empty();

@@ -111,7 +111,8 @@ impl Site {
 
         let (mut items, mut bytes) = (Vec::new(), 0);
         for (key, (layer, row)) in rows.into_iter().filter(|(key, (_, row))| *key < until && !row.is_empty()) {
-            let incomplete = || Error::Corrupt(format!("item {key} of the archive of log {} is incomplete", self.log));
+            let incomplete =
+                || Error::Corrupt(format!("item {key} of the compacted section of log {} is incomplete", self.log));
             let payload = match parts {
                 Parts::Whole => payloads.remove(&key).ok_or_else(|| (layer.1, incomplete()))?,
                 Parts::Headers => Bytes::new(),

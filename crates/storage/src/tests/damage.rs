@@ -62,7 +62,7 @@ fn damage_that_shortens_the_wal_is_refused_every_time() {
 }
 
 #[test]
-fn damage_to_the_tally_alone_is_harmless() {
+fn damage_to_the_count_of_synced_writes_alone_is_harmless() {
     let folder = written();
     let path = newest(folder.path(), synced_writes::FILE);
     let mut synced_writes = fs::read(&path).unwrap();

@@ -184,7 +184,7 @@ fn damage_that_a_migration_meets_stops_no_node_and_is_mended_like_any_other() {
 }
 
 #[test]
-fn a_replacement_of_an_compacted_is_refused_when_the_disk_has_no_room_for_it() {
+fn a_replacement_of_a_compacted_section_is_refused_when_the_disk_has_no_room_for_it() {
     let folder = TempDir::new().unwrap();
     let storage =
         Storage::open_tuned(folder.path(), Tuning { disk_reserve_bytes: Some(u64::MAX), ..Tuning::default() });

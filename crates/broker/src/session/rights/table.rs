@@ -60,7 +60,7 @@ rules! {
 
     // Any session may make these calls. What it is told is limited as each row says.
     open {
-        /// The nodes, and their settings and health. Counts and concerns cover only what the caller may see.
+        /// The nodes, and their settings and health. What is said of topics covers only those that the caller may see.
         describe_cluster,
         /// Lists leave out the topics that the caller may not see. One that it has found can be followed as it changes.
         find_topics,

@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
         while mapped < Offset(self.order.horizon) {
             let keys = Arc::new(self.map_keys(mapped).await?);
             self.drop_superseded(&keys).await?;
-            unfinished = self.compacted_section(&keys, unfinished).await?;
+            unfinished = self.move_to_compacted(&keys, unfinished).await?;
             mapped = keys.end;
         }
         self.drop_expired().await?;
@@ -89,7 +89,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Moves the mapped batches to the compacted section. One that is only partly mapped is returned, for the next round.
-    async fn compacted_section(
+    async fn move_to_compacted(
         &mut self,
         keys: &Arc<KeyMap>,
         mut unfinished: Option<Indexed>,

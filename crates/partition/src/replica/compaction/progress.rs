@@ -9,8 +9,8 @@ use crate::{
     state::View,
 };
 
-/// Compacted entries stay in the log until they amount to one part in this many of the compacted section. Otherwise a
-/// follower that missed a few records would have to be sent the whole compacted section.
+/// Entries that have been copied to the compacted section stay in the log until they amount to one part in this many of
+/// it. Otherwise a follower that missed a few records would have to be sent the whole section.
 const RELEASE_SHARE: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, prost::Message)]

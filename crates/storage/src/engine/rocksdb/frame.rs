@@ -14,7 +14,10 @@ use std::{
 
 use bytes::Bytes;
 use crc_fast::{CrcAlgorithm::Crc32Iscsi, Digest};
-use nix::fcntl::{PosixFadviseAdvice::POSIX_FADV_DONTNEED, posix_fadvise};
+use nix::fcntl::{
+    PosixFadviseAdvice::{POSIX_FADV_DONTNEED, POSIX_FADV_RANDOM},
+    posix_fadvise,
+};
 use prost::Message;
 
 use super::block::{self, Output};
@@ -223,6 +226,11 @@ impl SegmentFile {
         if start < end {
             let _ = posix_fadvise(&self.file, start as i64, (end - start) as i64, POSIX_FADV_DONTNEED);
         }
+    }
+
+    /// For reading only each frame's directory and headers. Reading ahead would fetch all the payloads between them.
+    pub fn expect_scattered_reads(&self) {
+        let _ = posix_fadvise(&self.file, 0, 0, POSIX_FADV_RANDOM);
     }
 
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {

@@ -99,7 +99,7 @@ fn fragment(bytes: &[u8], is_wanted: impl Fn(u8) -> bool) -> Option<(u8, &[u8])>
 }
 
 /// Each write is synced before the next begins. So a record that is not sound was torn, unless a later record or the
-/// tally shows that it had been synced. With `cut` the torn end is removed.
+/// count of synced writes shows that it had been synced. With `cut` the torn end is removed.
 pub fn check_wal(folder: &Folder, cut: bool) -> Result<()> {
     let (synced, mut readings) = (SyncedWrites::read(folder), Vec::new());
     for path in files(&folder.database(), folder)?.into_iter().filter(|path| has_extension(path, "log")) {

@@ -163,6 +163,7 @@ impl OpenSegments {
     /// Makes a table of a file whose frames take this many bytes, and returns its path.
     pub fn finish(&self, id: SegmentId, bytes: u64) -> Result<PathBuf> {
         let (file, index) = (self.existing(id)?, self.index(id));
+        file.expect_scattered_reads();
         index.lock().extend(&file, bytes)?;
         let series = Vec::from_iter(SERIES.into_iter().zip(index.lock().blocks.clone()));
         file.write_at(bytes, &table::ending(&file, bytes, &series)?)?;

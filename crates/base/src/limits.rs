@@ -21,7 +21,7 @@ pub const MAX_TOPICS: usize = 4_000;
 /// Over all topics.
 pub const MAX_PARTITIONS: usize = 20_000;
 /// The unfinished groups that a shrink names.
-pub const MAX_LAGGARDS: usize = 100;
+pub const MAX_LAGGING_GROUPS: usize = 100;
 
 /// The highest value of `max.message.bytes`.
 pub const MAX_MESSAGE_BYTES: usize = 32 * MIB;

@@ -59,14 +59,14 @@ impl Passes {
     }
 }
 
-/// This node's console, if it has one.
+/// The address of this node's console, if it has one, and the links to it that have been given out.
 #[derive(Default)]
-pub struct Console {
+pub struct LoginLinks {
     address: OnceLock<String>,
     links: Passes,
 }
 
-impl Console {
+impl LoginLinks {
     pub fn address(&self) -> Option<String> {
         self.address.get().cloned()
     }
@@ -96,10 +96,10 @@ pub struct AskLoginLink(pub Principal, pub ConnectionIdentity);
 
 impl Call for AskLoginLink {
     const NAME: &'static str = "LoginLink";
-    type Part = Console;
+    type Part = LoginLinks;
     type Answer = Option<LoginLink>;
 
-    async fn answer(self, console: &Console) -> Result<Option<LoginLink>> {
+    async fn answer(self, console: &LoginLinks) -> Result<Option<LoginLink>> {
         Ok(console.link_for(&self.0, self.1))
     }
 }

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     audit::AuditLog,
-    login::{AskLoginLink, Console},
+    login::{AskLoginLink, LoginLinks},
     scrub::{AskScrub, Scrubber},
     shrinker::Shrinker,
     telemetry::Telemetry,
@@ -32,7 +32,7 @@ pub struct Parts {
     pub(crate) processors: Arc<Processors>,
     pub(crate) reconciler: Arc<Reconciler>,
     pub(crate) scrubber: Arc<Scrubber>,
-    pub(crate) console: Arc<Console>,
+    pub(crate) console: Arc<LoginLinks>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) audit: AuditLog,
     pub(crate) budgets: Budgets,
@@ -64,7 +64,7 @@ impl Parts {
         let groups = Groups::open(controller.clone(), partitions.clone()).await?;
         let processors = Processors::new(controller.clone(), partitions.clone(), tls.clone());
         let reconciler = Reconciler::new(controller.clone(), vec![groups.clone(), partitions.clone()]);
-        let (scrubber, console) = (Arc::new(Scrubber::new(controller.clone())), Arc::<Console>::default());
+        let (scrubber, console) = (Arc::new(Scrubber::new(controller.clone())), Arc::<LoginLinks>::default());
         let telemetry = Arc::new(Telemetry::new(
             controller.clone(),
             partitions.clone(),

@@ -101,7 +101,7 @@ pub struct ConsumedRecord {
 pub struct ConsumerStats {
     /// Fetches that were answered.
     pub fetches: u64,
-    /// Those that went to a node that was not the leader.
+    /// The fetches that went to a node that was not the leader.
     pub forwarded: u64,
     /// The part of [`ConsumerOptions::prefetch_bytes`] that is in use.
     pub prefetched_bytes: usize,

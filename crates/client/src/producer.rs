@@ -1,12 +1,12 @@
 //! Writing to a topic.
 //!
-//! [`Producer::send`] encodes a record straight into a batch in the [`Ledger`], which makes every decision and does no
+//! [`Producer::send`] encodes a record straight into a batch in the [`Accumulator`], which makes every decision and does no
 //! I/O. A background task asks it what is due, and passes that to a task for each node, which reports the answers.
 
 mod batch;
 mod delivery;
 mod dispatch;
-mod ledger;
+mod accumulator;
 mod link;
 mod message;
 mod queue;
@@ -20,7 +20,7 @@ use flotilla_record::{Compression, Record};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::ledger::{Ledger, Receipt};
+use self::accumulator::{Accumulator, Receipt};
 pub use self::{delivery::Delivery, message::Message};
 use crate::{Client, Result, routes::Router};
 
@@ -87,7 +87,7 @@ pub struct Producer {
 
 struct Shared {
     router: Router,
-    ledger: Mutex<Ledger>,
+    accumulator: Mutex<Accumulator>,
     /// Wakes the dispatcher.
     work: Notify,
     /// Wakes the senders that found the buffer full.
@@ -95,14 +95,14 @@ struct Shared {
 }
 
 impl Shared {
-    /// Changes the ledger, and wakes whoever has something to do as a result.
-    fn update<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut ledger = self.ledger.lock();
-        let (was_due, was_full) = (ledger.next_due(), ledger.is_full());
-        let outcome = change(&mut ledger);
-        let is_due_sooner = ledger.next_due().is_some_and(|due| was_due.is_none_or(|was_due| due < was_due));
-        let (has_work, has_room) = (is_due_sooner || ledger.is_finished(), was_full && !ledger.is_full());
-        drop(ledger);
+    /// Changes the accumulator, and wakes whoever has something to do as a result.
+    fn update<T>(&self, change: impl FnOnce(&mut Accumulator) -> T) -> T {
+        let mut accumulator = self.accumulator.lock();
+        let (was_due, was_full) = (accumulator.next_due(), accumulator.is_full());
+        let outcome = change(&mut accumulator);
+        let is_due_sooner = accumulator.next_due().is_some_and(|due| was_due.is_none_or(|was_due| due < was_due));
+        let (has_work, has_room) = (is_due_sooner || accumulator.is_finished(), was_full && !accumulator.is_full());
+        drop(accumulator);
         if has_work {
             self.work.notify_one();
         }
@@ -113,7 +113,7 @@ impl Shared {
     }
 
     fn answer(&self, partition: u32, attempt: u64, answer: Result<Receipt>) {
-        self.update(|ledger| ledger.answer(partition, attempt, answer, host::now()));
+        self.update(|accumulator| accumulator.answer(partition, attempt, answer, host::now()));
     }
 }
 
@@ -122,9 +122,9 @@ impl Client {
     pub async fn producer(&self, topic: &str, options: ProducerOptions) -> Result<Producer> {
         let router = Router::open(self, topic).await?;
         let routes = router.latest()?;
-        let mut ledger = Ledger::new(topic, options, host::random());
-        ledger.reshape(routes.shape, routes.max_message_bytes, host::now());
-        let shared = Arc::new(Shared { router, ledger: Mutex::new(ledger), work: Notify::new(), room: Notify::new() });
+        let mut accumulator = Accumulator::new(topic, options, host::random());
+        accumulator.reshape(routes.shape, routes.max_message_bytes, host::now());
+        let shared = Arc::new(Shared { router, accumulator: Mutex::new(accumulator), work: Notify::new(), room: Notify::new() });
         host::spawn_detached(dispatch::run(Arc::clone(&shared)));
         Ok(Producer { shared })
     }
@@ -138,10 +138,10 @@ impl Producer {
         // A loop that always finds room would otherwise never let the dispatcher run.
         tokio::task::coop::consume_budget().await;
         let (partition, record) = message.into_parts();
-        if self.shared.ledger.lock().check(partition, &record).is_err() {
+        if self.shared.accumulator.lock().check(partition, &record).is_err() {
             // The topic may have gained partitions or a higher limit since it was last looked up.
             let routes = self.shared.router.refresh().await?;
-            self.shared.update(|ledger| ledger.reshape(routes.shape, routes.max_message_bytes, host::now()));
+            self.shared.update(|accumulator| accumulator.reshape(routes.shape, routes.max_message_bytes, host::now()));
         }
         if let Some(delivery) = self.offer(partition, &record)? {
             return Ok(delivery);
@@ -157,48 +157,48 @@ impl Producer {
 
     fn offer(&self, partition: Option<u32>, record: &Record) -> Result<Option<Delivery>> {
         let now = host::now();
-        self.shared.update(|ledger| ledger.offer(partition, record, now))
+        self.shared.update(|accumulator| accumulator.offer(partition, record, now))
     }
 
     /// Waits until every record sent so far is acknowledged or has failed, and reports the first failure since the
     /// last flush.
     pub async fn flush(&self) -> Result<()> {
         loop {
-            let (moves, lasts) = self.shared.update(|ledger| (ledger.moves(), ledger.hurry(host::now())));
+            let (moves, lasts) = self.shared.update(|accumulator| (accumulator.moves(), accumulator.hurry(host::now())));
             for last in lasts {
                 last.settled().await;
             }
             // Records that a shrink has moved may be behind what was waited for.
-            let mut ledger = self.shared.ledger.lock();
-            if ledger.moves() == moves {
-                return ledger.take_failure().map_or(Ok(()), Err);
+            let mut accumulator = self.shared.accumulator.lock();
+            if accumulator.moves() == moves {
+                return accumulator.take_failure().map_or(Ok(()), Err);
             }
         }
     }
 
     /// How many partitions the topic had when it was last looked up.
     pub fn partitions(&self) -> u32 {
-        self.shared.ledger.lock().shape().partitions
+        self.shared.accumulator.lock().shape().partitions
     }
 
     /// How many of those took writes. A shrink closes the highest ones before it removes them.
     pub fn open_partitions(&self) -> u32 {
-        self.shared.ledger.lock().shape().open
+        self.shared.accumulator.lock().shape().open
     }
 
     /// The topic's `max.message.bytes` when it was last looked up.
     pub fn max_message_bytes(&self) -> usize {
-        self.shared.ledger.lock().max_message_bytes()
+        self.shared.accumulator.lock().max_message_bytes()
     }
 
     pub fn stats(&self) -> ProducerStats {
-        self.shared.ledger.lock().stats()
+        self.shared.accumulator.lock().stats()
     }
 }
 
 impl Drop for Producer {
     fn drop(&mut self) {
-        self.shared.update(|ledger| ledger.close(host::now()));
+        self.shared.update(|accumulator| accumulator.close(host::now()));
     }
 }
 

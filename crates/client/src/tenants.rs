@@ -49,7 +49,7 @@ impl Client {
         }
     }
 
-    /// Those of a tenant, or else of the cluster.
+    /// The topic defaults of a tenant, or else of the cluster.
     pub async fn describe_defaults(&self, tenant: Option<&str>) -> Result<DescribeDefaultsResponse> {
         let describe = |node: Arc<Node>, request| async move { node.tenants().describe_defaults(request).await };
         self.call(DescribeDefaultsRequest { tenant: tenant.map(str::to_owned) }, describe).await

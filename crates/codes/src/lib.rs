@@ -14,7 +14,7 @@ pub struct Codes {
     pub grpc: Code,
     /// In the trailer of a failed gRPC call.
     pub reason: Reason,
-    /// For a request about a partition. Kafka's admin and group calls put their own codes in the place of some.
+    /// For a request about a partition. [`for_kafka_admin`] and [`for_kafka_group`] replace some of these.
     pub kafka: ResponseError,
     /// Of the console's page.
     pub http: StatusCode,
@@ -97,4 +97,20 @@ table! {
     Group(Fault::InvalidPattern) => Unavailable, Unavailable, InvalidRegularExpression, 400;
     Group(Fault::UnknownAssignor) => Unavailable, Unavailable, UnsupportedAssignor, 400;
     Group(Fault::MetadataTooLarge) => Unavailable, Unavailable, OffsetMetadataTooLarge, 400;
+}
+
+/// Kafka's code for a request that any node can serve. Looking for another leader would not help its client.
+pub fn for_kafka_admin(kind: ErrorKind) -> ResponseError {
+    if kind.is_retriable() { ResponseError::RequestTimedOut } else { Codes::from(kind).kafka }
+}
+
+/// Kafka's code for a request to a group's coordinator.
+pub fn for_kafka_group(kind: ErrorKind) -> ResponseError {
+    match kind {
+        ErrorKind::NotLeader | ErrorKind::Fenced => ResponseError::NotCoordinator,
+        // A full coordinator makes room as groups expire or are deleted. Java's consumer would die of any final code.
+        ErrorKind::Limit => ResponseError::CoordinatorLoadInProgress,
+        _ if kind.is_retriable() => ResponseError::CoordinatorNotAvailable,
+        _ => Codes::from(kind).kafka,
+    }
 }

@@ -38,7 +38,7 @@ impl<'a> Variables<'a> {
         parsed.as_ref().map(|it| it.root.as_ref()).map_err(Failure::clone)
     }
 
-    /// Those of all that has been read so far.
+    /// The surrogates of all that has been read so far.
     pub fn surrogates(&self) -> Surrogates {
         let Some(Ok(document)) = self.value.get() else { return Surrogates::default() };
         let mut surrogates = document.surrogates;

@@ -28,7 +28,7 @@ impl From<Offset> for Commit {
     }
 }
 
-/// Everything before the commit is done. A shared subscription also settles records beyond it, out of order.
+/// Everything before the commit is done. A shared subscription also acknowledges records beyond it, out of order.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub commit: Commit,
@@ -99,7 +99,7 @@ impl Progress {
         self.failures.retain(|offset, _| *offset < end);
     }
 
-    /// Whether the group has neither reached this offset, nor settled any record from it on.
+    /// Whether the group has neither reached this offset, nor acknowledged any record from it on.
     pub(super) fn lies_below(&self, offset: Offset) -> bool {
         self.commit.offset < offset && self.done.last_key_value().is_none_or(|(_, end)| *end <= offset)
     }

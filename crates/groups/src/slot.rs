@@ -63,7 +63,7 @@ impl Slot {
         self.group.tick(now);
     }
 
-    /// Those who are woken take a turn of their own before they answer, and so wait for what is being saved.
+    /// The members that are woken take a turn of their own before they answer, and so wait for what is being saved.
     pub fn wake(&mut self) {
         for (member, reply) in self.group.take_replies() {
             if let Some(waiter) = self.waiting.remove(&member) {

@@ -9,7 +9,7 @@ use flotilla_base::{
 };
 use flotilla_broker::{Consent, Session, ShrinkRequest, Shrunk, StorageFigures};
 use flotilla_host::now_ms;
-use flotilla_metadata::{Laggard, Topic, TopicChange, TopicSpec};
+use flotilla_metadata::{LaggingGroup, Topic, TopicChange, TopicSpec};
 use flotilla_partition::{Partition, Position};
 use flotilla_proto::v1::{self, admin_server::Admin, trim_partition_request::Before};
 use tonic::{Request, Response};
@@ -198,11 +198,11 @@ async fn shrink(session: &Session, request: v1::ShrinkTopicRequest) -> Result<v1
     let timeout = timeout_ms.map_or(SHRINK_TIMEOUT, Duration::from_millis);
     let Shrunk { topic, retired, laggards } =
         session.shrink_topic(&name, ShrinkRequest { id, partitions, timeout, force }).await?;
-    let laggard = |it: &Laggard| v1::Laggard { group: session.name_of_group(&it.group).to_owned(), lag: it.lag };
+    let lagging = |it: &LaggingGroup| v1::Laggard { group: session.name_of_group(&it.group).to_owned(), lag: it.lag };
     Ok(v1::ShrinkTopicResponse {
         topic: Some(describe(session, &topic)),
         retired_topic: retired.map(|retired| session.name_of(&retired).to_owned()),
-        laggards: laggards.iter().map(laggard).collect(),
+        laggards: laggards.iter().map(lagging).collect(),
     })
 }
 

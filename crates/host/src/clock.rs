@@ -1,6 +1,6 @@
 //! The monotonic clock, which measures durations, and the wall clock, which gives dates.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 pub use tokio::time::Instant;
 
@@ -15,5 +15,10 @@ pub fn system_time() -> SystemTime {
 
 /// The wall clock in milliseconds since 1970, as record timestamps count them.
 pub fn now_ms() -> i64 {
-    system_time().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
+    since_epoch().as_millis() as i64
+}
+
+/// The wall clock, as the time since 1970.
+pub fn since_epoch() -> Duration {
+    system_time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

@@ -1,8 +1,8 @@
 //! The outside world: clocks, randomness, the network, tasks and blocking work.
 //!
 //! No other library crate reaches these by itself, which `crates/clippy.toml` enforces. So there is one place in which
-//! a simulation can replace them. Tokio's `sleep` and `timeout` may be used anywhere, since they go by the same clock
-//! as [`now`].
+//! a simulation can replace them. Tokio's `sleep`, `timeout` and `Instant::elapsed` may be used anywhere, since they go
+//! by the same clock as [`now`].
 
 #![expect(clippy::disallowed_methods, reason = "this crate is where they are allowed")]
 
@@ -15,6 +15,6 @@ mod tasks;
 
 pub use backoff::Backoff;
 pub use blocking::{BlockingPool, blocking, cores, sleep_thread, spawn_thread, try_blocking};
-pub use clock::{Instant, now, now_ms, system_time};
+pub use clock::{Instant, now, now_ms, since_epoch, system_time};
 pub use random::{random, random_range};
 pub use tasks::{Task, Tasks, spawn, spawn_detached};

@@ -98,7 +98,7 @@ fn in_metadata(error: ResponseError) -> ResponseError {
 struct View<'a> {
     call: &'a Call,
     brokers: Brokers,
-    /// Those that have been named so far.
+    /// The leaders that have been named so far.
     leaders: BTreeSet<NodeId>,
 }
 

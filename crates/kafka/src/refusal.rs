@@ -18,22 +18,14 @@ impl Refusal {
         Self { error, message: Some(message.into()), record: None }
     }
 
-    /// For a request that any node can serve. Looking for another leader would not help its client.
+    /// For a request that any node can serve.
     pub fn of_admin(error: Error) -> Self {
-        let code =
-            if error.kind.is_retriable() { ResponseError::RequestTimedOut } else { Codes::from(error.kind).kafka };
-        Self::new(code, error.message)
+        Self::new(flotilla_codes::for_kafka_admin(error.kind), error.message)
     }
 
     /// For a request to a group's coordinator.
     pub fn of_group(error: Error) -> Self {
-        match error.kind {
-            ErrorKind::NotLeader | ErrorKind::Fenced => Self::new(ResponseError::NotCoordinator, error.message),
-            // A full coordinator makes room as groups expire or are deleted. Java's consumer would die of any final code.
-            ErrorKind::Limit => Self::new(ResponseError::CoordinatorLoadInProgress, error.message),
-            kind if kind.is_retriable() => Self::new(ResponseError::CoordinatorNotAvailable, error.message),
-            _ => error.into(),
-        }
+        Self::new(flotilla_codes::for_kafka_group(error.kind), error.message)
     }
 
     pub fn code(&self) -> i16 {

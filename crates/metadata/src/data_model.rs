@@ -118,7 +118,7 @@ impl Models {
         &self.versions
     }
 
-    /// The one that new values must fit.
+    /// The version that new values must fit.
     pub fn current(&self) -> Option<&Arc<Version>> {
         self.versions.last().filter(|_| self.is_enforced)
     }

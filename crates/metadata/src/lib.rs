@@ -20,4 +20,4 @@ pub mod tightening;
 pub use command::{Command, Entropy, TopicChange, TopicSpec};
 pub use metadata::{Log, Metadata, Node, Topic};
 pub use shape::Shape;
-pub use shrink::{Laggard, Phase, Shrink, ShrinkStep, Terms};
+pub use shrink::{LaggingGroup, Phase, Shrink, ShrinkStep, Terms};

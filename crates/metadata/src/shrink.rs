@@ -31,7 +31,7 @@ const REMEMBERED_REQUESTS: usize = 16;
 pub struct Shrink {
     /// The version of the topic's shape while this runs.
     pub attempt: u64,
-    /// Those of the latest request.
+    /// The terms of the latest request.
     pub terms: Terms,
     pub phase: Phase,
     /// The ids of the latest requests, so that a retry is not taken for a new one.
@@ -53,20 +53,20 @@ pub enum Phase {
     /// The partitions are being closed, or are closed and wait for the groups.
     Closing,
     Reopening {
-        laggards: Vec<Laggard>,
+        laggards: Vec<LaggingGroup>,
     },
     Reopened {
-        laggards: Vec<Laggard>,
+        laggards: Vec<LaggingGroup>,
     },
     Retired {
         topic: TopicName,
-        laggards: Vec<Laggard>,
+        laggards: Vec<LaggingGroup>,
     },
 }
 
 /// A group that had not finished the closed partitions.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Laggard {
+pub struct LaggingGroup {
     pub group: GroupName,
     pub lag: u64,
 }
@@ -81,13 +81,13 @@ pub enum ShrinkStep {
     /// Every partition has been closed. `ends` has each one's end offset and leader epoch.
     Retire {
         attempt: u64,
-        laggards: Vec<Laggard>,
+        laggards: Vec<LaggingGroup>,
         ends: Vec<(Offset, u32)>,
         retired: TopicId,
     },
     GiveUp {
         attempt: u64,
-        laggards: Vec<Laggard>,
+        laggards: Vec<LaggingGroup>,
     },
     /// Every partition has been reopened.
     Resume {
@@ -194,7 +194,7 @@ impl Metadata {
     }
 
     /// The logs keep their ids, which is what moves their records and committed offsets without a copy.
-    fn retire(&mut self, topic: &mut Topic, id: TopicId, ends: &[(Offset, u32)], laggards: Vec<Laggard>) -> Result<()> {
+    fn retire(&mut self, topic: &mut Topic, id: TopicId, ends: &[(Offset, u32)], laggards: Vec<LaggingGroup>) -> Result<()> {
         let (number, name) = self.next_retired(topic)?;
         let removed = topic.open_partitions()..topic.partitions.len() as u32;
         topic.enter(Phase::Retired { topic: name.clone(), laggards });

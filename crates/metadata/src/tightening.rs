@@ -26,9 +26,9 @@ pub struct Tightening {
 pub enum Limit {
     Age(Duration),
     Size(u64),
-    /// Those that a later record with the same key replaces, and tombstones.
+    /// Records that a later one with the same key replaces, and tombstones.
     Superseded,
-    /// Those that have no key, which compaction cannot keep.
+    /// Records that have no key, which compaction cannot keep.
     Keyless,
 }
 

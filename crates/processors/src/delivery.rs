@@ -1,4 +1,4 @@
-//! Getting a plan's outputs into their logs. Nothing is retried here: after any failure, the worker asks for the marks.
+//! Getting a plan's outputs into their logs. Nothing is retried here: after any failure, the worker asks for the sequences.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -10,8 +10,8 @@ use flotilla_metadata::{
 };
 use flotilla_partition::{
     Partition, Prepared,
-    calls::LastMark,
-    checkpoints::{Detour, Mark, Origin, Outlet, Plan, Recipe, Route},
+    calls::LastSequence,
+    checkpoints::{Detour, OutputSequence, Origin, Outlet, Plan, Recipe, Route},
 };
 use flotilla_record::{BatchBuilder, Compression};
 use flotilla_replication::rpc::{self, Routing};
@@ -25,7 +25,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const BATCH_BYTES: usize = 1 << 20;
 
 /// The last output that each log has taken.
-pub type Marks = BTreeMap<LogId, Option<Mark>>;
+pub type LastSequences = BTreeMap<LogId, Option<OutputSequence>>;
 
 /// Acts for one processor and one source log.
 pub struct Courier {
@@ -36,8 +36,8 @@ pub struct Courier {
 }
 
 struct Parcel {
-    first: Mark,
-    last: Mark,
+    first: OutputSequence,
+    last: OutputSequence,
     records: BatchBuilder,
 }
 
@@ -47,12 +47,12 @@ impl Courier {
         &self,
         (recipe, plan): (&Recipe, &Plan),
         outputs: Vec<Output>,
-        marks: &Marks,
+        sequences: &LastSequences,
         metadata: &Metadata,
     ) -> Result<()> {
         let mut sends = Vec::new();
         for route in routes(recipe, plan) {
-            for (log, parcels) in pack(&route, &outputs, marks) {
+            for (log, parcels) in pack(&route, &outputs, sequences) {
                 let partition = find(route.outlet.topic(metadata), log);
                 sends.extend(partition.map(|it| self.send(it, (recipe, route.outlet), parcels)));
             }
@@ -97,24 +97,24 @@ impl Courier {
         Ok(())
     }
 
-    /// A retired log's mark is final, since the log was closed before `metadata` called it retired.
-    pub async fn marks(&self, recipe: &Recipe, plan: &Plan, metadata: &Metadata) -> Result<Marks> {
+    /// A retired log's sequence is final, since the log was closed before `metadata` called it retired.
+    pub async fn sequences(&self, recipe: &Recipe, plan: &Plan, metadata: &Metadata) -> Result<LastSequences> {
         let mut partitions = Vec::new();
         for route in routes(recipe, plan) {
             partitions.extend(surviving(route.outlet, route.logs(), metadata));
         }
-        self.marks_of(partitions).await
+        self.sequences_of(partitions).await
     }
 
     /// The first input whose output may be missing from a log that has been recovered by force.
     pub async fn first_lost(&self, recipe: &Recipe, metadata: &Metadata) -> Result<Offset> {
-        let marks = self.marks_of(recovered(recipe, metadata)).await?;
-        Ok(Offset(marks.values().map(|mark| mark.map_or(0, |it| it.offset + 1)).min().unwrap_or(u64::MAX)))
+        let sequences = self.sequences_of(recovered(recipe, metadata)).await?;
+        Ok(Offset(sequences.values().map(|sequence| sequence.map_or(0, |it| it.offset + 1)).min().unwrap_or(u64::MAX)))
     }
 
-    async fn marks_of(&self, partitions: Vec<Partition>) -> Result<Marks> {
+    async fn sequences_of(&self, partitions: Vec<Partition>) -> Result<LastSequences> {
         let ask = |it: Partition| async move {
-            let call = LastMark { log: it.log().id, processor: self.processor, source: self.source };
+            let call = LastSequence { log: it.log().id, processor: self.processor, source: self.source };
             Ok((
                 it.log().id,
                 rpc::within(CALL_TIMEOUT, &it, self.pool.partitions.call(&it, Routing::Forward, call)).await?,
@@ -125,11 +125,11 @@ impl Courier {
 }
 
 /// The detour that a plan needs, once all its other logs have their outputs.
-pub fn detour(recipe: &Recipe, plan: &Plan, marks: &Marks, metadata: &Metadata) -> Option<Detour> {
+pub fn detour(recipe: &Recipe, plan: &Plan, sequences: &LastSequences, metadata: &Metadata) -> Option<Detour> {
     routes(recipe, plan).into_iter().find_map(|route| {
         let topic = route.outlet.topic(metadata)?;
         let retired = route.logs().iter().filter(|log| !topic.has_log(**log));
-        let retired = BTreeMap::from_iter(retired.map(|log| (*log, marks.get(log).copied().flatten())));
+        let retired = BTreeMap::from_iter(retired.map(|log| (*log, sequences.get(log).copied().flatten())));
         (!retired.is_empty()).then(|| Detour { role: route.role, retired, logs: Outlet::of(topic).logs })
     })
 }
@@ -151,23 +151,23 @@ fn routes<'a>(recipe: &'a Recipe, plan: &'a Plan) -> Vec<Route<'a>> {
     recipe.outlets().map(|(role, outlet)| Route { plan, role, outlet, partition: recipe.partition }).collect()
 }
 
-/// Those of an outlet's logs that exist, in its topic or retired from it.
+/// The partitions of the logs that still exist, in the outlet's topic or retired from it.
 fn surviving(outlet: &Outlet, logs: &[LogId], metadata: &Metadata) -> Vec<Partition> {
     let Some(topic) = outlet.topic(metadata) else { return Vec::new() };
     let topics = [vec![topic], metadata.retired_from(topic, 0)].concat();
     logs.iter().filter_map(|log| find(topics.iter().copied(), *log)).collect()
 }
 
-fn pack(route: &Route<'_>, outputs: &[Output], marks: &Marks) -> BTreeMap<LogId, Vec<Parcel>> {
+fn pack(route: &Route<'_>, outputs: &[Output], sequences: &LastSequences) -> BTreeMap<LogId, Vec<Parcel>> {
     let (max_bytes, mut shares) = (route.outlet.settings.max_message_bytes().min(BATCH_BYTES), BTreeMap::new());
     for Output { input, record, .. } in outputs.iter().filter(|output| output.role == route.role) {
-        let is_owed = |(log, mark): &(LogId, Mark)| marks.get(log).is_none_or(|taken| Some(*mark) > *taken);
-        let Some((log, mark)) = route.of(record.key.as_deref(), *input).filter(is_owed) else { continue };
+        let is_owed = |(log, sequence): &(LogId, OutputSequence)| sequences.get(log).is_none_or(|taken| Some(*sequence) > *taken);
+        let Some((log, sequence)) = route.of(record.key.as_deref(), *input).filter(is_owed) else { continue };
         let parcels: &mut Vec<Parcel> = shares.entry(log).or_default();
         let open = parcels.pop_if(|it| it.records.size_with(record) <= max_bytes);
-        let mut parcel = open.unwrap_or_else(|| Parcel { first: mark, last: mark, records: BatchBuilder::new() });
+        let mut parcel = open.unwrap_or_else(|| Parcel { first: sequence, last: sequence, records: BatchBuilder::new() });
         parcel.records.push(record);
-        parcels.push(Parcel { last: mark, ..parcel });
+        parcels.push(Parcel { last: sequence, ..parcel });
     }
     shares
 }

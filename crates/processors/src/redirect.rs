@@ -18,11 +18,12 @@ pub fn redirect(old: &Recipe, plan: &Plan, current: Recipe, keeps_target: bool) 
     for (role, outlet) in new.outlets() {
         match old.outlets().find(|(_, it)| it.id == outlet.id) {
             None => {}
-            // It is owed the same outputs as before, so its marks say which it has.
+            // It is owed the same outputs as before, so its sequences say which it has.
             Some((old_role, _)) if old_role == role && fails_alike => {
                 detours.extend(plan.detours.iter().filter(|it| it.role == role).cloned());
             }
-            // Its marks would hide outputs that it has never had. Detours give them all higher ones, at the price of repeats.
+            // Its sequences would hide outputs that it has never had. Detours give them all higher ones, at the price
+            // of repeats.
             Some(_) => {
                 let retired = outlet.logs.iter().map(|log| (*log, None)).collect();
                 detours.extend(vec![Detour { role, retired, logs: outlet.logs.clone() }; plan.detours.len() + 1]);

@@ -15,7 +15,7 @@ use flotilla_host as host;
 use flotilla_metadata::{Metadata, Topic, data_model::Spans, processor::ProcessorName};
 use flotilla_partition::{
     RecordRules, StoredBatch,
-    checkpoints::{Fault, Mark, Outlet, Recipe, RecordCounts, Role},
+    checkpoints::{Fault, OutputSequence, Outlet, Recipe, RecordCounts, Role},
     schemas::Schemas,
 };
 use flotilla_record::{Batch, Header, Record};
@@ -56,7 +56,7 @@ pub struct Input {
 
 pub struct Output {
     pub role: Role,
-    pub input: Mark,
+    pub input: OutputSequence,
     pub record: Record,
 }
 
@@ -65,7 +65,7 @@ pub struct Output {
 pub struct Slice {
     pub outputs: Vec<Output>,
     pub end: Offset,
-    pub last: Mark,
+    pub last: OutputSequence,
     pub counts: RecordCounts,
     /// The record at `end` failed, and has nowhere to go.
     pub stop: Option<Fault>,
@@ -120,7 +120,7 @@ impl Transform {
                         Err(fault) => return Ok(Slice { end: offset, stop: Some(fault), ..slice }),
                     },
                 };
-                slice.last = Mark { epoch: stored.leader_epoch, offset: offset.0, ..Mark::default() };
+                slice.last = OutputSequence { epoch: stored.leader_epoch, offset: offset.0, ..OutputSequence::default() };
                 slice.counts.filtered += u64::from(output.is_none());
                 if let Some((role, record)) = output {
                     slice.counts.written += u64::from(role == Role::Target);

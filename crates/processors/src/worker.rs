@@ -14,7 +14,7 @@ use tokio::time;
 
 use crate::{
     Hold,
-    delivery::{self, Courier, Marks, find},
+    delivery::{self, Courier, LastSequences, find},
     redirect::redirect,
     transform::{Input, Slice, Transform},
     workers::WorkerPool,
@@ -187,9 +187,9 @@ impl Worker {
         let new = (progress.recipe.as_ref() != Some(&recipe))
             .then(|| (recipe.clone(), delivery::recoveries(&recipe, metadata)));
         round.take(Step::Plan { plan: plan.clone(), recipe: new }).await?;
-        self.courier.deliver((&recipe, &plan), outputs, &Marks::new(), metadata).await?;
+        self.courier.deliver((&recipe, &plan), outputs, &LastSequences::new(), metadata).await?;
         // A recipe that is being repeated may name logs that have since been retired.
-        if delivery::detour(&recipe, &plan, &Marks::new(), metadata).is_none() {
+        if delivery::detour(&recipe, &plan, &LastSequences::new(), metadata).is_none() {
             self.delivered = Some(progress.serial + 1);
         }
         Ok(Next::Nothing)
@@ -198,22 +198,22 @@ impl Worker {
     /// Works a plan out again, writes what its logs lack, and returns the step that follows.
     async fn resume(&mut self, round: &Round, recipe: &Arc<Recipe>, plan: &Plan) -> Result<Step> {
         let (pool, metadata) = (self.pool.clone(), &round.metadata);
-        let marks = self.courier.marks(recipe, plan, metadata).await?;
+        let sequences = self.courier.sequences(recipe, plan, metadata).await?;
         if delivery::recoveries(recipe, &pool.controller.metadata()) != round.progress.recoveries {
             return Err(ErrorKind::Unavailable.with("a target has just been recovered"));
         }
         let (_room, mut start, mut missed) = (pool.plans.acquire().await, round.progress.position, 0);
         while start < plan.end {
             let slice = self.slice(round, recipe, start..plan.end, plan.time_ms).await?;
-            self.courier.deliver((recipe, plan), slice.outputs, &marks, metadata).await?;
+            self.courier.deliver((recipe, plan), slice.outputs, &sequences, metadata).await?;
             (start, missed) = (slice.end, missed + slice.counts.missed);
             // The recipe no longer gives what it did, as when its version of a model is gone. Only a new one can help.
             if slice.stop.is_some() {
-                return Ok(delivery::detour(recipe, plan, &marks, metadata).map_or(Step::StartAt(start), Step::Detour));
+                return Ok(delivery::detour(recipe, plan, &sequences, metadata).map_or(Step::StartAt(start), Step::Detour));
             }
         }
         let finish = Step::Finish { missed: missed.saturating_sub(plan.counts.missed) };
-        Ok(delivery::detour(recipe, plan, &marks, metadata).map_or(finish, Step::Detour))
+        Ok(delivery::detour(recipe, plan, &sequences, metadata).map_or(finish, Step::Detour))
     }
 
     /// Transforms the first part of some input, and passes over what has been deleted.

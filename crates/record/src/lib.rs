@@ -18,7 +18,7 @@ mod record;
 mod records;
 #[cfg(test)]
 mod tests;
-mod thinning;
+mod cleaning;
 mod varint;
 
 pub use batch::{Batch, Summary};

@@ -1,22 +1,10 @@
 //! Judging the certificate at the other end.
 
-use std::{
-    collections::BTreeSet,
-    fmt, io,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeSet, fmt, io, sync::{Arc, LazyLock}};
 
 use flotilla_base::Fingerprint;
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{self, CryptoProvider},
-    pki_types::{CertificateDer, ServerName, UnixTime},
-    server::{
-        WebPkiClientVerifier,
-        danger::{ClientCertVerified, ClientCertVerifier},
-    },
-};
+use flotilla_host as host;
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme, client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier}, crypto::{self, CryptoProvider}, pki_types::{CertificateDer, ServerName, UnixTime}, server::{WebPkiClientVerifier, danger::{ClientCertVerified, ClientCertVerifier}}};
 
 use crate::{Authorities, Details, Error, Result, Role, error, usable::KEY_TYPES};
 
@@ -47,7 +35,7 @@ impl Trust {
         if details.role == Role::User {
             return Ok(details);
         }
-        match self.authorities.verify_client_cert(own, intermediates, UnixTime::now()) {
+        match self.authorities.verify_client_cert(own, intermediates, UnixTime::since_unix_epoch(host::since_epoch())) {
             Ok(_) => Ok(details),
             Err(rustls::Error::InvalidCertificate(
                 CertificateError::UnknownIssuer | CertificateError::BadSignature,

@@ -15,13 +15,13 @@ use flotilla_groups::{
     share::Acquired,
 };
 use flotilla_memory::Memory;
-use flotilla_metadata::{Command, Laggard, Metadata, data_model::Spans, nodes::Survivor};
+use flotilla_metadata::{Command, LaggingGroup, Metadata, data_model::Spans, nodes::Survivor};
 use flotilla_partition::{
     Appended, Extent, Fetched, Located, PartitionState,
-    checkpoints::{self, Mark},
+    checkpoints::{self, OutputSequence},
 };
 use flotilla_processors::Standing;
-use flotilla_replication::rpc::{self, Call, Registry};
+use flotilla_replication::rpc::{self, Call, Registry, Variant};
 use serde::Deserialize;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -67,9 +67,9 @@ roots! {
     "answer.await-records" => Extent,
     "answer.locate" => Located,
     "answer.standing" => Standing,
-    "answer.mark" => Option<Mark>,
+    "answer.mark" => Option<OutputSequence>,
     "answer.model-spans" => (Spans, Offset),
-    "answer.laggards" => Vec<Laggard>,
+    "answer.laggards" => Vec<LaggingGroup>,
     "answer.list-groups" => Vec<GroupSummary>,
 
     "answer.observe.extents" => Vec<(LogId, Extent)>,
@@ -100,7 +100,7 @@ struct Calls {
 
 impl Registry for Calls {
     fn add<C: Call>(&mut self, _: &Arc<C::Part>) {
-        let samples = sampler::samples("call", |sampler| Ok(rpc::encode_call(C::deserialize(sampler)?).into()));
+        let samples = sampler::samples("call", |sampler| Ok(rpc::encode_call(Variant::<C>::deserialize(sampler)?.0).into()));
         self.samples.extend(samples);
         self.reencoders
             .push(|bytes| Ok(rpc::encode_call(rpc::decode_call::<C>(bytes).map_err(|cause| cause.0)?).into()));

@@ -5,7 +5,7 @@
 
 use flotilla_partition::{
     WriteFence,
-    checkpoints::{Mark, Origin},
+    checkpoints::{OutputSequence, Origin},
     format::{Append, Command, Envelope, IndexRow, Order, ProducerSequence, Progress, Trim},
 };
 
@@ -31,7 +31,7 @@ pub fn all() -> Vec<Samples> {
 }
 
 fn append() -> Append {
-    let mark = |less: u32| Mark {
+    let sequence = |less: u32| OutputSequence {
         epoch: u32::MAX - less - 1,
         offset: u64::MAX - u64::from(less) - 2,
         detour: u32::MAX - less - 3,
@@ -55,7 +55,7 @@ fn append() -> Append {
         full_at_total_bytes: Some(u64::MAX - 11),
         model_version: u32::MAX - 12,
         producer_clock_ms: u64::MAX - 14,
-        origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: mark(30), last: mark(40) }),
+        origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: sequence(30), last: sequence(40) }),
     }
 }
 

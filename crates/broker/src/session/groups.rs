@@ -47,7 +47,7 @@ impl Session {
         self.visible_topics(&self.permit().find_topics().controller.metadata()).flat_map(of).collect()
     }
 
-    /// Sorted by name. With [`Routing::LeaderOnly`], only the groups that this node coordinates.
+    /// Sorted by name. With `Routing::LeaderOnly`, only the groups that this node coordinates.
     pub async fn groups(&self) -> Result<Vec<GroupSummary>> {
         let mut groups = self.permit().list_groups().groups.list(self.routing).await?;
         groups.retain(|group| self.sees(Resource::Group(&group.name)));

@@ -48,7 +48,7 @@ pub struct Margins {
 pub struct Health {
     pub controller: LogHealth,
     pub coordinators: Vec<LogHealth>,
-    /// Those that the caller may see, with their partitions.
+    /// The topics that the caller may see, with their partitions.
     pub topics: Vec<(Arc<Topic>, Vec<LogHealth>)>,
 }
 
@@ -140,7 +140,7 @@ impl Health {
         self.partitions().chain(&self.coordinators).chain([&self.controller])
     }
 
-    /// Those of the weakest log.
+    /// The margins of the weakest log.
     pub fn margins(&self) -> Margins {
         let weaker = |a: Margins, b: Margins| Margins { writes: a.writes.min(b.writes), data: a.data.min(b.data) };
         self.logs().map(|log| log.margins).fold(self.controller.margins, weaker)

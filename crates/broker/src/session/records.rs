@@ -9,7 +9,7 @@ use flotilla_memory::Reader;
 use flotilla_partition::{Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
 use flotilla_record::Compression;
 use flotilla_replication::Budget;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 
 use super::Session;
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Result, TopicName};
 use flotilla_host::{self as host, now_ms};
-use flotilla_metadata::{Command, Laggard, Phase, ShrinkStep, Terms, Topic, access::Resource};
+use flotilla_metadata::{Command, LaggingGroup, Phase, ShrinkStep, Terms, Topic, access::Resource};
 use flotilla_partition::Partition;
 use flotilla_replication::rpc::ELECTION_PATIENCE;
 use tokio::time;
@@ -31,7 +31,7 @@ pub struct Shrunk {
     pub topic: Arc<Topic>,
     /// Where the partitions went, or `None` if they were reopened.
     pub retired: Option<TopicName>,
-    pub laggards: Vec<Laggard>,
+    pub laggards: Vec<LaggingGroup>,
 }
 
 impl Session {
@@ -57,8 +57,8 @@ impl Session {
             () = time::sleep(patience) => return unfinished("waits for nodes that are down"),
         };
         parts.controller.spread(parts.controller.applied()).await;
-        for laggard in shrunk.laggards.iter_mut().filter(|it| !self.sees(Resource::Group(&it.group))) {
-            laggard.group = self.group(HIDDEN_GROUP)?;
+        for lagging in shrunk.laggards.iter_mut().filter(|it| !self.sees(Resource::Group(&it.group))) {
+            lagging.group = self.group(HIDDEN_GROUP)?;
         }
         Ok(shrunk)
     }

@@ -49,7 +49,7 @@ pub struct Environments {
 }
 
 impl Session {
-    /// Those that the caller may read, sorted by name.
+    /// The tenants that the caller may read, sorted by name.
     pub async fn tenants(&self) -> Result<Vec<TenantSummary>> {
         let metadata = self.permit().list_tenants().controller.current_metadata().await?;
         Ok(self.summaries(&metadata))

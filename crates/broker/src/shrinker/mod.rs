@@ -7,11 +7,11 @@ mod expiry;
 
 use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
-use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGARDS};
+use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGING_GROUPS};
 use flotilla_controller::Controller;
 use flotilla_groups::{Groups, LagSurvey};
 use flotilla_host::{self as host, Tasks, now_ms};
-use flotilla_metadata::{Command, Laggard, Phase, Shrink, ShrinkStep, Topic};
+use flotilla_metadata::{Command, LaggingGroup, Phase, Shrink, ShrinkStep, Topic};
 use flotilla_partition::{Partition, Partitions, Position, WriteFence, calls::SetFence};
 use flotilla_replication::Node;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -97,7 +97,7 @@ impl Attempt {
         if self.ends.is_none() {
             self.ends = Some(self.set_fences(WriteFence { version: attempt, closed: true }).await?);
         }
-        let (is_overdue, laggards) = (now_ms() >= shrink.terms.deadline_ms, self.laggards().await?);
+        let (is_overdue, laggards) = (now_ms() >= shrink.terms.deadline_ms, self.lagging_groups().await?);
         if laggards.is_empty() || (is_overdue && shrink.terms.force) {
             let ends = self.ends.iter().flatten().copied().zip(self.epochs()?).collect();
             return Ok(Some(ShrinkStep::Retire {
@@ -132,7 +132,7 @@ impl Attempt {
     }
 
     /// Furthest behind first. The partitions are looked at afresh, because what has expired need not be read.
-    async fn laggards(&self) -> Result<Vec<Laggard>> {
+    async fn lagging_groups(&self) -> Result<Vec<LaggingGroup>> {
         let located =
             self.shrinker.partitions.locate_all(self.leaving(), Routing::Forward, |_| Position::Latest).await?;
         let closed = located
@@ -141,9 +141,9 @@ impl Attempt {
             .collect();
         let logs = self.topic.partitions.iter().map(|log| log.id).collect();
         let mut laggards =
-            self.shrinker.groups.laggards(&LagSurvey { topic: self.topic.name.clone(), logs, closed }).await?;
-        laggards.sort_by_key(|laggard| (Reverse(laggard.lag), laggard.group.clone()));
-        laggards.truncate(MAX_LAGGARDS);
+            self.shrinker.groups.lagging_groups(&LagSurvey { topic: self.topic.name.clone(), logs, closed }).await?;
+        laggards.sort_by_key(|lagging| (Reverse(lagging.lag), lagging.group.clone()));
+        laggards.truncate(MAX_LAGGING_GROUPS);
         Ok(laggards)
     }
 }

@@ -155,7 +155,7 @@ impl<D: Delivery> Driver<D> {
         self.member.update_stop_offsets().await
     }
 
-    /// Those before a bad acknowledgement still count.
+    /// The acknowledgements before a bad one still count.
     async fn acknowledge(&mut self, chunk: Vec<Result<Ack>>) -> Result<()> {
         let mut acks = Vec::new();
         let checked = chunk.into_iter().try_for_each(|ack| {

@@ -1,4 +1,4 @@
-//! Delivery for a shared subscription: it leases records from the coordinator, and settles each by itself.
+//! Delivery for a shared subscription: it acquires records from the coordinator, and acknowledges each by itself.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -16,7 +16,7 @@ use flotilla_partition::Partition;
 
 use super::{Ack, DELIVERY_BYTES, Verdict, dead_letter::DeadLetter, driver::Delivery, member::Member};
 
-/// How much is fetched for each leased record, so that a lease of a few does not fetch a whole delivery's worth.
+/// How much is fetched for each acquired record, so that an acquisition of a few does not fetch a whole delivery's worth.
 const BYTES_PER_RECORD: usize = 16 << 10;
 
 pub struct Shared {
@@ -25,7 +25,7 @@ pub struct Shared {
     dead_letter: Option<DeadLetter>,
     /// Not delivered yet, each with the time at which the coordinator takes it back.
     acquisitions: VecDeque<(Acquisition, Instant)>,
-    /// Delivered and not settled. One that has timed out no longer counts against the window.
+    /// Delivered and not acknowledged. One that has timed out no longer counts against the window.
     outstanding: BTreeMap<(LogId, Offset), Instant>,
     /// Partitions take turns at being asked about first.
     turn: usize,
@@ -65,7 +65,7 @@ impl Shared {
         Ok(())
     }
 
-    /// Delivers the first part of a lease, or moves it to the dead-letter topic.
+    /// Delivers the first part of an acquisition, or moves it to the dead-letter topic.
     async fn hand_out(&mut self, member: &mut Member, acquisition: Acquisition, until: Instant) -> Result<()> {
         let (Acquisition { log, offsets, attempt }, Some(partition)) =
             (acquisition.clone(), member.partition(acquisition.log))
@@ -74,7 +74,7 @@ impl Shared {
         };
         let max_bytes = DELIVERY_BYTES.min(BYTES_PER_RECORD * (offsets.end.0 - offsets.start.0) as usize);
         let page = match member.read(&partition, offsets.clone(), max_bytes).await {
-            // A lease lies within the extent that was known, so a recovery has cut the log since.
+            // An acquisition lies within the extent that was known, so a recovery has cut the log since.
             Err(Error { kind: ErrorKind::OffsetOutOfRange { .. }, .. }) => {
                 member.extents.forget(log);
                 None
@@ -82,7 +82,7 @@ impl Shared {
             page => page?,
         };
         let Some(page) = page else {
-            return settle(member, vec![(log, Acknowledgement::Returned(offsets))]).await.map(drop);
+            return send_acknowledgements(member, vec![(log, Acknowledgement::Returned(offsets))]).await.map(drop);
         };
         if page.next < offsets.end {
             self.acquisitions.push_front((Acquisition { offsets: page.next..offsets.end, ..acquisition }, until));
@@ -90,12 +90,12 @@ impl Shared {
         let done = |offsets| (log, Acknowledgement::Done(offsets));
         if let Some(dead_letter) = self.dead_letter.as_ref().filter(|it| attempt > it.max_attempts) {
             dead_letter.bury(member, &partition, page.records, attempt - 1).await?;
-            return settle(member, vec![done(offsets.start..page.next)]).await.map(drop);
+            return send_acknowledgements(member, vec![done(offsets.start..page.next)]).await.map(drop);
         }
         let present: Vec<_> = page.records.iter().map(|(offset, _)| *offset).collect();
         self.outstanding.extend(present.iter().map(|offset| ((log, *offset), until)));
         member.deliver(&partition, page.records, attempt, page.missed);
-        settle(member, gaps(offsets.start..page.next, &present).map(done).collect()).await.map(drop)
+        send_acknowledgements(member, gaps(offsets.start..page.next, &present).map(done).collect()).await.map(drop)
     }
 }
 
@@ -139,7 +139,7 @@ impl Delivery for Shared {
             }
         }
         let finished = acks.into_iter().filter(|ack| ack.verdict != Verdict::Reject).collect();
-        match settle(member, acknowledgements).await? {
+        match send_acknowledgements(member, acknowledgements).await? {
             true => member.confirm(finished, Vec::new()),
             false => member.confirm(Vec::new(), finished),
         }
@@ -160,12 +160,12 @@ impl Delivery for Shared {
     async fn close(&mut self, member: &mut Member) -> Result<()> {
         let everything =
             |partition: Partition| (partition.log().id, Acknowledgement::Returned(Offset(0)..Offset(u64::MAX)));
-        settle(member, Partition::all(&member.topic).map(everything).collect()).await.map(drop)
+        send_acknowledgements(member, Partition::all(&member.topic).map(everything).collect()).await.map(drop)
     }
 }
 
 /// Returns whether they were stored, which they are not if the member has been dropped.
-async fn settle(member: &Member, acknowledgements: Vec<(LogId, Acknowledgement)>) -> Result<bool> {
+async fn send_acknowledgements(member: &Member, acknowledgements: Vec<(LogId, Acknowledgement)>) -> Result<bool> {
     Ok(acknowledgements.is_empty()
         || member.ask(Acknowledge { member: member.id(), acknowledgements }).await?.is_some())
 }

@@ -33,18 +33,18 @@ pub struct Meters {
     /// Of the reads that found records.
     pub fetch_time: Histogram,
     failed_batches: AtomicU64,
-    total: Flows,
-    by_topic: RwLock<HashMap<TopicId, Flows>>,
+    total: TrafficCounters,
+    by_topic: RwLock<HashMap<TopicId, TrafficCounters>>,
 }
 
 #[derive(Default)]
-struct Flows {
-    produced: Flow,
-    consumed: Flow,
+struct TrafficCounters {
+    produced: Counter,
+    consumed: Counter,
 }
 
 #[derive(Default)]
-struct Flow {
+struct Counter {
     records: AtomicU64,
     bytes: AtomicU64,
 }
@@ -66,7 +66,7 @@ impl Meters {
 
     /// `None` if nothing of the topic has passed through this node.
     pub fn of_topic(&self, topic: TopicId) -> Option<Traffic> {
-        self.by_topic.read().get(&topic).map(Flows::read)
+        self.by_topic.read().get(&topic).map(TrafficCounters::read)
     }
 
     pub fn failed_batches(&self) -> u64 {
@@ -83,14 +83,14 @@ impl Meters {
         let records = last.next_offset.0.saturating_sub(from.0);
         let bytes = batches.iter().map(|batch| batch.bytes.len() as u64).sum();
         self.fetch_time.observe(began.elapsed());
-        self.count(topic, |flows| flows.consumed.add(records, bytes));
+        self.count(topic, |counters| counters.consumed.add(records, bytes));
     }
 
     pub(super) fn forget_others(&self, existing: &HashSet<TopicId>) {
         self.by_topic.write().retain(|topic, _| existing.contains(topic));
     }
 
-    fn count(&self, topic: TopicId, add: impl Fn(&Flows)) {
+    fn count(&self, topic: TopicId, add: impl Fn(&TrafficCounters)) {
         add(&self.total);
         let is_known = self.by_topic.read().get(&topic).map(&add).is_some();
         if !is_known {
@@ -116,14 +116,14 @@ impl Receipt {
 impl Drop for Receipt {
     fn drop(&mut self) {
         if self.is_taken {
-            self.meters.count(self.topic, |flows| flows.produced.add(self.records, self.bytes));
+            self.meters.count(self.topic, |counters| counters.produced.add(self.records, self.bytes));
         } else {
             self.meters.failed_batches.fetch_add(1, Relaxed);
         }
     }
 }
 
-impl Flows {
+impl TrafficCounters {
     fn read(&self) -> Traffic {
         Traffic {
             produced_records: self.produced.records.load(Relaxed),
@@ -134,7 +134,7 @@ impl Flows {
     }
 }
 
-impl Flow {
+impl Counter {
     fn add(&self, records: u64, bytes: u64) {
         self.records.fetch_add(records, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);

@@ -40,7 +40,7 @@ pub use self::{
     storage::{MigrationProgress, StorageFigures},
 };
 use self::{history::History, refusals::Refusals};
-use crate::{login::Console, scrub::Scrubber};
+use crate::{login::LoginLinks, scrub::Scrubber};
 
 pub struct Telemetry {
     // What it observes.
@@ -50,7 +50,7 @@ pub struct Telemetry {
     groups: Arc<Groups>,
     processors: Arc<Processors>,
     scrubber: Arc<Scrubber>,
-    console: Arc<Console>,
+    console: Arc<LoginLinks>,
     tls: Option<NodeTls>,
 
     // What it has measured on this node.
@@ -79,7 +79,7 @@ impl Telemetry {
         groups: Arc<Groups>,
         processors: Arc<Processors>,
         scrubber: Arc<Scrubber>,
-        console: Arc<Console>,
+        console: Arc<LoginLinks>,
         tls: Option<NodeTls>,
     ) -> Self {
         let (node, (meters, refusals, history, storage, concerns)) = (controller.node().clone(), Default::default());

@@ -8,7 +8,7 @@ use flotilla_record::{Batch, BatchBuilder, Compression, HEADER_BYTES, Producer, 
 use super::delivery::{Completion, Delivery, Outcome};
 use crate::Error;
 
-/// Compressing and checksumming are put off until the bytes are needed, which is outside the ledger's lock.
+/// Compressing and checksumming are put off until the bytes are needed, which is outside the accumulator's lock.
 pub type Payload = Arc<LazyLock<Batch, Box<dyn FnOnce() -> Batch + Send>>>;
 
 /// What a batch's bookkeeping is charged to the buffer, so that tiny batches are bounded too.

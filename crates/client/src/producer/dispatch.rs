@@ -1,4 +1,4 @@
-//! The task that takes what is due from the ledger, and gives it to the link of the right node.
+//! The task that takes what is due from the accumulator, and gives it to the link of the right node.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -32,11 +32,11 @@ impl Dispatcher {
         loop {
             let routes = match self.shared.router.latest() {
                 Ok(routes) => routes,
-                Err(error) => return self.shared.update(|ledger| ledger.ruin(error, host::now())),
+                Err(error) => return self.shared.update(|accumulator| accumulator.ruin(error, host::now())),
             };
-            let (attempts, due, is_finished) = self.shared.update(|ledger| {
-                ledger.reshape(routes.shape, routes.max_message_bytes, host::now());
-                (ledger.step(host::now()), ledger.next_due(), ledger.is_finished())
+            let (attempts, due, is_finished) = self.shared.update(|accumulator| {
+                accumulator.reshape(routes.shape, routes.max_message_bytes, host::now());
+                (accumulator.step(host::now()), accumulator.next_due(), accumulator.is_finished())
             });
             if is_finished {
                 return;

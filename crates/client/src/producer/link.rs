@@ -12,7 +12,7 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Response;
 
-use super::{Shared, ledger::Receipt, queue::Attempt};
+use super::{Shared, accumulator::Receipt, queue::Attempt};
 use crate::{Error, Result, node::Node};
 
 /// For a node that answers pings and not batches.
@@ -20,9 +20,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 /// After this long without an answer, the other nodes are asked about this one.
 const SUSPICION: Duration = Duration::from_secs(1);
 
-/// Every attempt that it accepts gets an answer in the ledger. It closes at the stream's first failure.
+/// Every attempt that it accepts gets an answer in the accumulator. It closes at the stream's first failure.
 ///
-/// The channels here need no bound of their own: they carry only what the ledger has in flight.
+/// The channels here need no bound of their own: they carry only what the accumulator has in flight.
 pub type Link = UnboundedSender<Attempt>;
 
 pub fn open(shared: Arc<Shared>, node: Arc<Node>, first: Attempt) -> Link {

@@ -1,4 +1,4 @@
-//! The ledger, driven by hand and by a simulated partition.
+//! The accumulator, driven by hand and by a simulated partition.
 
 mod shrinking;
 
@@ -11,7 +11,7 @@ use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed}
 
 use super::{
     Delivery, ProducerOptions,
-    ledger::{Ledger, Receipt},
+    accumulator::{Accumulator, Receipt},
     queue::Attempt,
 };
 use crate::{Error, Reason, Result, routes::Shape};
@@ -19,17 +19,17 @@ use crate::{Error, Reason, Result, routes::Shape};
 const LIMIT: usize = 1000;
 const SECOND: Duration = Duration::from_secs(1);
 
-/// A ledger and its clock.
+/// An accumulator and its clock.
 struct Rig {
-    ledger: Ledger,
+    accumulator: Accumulator,
     now: Instant,
 }
 
 impl Rig {
     fn new(partitions: u32, options: ProducerOptions) -> Self {
-        let mut ledger = Ledger::new("orders", options, 0);
-        ledger.reshape(Shape { version: 0, partitions, open: partitions }, LIMIT, host::now());
-        Self { ledger, now: host::now() }
+        let mut accumulator = Accumulator::new("orders", options, 0);
+        accumulator.reshape(Shape { version: 0, partitions, open: partitions }, LIMIT, host::now());
+        Self { accumulator, now: host::now() }
     }
 
     /// One partition that has stored a first record, and that takes a batch for each record from now on.
@@ -42,7 +42,7 @@ impl Rig {
     }
 
     fn offer(&mut self, record: &Record) -> Result<Option<Delivery>> {
-        self.ledger.offer(None, record, self.now)
+        self.accumulator.offer(None, record, self.now)
     }
 
     fn send(&mut self, records: usize) -> Vec<Delivery> {
@@ -51,21 +51,21 @@ impl Rig {
 
     fn send_sealed(&mut self, records: usize) -> Vec<Delivery> {
         let deliveries = self.send(records);
-        self.ledger.hurry(self.now);
+        self.accumulator.hurry(self.now);
         deliveries
     }
 
     /// Asserts how many attempts are due.
     #[track_caller]
     fn step<const N: usize>(&mut self) -> [Attempt; N] {
-        let attempts = self.ledger.step(self.now);
+        let attempts = self.accumulator.step(self.now);
         assert_eq!(attempts.len(), N);
         attempts.try_into().ok().unwrap()
     }
 
     fn answer(&mut self, attempt: &Attempt, answer: Result<u64, Reason>) {
         let receipt = answer.map(|base_offset| Receipt { base_offset, forwarded: false });
-        self.ledger.answer(attempt.partition, attempt.id, receipt.map_err(refusal), self.now);
+        self.accumulator.answer(attempt.partition, attempt.id, receipt.map_err(refusal), self.now);
     }
 
     fn store(&mut self, attempt: &Attempt, offset: u64) {
@@ -107,7 +107,7 @@ fn an_idle_partition_sends_at_once_and_a_busy_one_grows_its_batch() {
     assert_eq!([&first, &second].map(numbers), [(0, 0, 1), (0, 1, 3)]);
     rig.store(&second, 50);
     assert_eq!(offsets(&mut later), [Some(50), Some(51), Some(52)]);
-    assert_eq!((rig.ledger.next_due(), rig.ledger.stats().buffered_bytes), (None, 0));
+    assert_eq!((rig.accumulator.next_due(), rig.accumulator.stats().buffered_bytes), (None, 0));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_batch_lingers_until_its_time_or_a_flush() {
     let mut rig = Rig::new(1, ProducerOptions { linger: SECOND, ..ProducerOptions::default() });
     rig.send(1);
     rig.step::<0>();
-    assert_eq!(rig.ledger.next_due(), Some(rig.now + SECOND));
+    assert_eq!(rig.accumulator.next_due(), Some(rig.now + SECOND));
     rig.now += SECOND;
     let [first] = rig.step();
     rig.store(&first, 0);
@@ -131,7 +131,7 @@ fn one_batch_is_in_flight_until_the_first_success_and_always_without_idempotence
         let [first] = rig.step();
         assert_eq!(first.payload.producer().is_some(), idempotent);
         rig.store(&first, 0);
-        assert_eq!(rig.ledger.step(rig.now).len(), window);
+        assert_eq!(rig.accumulator.step(rig.now).len(), window);
     }
 }
 
@@ -202,8 +202,8 @@ fn a_failure_that_nobody_has_seen_refuses_the_next_record() {
     rig.step::<0>();
     assert!(matches!(rig.offer(&sized(1)), Err(Error::Abandoned { .. })));
     assert!(rig.offer(&sized(1)).is_ok());
-    assert_eq!(rig.ledger.take_failure(), Some(refusal(Reason::OutOfSequence)));
-    assert_eq!(rig.ledger.take_failure(), None);
+    assert_eq!(rig.accumulator.take_failure(), Some(refusal(Reason::OutOfSequence)));
+    assert_eq!(rig.accumulator.take_failure(), None);
 }
 
 #[test]
@@ -242,7 +242,7 @@ fn a_batch_above_a_lowered_limit_is_split() {
 #[test]
 fn records_are_checked_before_they_join_a_batch() {
     let rig = Rig::new(2, ProducerOptions::default());
-    let reason = |partition, record| rig.ledger.check(partition, &record).err().and_then(|error| error.reason());
+    let reason = |partition, record| rig.accumulator.check(partition, &record).err().and_then(|error| error.reason());
     let with_headers = |count| Record { headers: vec![Header::default(); count], ..Record::default() };
     assert_eq!(reason(Some(1), sized(LIMIT)), None);
     assert_eq!(reason(Some(2), sized(1)), Some(Reason::UnknownPartition));
@@ -291,7 +291,7 @@ fn a_trickle_of_keyless_records_stays_a_moment_with_each_partition() {
 fn ruin_fails_what_is_queued_and_what_comes_later() {
     let mut rig = Rig::new(1, ProducerOptions::default());
     let mut deliveries = rig.send(1);
-    rig.ledger.ruin(refusal(Reason::UnknownTopic), rig.now);
+    rig.accumulator.ruin(refusal(Reason::UnknownTopic), rig.now);
     assert_eq!(deliveries[0].try_result(), Some(Err(refusal(Reason::UnknownTopic))));
     assert_eq!(rig.offer(&sized(1)).unwrap_err(), refusal(Reason::UnknownTopic));
 }
@@ -387,7 +387,7 @@ impl World {
 
     fn tick(&mut self) {
         self.rig.now += SECOND / 10;
-        self.network.extend(self.rig.ledger.step(self.rig.now));
+        self.network.extend(self.rig.accumulator.step(self.rig.now));
     }
 }
 
@@ -407,12 +407,12 @@ proptest! {
                 world.arrive(0);
             }
             world.tick();
-            if world.rig.ledger.next_due().is_none() {
+            if world.rig.accumulator.next_due().is_none() {
                 break;
             }
         }
         prop_assert_eq!(&world.partition.records, &world.sent);
         prop_assert!(offsets(&mut world.deliveries).into_iter().eq((0..world.sent.len() as u64).map(Some)));
-        prop_assert_eq!(world.rig.ledger.stats().buffered_bytes, 0);
+        prop_assert_eq!(world.rig.accumulator.stats().buffered_bytes, 0);
     }
 }

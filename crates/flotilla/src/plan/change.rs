@@ -134,7 +134,7 @@ async fn shrink(client: &Client, request: ShrinkTopicRequest) -> Result<()> {
     ensure!(
         shrunk.retired_topic.is_some(),
         "these groups did not finish its partitions in time: {}. Let them catch up, or use `flotilla topic shrink --force`",
-        Vec::from_iter(shrunk.laggards.iter().map(|laggard| quoted(&laggard.group))).join(", ")
+        Vec::from_iter(shrunk.laggards.iter().map(|lagging| quoted(&lagging.group))).join(", ")
     );
     Ok(())
 }

@@ -117,7 +117,7 @@ impl Value {
         matches!(self.data, Data::Table(_))
     }
 
-    /// Those of a table whose keys are the user's own names.
+    /// The entries of a table whose keys are the user's own names.
     pub fn entries(&self) -> Result<&[Self]> {
         let found = match &self.data {
             Data::Table(entries) => return Ok(entries),

@@ -10,13 +10,13 @@ use flotilla_proto::v1::{DescribeEnvironmentResponse, RecordEnvironmentRequest};
 use super::file::File;
 
 pub struct Record {
-    /// The one that is being applied.
+    /// The environment that is being applied.
     pub environment: String,
     pub cluster_id: String,
     /// Where the caller's bare names lie.
     pub home: Home,
     last: DescribeEnvironmentResponse,
-    /// Those that the file has anything in.
+    /// The tenants that the file has anything in.
     tenants: BTreeSet<String>,
 }
 

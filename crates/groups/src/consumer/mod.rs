@@ -207,7 +207,7 @@ impl ConsumerProtocol {
         self.members.values().flat_map(|member| &member.topics).map(|topic| &topic.name).collect()
     }
 
-    /// The one that most members ask for.
+    /// The assignor that most members ask for.
     pub fn assignor(&self) -> Assignor {
         let votes = |assignor| self.members.values().filter(|member| member.assignor == Some(assignor)).count();
         if votes(Assignor::Range) > votes(Assignor::Uniform) { Assignor::Range } else { Assignor::Uniform }

@@ -30,7 +30,7 @@ use crate::{
     slot::{Saved, Slot},
 };
 
-/// How often sessions, rebalances and leases are checked, while there are members.
+/// How often sessions, rebalances and acquisitions are checked, while there are members.
 const TICK: Duration = Duration::from_millis(100);
 
 /// The groups in memory during one term.

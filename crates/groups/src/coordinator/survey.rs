@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use flotilla_base::{LogId, Offset, Result, TopicName};
 use flotilla_host as host;
-use flotilla_metadata::Laggard;
+use flotilla_metadata::LaggingGroup;
 use serde::{Deserialize, Serialize};
 
 use super::{Coordinator, not_coordinator};
@@ -28,7 +28,7 @@ impl LagSurvey {
 
 impl Coordinator {
     /// A topic's groups are those with a position in it, or with a member that is subscribed to it.
-    pub async fn laggards(&self, survey: &LagSurvey) -> Result<Vec<Laggard>> {
+    pub async fn lagging_groups(&self, survey: &LagSurvey) -> Result<Vec<LaggingGroup>> {
         self.log.confirmed_lead().await.ok_or_else(not_coordinator)?;
         let metadata = self.controller.metadata();
         self.with_loaded(host::now(), |loaded, store| {
@@ -39,10 +39,10 @@ impl Coordinator {
                     slot.group.is_subscribed_to(&survey.topic)
                 });
                 if is_subscribed || stored.offsets.keys().any(|log| survey.logs.contains(log)) {
-                    laggards.push(Laggard { group: name.clone(), lag: survey.lag(stored) });
+                    laggards.push(LaggingGroup { group: name.clone(), lag: survey.lag(stored) });
                 }
             }
-            laggards.retain(|laggard| laggard.lag > 0);
+            laggards.retain(|lagging| lagging.lag > 0);
             Ok(laggards)
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use flotilla_base::{GroupName, LogId, Result};
-use flotilla_metadata::Laggard;
+use flotilla_metadata::LaggingGroup;
 use flotilla_replication::rpc::{Call, Registry, Variant};
 use serde::{Deserialize, Serialize};
 
@@ -85,9 +85,9 @@ pub struct SurveyGroups {
 impl Call for SurveyGroups {
     const NAME: &'static str = "Laggards";
     type Part = Groups;
-    type Answer = Vec<Laggard>;
+    type Answer = Vec<LaggingGroup>;
 
-    async fn answer(self, groups: &Groups) -> Result<Vec<Laggard>> {
-        groups.coordinator(self.log)?.laggards(&self.survey).await
+    async fn answer(self, groups: &Groups) -> Result<Vec<LaggingGroup>> {
+        groups.coordinator(self.log)?.lagging_groups(&self.survey).await
     }
 }

@@ -16,7 +16,7 @@ use std::{
 use flotilla_base::{Error, ErrorKind, GroupFault, GroupName, LogId, NodeId, Result};
 use flotilla_controller::Controller;
 use flotilla_host::Task;
-use flotilla_metadata::Laggard;
+use flotilla_metadata::LaggingGroup;
 use flotilla_partition::Partitions;
 use flotilla_record::partition_for_key;
 use flotilla_replication::{
@@ -98,7 +98,7 @@ impl Groups {
     }
 
     /// The groups that have yet to finish some partitions of a topic. It asks each coordinator once.
-    pub async fn laggards(&self, survey: &LagSurvey) -> Result<Vec<Laggard>> {
+    pub async fn lagging_groups(&self, survey: &LagSurvey) -> Result<Vec<LaggingGroup>> {
         let ask = |log| async move {
             self.node.call(self.route(log, Routing::Forward)?, SurveyGroups { log, survey: survey.clone() }, self).await
         };
@@ -143,7 +143,7 @@ impl Groups {
         self.coordinators.read().values().map(|(coordinator, _)| coordinator.clone()).collect()
     }
 
-    /// Those of all the cluster's coordinators.
+    /// The logs of all the cluster's coordinators.
     fn logs(&self) -> Vec<LogId> {
         self.controller.read(|metadata| metadata.coordinators.iter().map(|log| log.id).collect())
     }

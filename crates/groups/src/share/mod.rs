@@ -15,8 +15,9 @@ use crate::{
     offset_store::{Change, StoredGroup},
 };
 
-/// A new coordinator leases nothing for this long, so that acknowledgements that were on their way arrive first.
-const LEASE_GRACE: Duration = Duration::from_secs(1);
+/// A new coordinator lets no record be acquired for this long, so that acknowledgements that were on their way arrive
+/// first.
+const ACQUIRE_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Acquired {
@@ -29,7 +30,7 @@ pub struct Acquired {
 #[derive(Default)]
 pub struct SharePartitions {
     share_partitions: BTreeMap<LogId, SharePartition>,
-    leases_resume: Option<Instant>,
+    paused_until: Option<Instant>,
     /// What the offset store has yet to hear.
     pub changes: Vec<Change>,
     /// There may be records for members that found none.
@@ -38,7 +39,7 @@ pub struct SharePartitions {
 
 impl SharePartitions {
     pub fn taken_over(now: Instant) -> Self {
-        Self { leases_resume: Some(now + LEASE_GRACE), ..Self::default() }
+        Self { paused_until: Some(now + ACQUIRE_GRACE), ..Self::default() }
     }
 
     /// A member gets no more than its share of what is waiting, so that a short queue is spread too.
@@ -52,7 +53,7 @@ impl SharePartitions {
         until: Instant,
     ) -> Acquired {
         let mut acquired = Acquired::default();
-        for (log, Range { start, end }) in extents.into_iter().filter(|_| self.leases_resume.is_none()) {
+        for (log, Range { start, end }) in extents.into_iter().filter(|_| self.paused_until.is_none()) {
             let partition = self.share_partitions.entry(log).or_insert_with(|| {
                 // A partition that was added again never had the offsets below its first, so those were not missed.
                 let mut partition = open(log, stored);
@@ -90,10 +91,10 @@ impl SharePartitions {
         for partition in self.share_partitions.values_mut() {
             self.has_news |= partition.tick(&is_member, now, &mut self.changes);
         }
-        self.has_news |= self.leases_resume.take_if(|at| *at <= now).is_some();
+        self.has_news |= self.paused_until.take_if(|at| *at <= now).is_some();
     }
 
-    /// What the last member left unsettled has failed once more, which is how a record that crashes it is caught.
+    /// What the last member left unacknowledged has failed once more, which is how a record that crashes it is caught.
     pub fn close(&mut self, now: Instant) {
         self.tick(|_| false, now);
         self.share_partitions.clear();

@@ -1,7 +1,7 @@
 //! One partition of a shared subscription: which records are out with which member, and which are due again.
 //!
-//! Only what is done and what has failed is saved. The leases are not, so a new coordinator offers again whatever had
-//! not been settled.
+//! Only what is done and what has failed is saved. Acquisitions are not, so a new coordinator offers again whatever had
+//! not been acknowledged.
 
 use std::{collections::BTreeMap, ops::Range, time::Duration};
 
@@ -60,18 +60,18 @@ impl SharePartition {
         missed
     }
 
-    /// Whether new records wait until some of the open ones are settled.
+    /// Whether new records wait until some of the open ones are acknowledged.
     pub fn is_full(&self) -> bool {
         self.open.len() >= MAX_OPEN_RECORDS
     }
 
-    /// About how many records could be leased now, of those before `end`.
+    /// About how many records could be acquired now, of those before `end`.
     pub fn available(&self, end: Offset) -> u64 {
         let room = MAX_OPEN_RECORDS.saturating_sub(self.open.len()) as u64;
         self.due(end).count() as u64 + self.progress.lag(self.next..end).min(room)
     }
 
-    /// Leases up to `wanted` of the records before `end`, oldest first.
+    /// Acquires up to `wanted` of the records before `end`, oldest first.
     pub fn acquire(&mut self, member: &MemberId, end: Offset, wanted: usize, until: Instant) -> Vec<Acquisition> {
         let mut offsets: Vec<_> = self.due(end).take(wanted).collect();
         for _ in 0..(wanted - offsets.len()).min(MAX_OPEN_RECORDS.saturating_sub(self.open.len())) {
@@ -158,10 +158,10 @@ mod tests {
 
     const TIMEOUT: Duration = Duration::from_secs(30);
 
-    /// Each lease's first offset, end and attempt.
+    /// Each acquisition's first offset, end and attempt.
     fn acquire(partition: &mut SharePartition, member: &str, wanted: usize, now: Instant) -> Vec<(u64, u64, u32)> {
         let acquisitions = partition.acquire(&member.into(), Offset(6), wanted, now + TIMEOUT);
-        acquisitions.into_iter().map(|lease| (lease.offsets.start.0, lease.offsets.end.0, lease.attempt)).collect()
+        acquisitions.into_iter().map(|it| (it.offsets.start.0, it.offsets.end.0, it.attempt)).collect()
     }
 
     fn acknowledge(partition: &mut SharePartition, member: &str, acknowledgement: Acknowledgement, now: Instant) {
@@ -186,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_coordinator_offers_only_what_was_not_settled() {
+    fn a_new_coordinator_offers_only_what_was_not_acknowledged() {
         let (mut partition, now) = (SharePartition::new(LogId(1), Progress::default()), host::now());
         acquire(&mut partition, "a", 5, now);
         acknowledge(&mut partition, "a", Acknowledgement::Done(Offset(1)..Offset(3)), now);

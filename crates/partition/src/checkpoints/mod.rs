@@ -1,4 +1,4 @@
-//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the marks of
+//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the sequences of
 //! those that write to it. Both come from the log alone, so a forced recovery cuts them back along with the records.
 
 mod plan;
@@ -15,12 +15,12 @@ use flotilla_metadata::processor::ProcessorId;
 use flotilla_replication::codec::Stored;
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Detour, Fault, Mark, Origin, Outlet, Owner, Plan, Recipe, RecordCounts, Role, Route};
+pub use self::plan::{Detour, Fault, OutputSequence, Origin, Outlet, Owner, Plan, Recipe, RecordCounts, Role, Route};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Checkpoints {
     progress: BTreeMap<ProcessorId, Progress>,
-    marks: BTreeMap<(ProcessorId, LogId), Mark>,
+    #[serde(rename = "marks")] sequences: BTreeMap<(ProcessorId, LogId), OutputSequence>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -79,20 +79,20 @@ impl Checkpoints {
     }
 
     /// The last output that this log took from a source.
-    pub fn mark(&self, processor: ProcessorId, source: LogId) -> Option<Mark> {
-        self.marks.get(&(processor, source)).copied()
+    pub fn sequence(&self, processor: ProcessorId, source: LogId) -> Option<OutputSequence> {
+        self.sequences.get(&(processor, source)).copied()
     }
 
     pub fn processors(&self) -> BTreeSet<ProcessorId> {
-        self.progress.keys().copied().chain(self.marks.keys().map(|(processor, _)| *processor)).collect()
+        self.progress.keys().copied().chain(self.sequences.keys().map(|(processor, _)| *processor)).collect()
     }
 
-    /// Refuses a batch of which this log has any part. Its sender asks for the mark, and sends the rest.
+    /// Refuses a batch of which this log has any part. Its sender asks for the sequence, and sends the rest.
     pub fn admit(&mut self, origin: Origin) -> Result<()> {
-        if self.mark(origin.processor, LogId(origin.source)) >= Some(origin.first) {
+        if self.sequence(origin.processor, LogId(origin.source)) >= Some(origin.first) {
             return Err(ErrorKind::OutOfSequence.with("it has this output already"));
         }
-        self.marks.insert((origin.processor, LogId(origin.source)), origin.last);
+        self.sequences.insert((origin.processor, LogId(origin.source)), origin.last);
         Ok(())
     }
 
@@ -106,7 +106,7 @@ impl Checkpoints {
             }
             Order::Forget(deleted) => {
                 self.progress.retain(|processor, _| !deleted.contains(processor));
-                self.marks.retain(|(processor, _), _| !deleted.contains(processor));
+                self.sequences.retain(|(processor, _), _| !deleted.contains(processor));
             }
         }
         Ok(())

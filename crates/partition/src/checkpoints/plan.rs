@@ -15,7 +15,7 @@ use crate::Partition;
 
 /// An output's place in the order of its source.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, prost::Message, Serialize, Deserialize)]
-pub struct Mark {
+pub struct OutputSequence {
     /// The input's leader epoch. A forced recovery uses offsets again, but only in a higher epoch.
     #[prost(uint32, tag = "1")]
     pub epoch: u32,
@@ -37,9 +37,9 @@ pub struct Origin {
     #[prost(fixed64, tag = "2")]
     pub source: u64,
     #[prost(message, required, tag = "3")]
-    pub first: Mark,
+    pub first: OutputSequence,
     #[prost(message, required, tag = "4")]
-    pub last: Mark,
+    pub last: OutputSequence,
 }
 
 /// All that decides a record's output, apart from the record.
@@ -83,8 +83,8 @@ pub enum Role {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub end: Offset,
-    /// No input has a higher mark.
-    pub last: Mark,
+    /// No input has a higher sequence.
+    pub last: OutputSequence,
     /// What limits on timestamps are measured from.
     pub time_ms: i64,
     #[serde(rename = "tally")]
@@ -96,8 +96,8 @@ pub struct Plan {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Detour {
     pub role: Role,
-    /// The last mark that each took. The logs that are not named here have all of theirs.
-    pub retired: BTreeMap<LogId, Option<Mark>>,
+    /// The last sequence that each took. The logs that are not named here have all of theirs.
+    pub retired: BTreeMap<LogId, Option<OutputSequence>>,
     pub logs: Vec<LogId>,
 }
 
@@ -177,15 +177,15 @@ impl Route<'_> {
         self.detours().last().map_or(&self.outlet.logs, |detour| &detour.logs)
     }
 
-    /// The log that an output is for and its mark there, or `None` if it was stored before a detour.
-    pub fn of(&self, key: Option<&[u8]>, input: Mark) -> Option<(LogId, Mark)> {
+    /// The log that an output is for and its sequence there, or `None` if it was stored before a detour.
+    pub fn of(&self, key: Option<&[u8]>, input: OutputSequence) -> Option<(LogId, OutputSequence)> {
         let among = |logs: &[LogId]| {
             let count = logs.len() as u32;
             logs[key.map_or(self.partition % count, |key| partition_for_key(key, count)) as usize]
         };
-        (1..).zip(self.detours()).try_fold((among(&self.outlet.logs), input), |(log, mark), (number, detour)| {
-            let is_owed = detour.retired.get(&log).is_some_and(|taken| Some(mark) > *taken);
-            is_owed.then(|| (among(&detour.logs), Mark { detour: number, detoured: input.offset, ..self.plan.last }))
+        (1..).zip(self.detours()).try_fold((among(&self.outlet.logs), input), |(log, sequence), (number, detour)| {
+            let is_owed = detour.retired.get(&log).is_some_and(|taken| Some(sequence) > *taken);
+            is_owed.then(|| (among(&detour.logs), OutputSequence { detour: number, detoured: input.offset, ..self.plan.last }))
         })
     }
 

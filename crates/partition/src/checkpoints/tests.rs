@@ -2,17 +2,17 @@ use flotilla_base::{Home, Settings, TopicId, TopicName};
 
 use super::*;
 
-fn mark(epoch: u32, offset: u64) -> Mark {
-    Mark { epoch, offset, ..Mark::default() }
+fn sequence(epoch: u32, offset: u64) -> OutputSequence {
+    OutputSequence { epoch, offset, ..OutputSequence::default() }
 }
 
-fn admits(checkpoints: &mut Checkpoints, first: Mark, last: Mark) -> bool {
+fn admits(checkpoints: &mut Checkpoints, first: OutputSequence, last: OutputSequence) -> bool {
     checkpoints.admit(Origin { processor: 1, source: 9, first, last }).is_ok()
 }
 
 fn plan(end: u64) -> Plan {
     let counts = RecordCounts { written: 10, ..RecordCounts::default() };
-    Plan { end: Offset(end), last: mark(1, end - 1), time_ms: 0, counts, detours: Vec::new() }
+    Plan { end: Offset(end), last: sequence(1, end - 1), time_ms: 0, counts, detours: Vec::new() }
 }
 
 fn step(checkpoints: &mut Checkpoints, serial: u64, step: Step) -> Result<(u64, u64)> {
@@ -23,11 +23,11 @@ fn step(checkpoints: &mut Checkpoints, serial: u64, step: Step) -> Result<(u64, 
 #[test]
 fn a_log_takes_each_output_once_even_after_a_restart() {
     let mut checkpoints = Checkpoints::default();
-    assert!(admits(&mut checkpoints, mark(1, 0), mark(1, 5)));
+    assert!(admits(&mut checkpoints, sequence(1, 0), sequence(1, 5)));
     let mut checkpoints: Checkpoints = rmp_serde::from_slice(&rmp_serde::to_vec_named(&checkpoints).unwrap()).unwrap();
-    assert!(!admits(&mut checkpoints, mark(1, 5), mark(1, 8)));
-    assert!(admits(&mut checkpoints, mark(1, 6), mark(1, 8)));
-    assert!(admits(&mut checkpoints, mark(70_000, 3), mark(70_000, 3)), "a recovered source uses offsets again");
+    assert!(!admits(&mut checkpoints, sequence(1, 5), sequence(1, 8)));
+    assert!(admits(&mut checkpoints, sequence(1, 6), sequence(1, 8)));
+    assert!(admits(&mut checkpoints, sequence(70_000, 3), sequence(70_000, 3)), "a recovered source uses offsets again");
     checkpoints.obey(Order::Forget([1].into())).unwrap();
     assert!(checkpoints.processors().is_empty());
 }
@@ -62,12 +62,12 @@ fn a_detour_carries_just_what_a_retired_log_lacks() {
     let logs = vec![LogId(0), LogId(1), LogId(2)];
     let outlet = Outlet { name, id: TopicId(0), logs, settings: Settings::default(), model: 0 };
     let mut plan = plan(10);
-    let retired = [(LogId(2), Some(mark(1, 4)))].into();
+    let retired = [(LogId(2), Some(sequence(1, 4)))].into();
     plan.detours.push(Detour { role: Role::Target, retired, logs: vec![LogId(0), LogId(1)] });
     let route = |partition, offset| {
-        Route { plan: &plan, role: Role::Target, outlet: &outlet, partition }.of(None, mark(1, offset))
+        Route { plan: &plan, role: Role::Target, outlet: &outlet, partition }.of(None, sequence(1, offset))
     };
     assert_eq!([route(1, 5), route(2, 4)], [None, None]);
     let (log, detoured) = route(2, 5).unwrap();
-    assert!(log == LogId(0) && mark(1, 9) < detoured && detoured < route(2, 6).unwrap().1 && detoured < mark(1, 10));
+    assert!(log == LogId(0) && sequence(1, 9) < detoured && detoured < route(2, 6).unwrap().1 && detoured < sequence(1, 10));
 }

@@ -11,7 +11,7 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::Partitions;
-use crate::{Appended, Extent, Fetched, Located, Position, Prepared, Retention, WriteFence, checkpoints::Mark};
+use crate::{Appended, Extent, Fetched, Located, Position, Prepared, Retention, WriteFence, checkpoints::OutputSequence};
 
 /// How long a read for a peer waits for memory. The peer holds room of its own meanwhile, and its client may be gone.
 const PEER_READ_PATIENCE: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ pub fn list(partitions: &Arc<Partitions>, calls: &mut impl Registry) {
     calls.add::<Trim>(partitions);
     calls.add::<RetentionCut>(partitions);
     calls.add::<SetFence>(partitions);
-    calls.add::<LastMark>(partitions);
+    calls.add::<LastSequence>(partitions);
     calls.add::<ModelSpans>(partitions);
     calls.add::<Observe<Extents>>(partitions);
 }
@@ -179,19 +179,19 @@ impl Call for SetFence {
 
 /// The last output that the log has taken from a processor's source log.
 #[derive(Serialize, Deserialize)]
-pub struct LastMark {
+pub struct LastSequence {
     pub log: LogId,
     pub processor: ProcessorId,
     pub source: LogId,
 }
 
-impl Call for LastMark {
+impl Call for LastSequence {
     const NAME: &'static str = "Mark";
     type Part = Partitions;
-    type Answer = Option<Mark>;
+    type Answer = Option<OutputSequence>;
 
-    async fn answer(self, partitions: &Partitions) -> Result<Option<Mark>> {
-        partitions.replica(self.log)?.mark(self.processor, self.source).await
+    async fn answer(self, partitions: &Partitions) -> Result<Option<OutputSequence>> {
+        partitions.replica(self.log)?.sequence(self.processor, self.source).await
     }
 }
 

@@ -14,8 +14,8 @@ use crate::{PartitionState, Replica};
 
 impl Partitions {
     pub(super) fn adopt(&self, groups: Vec<RaftGroup<PartitionState>>) {
-        let start = |group: RaftGroup<PartitionState>| {
-            let (log, replica) = (group.log().id(), Replica::new(group, self.decompressors.clone()));
+        let start = |raft: RaftGroup<PartitionState>| {
+            let (log, replica) = (raft.log().id(), Replica::new(raft, self.decompressors.clone()));
             (log, (replica.clone(), host::spawn(self.cleaner.clone().run(replica))))
         };
         let started = Vec::from_iter(groups.into_iter().map(start));

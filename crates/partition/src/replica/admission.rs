@@ -44,7 +44,7 @@ impl Replica {
         let Ok(Some(Command::Append(mut append))) = Command::from_bytes(&batch.command) else { return Ok(batch) };
         let Some(producer_sequence) = append.producer_sequence else { return Ok(batch) };
         let term = self.lead()?.term;
-        self.group.read(|state, _| -> Result<()> {
+        self.raft.read(|state, _| -> Result<()> {
             if state.level >= FeatureLevel::V2 {
                 append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
                 append.producer_lifetime_ms =

@@ -46,7 +46,7 @@ impl Cleaner {
             tokio::join!(retention::enforce(&replica), compaction::run(&replica, &self));
         };
         tokio::select! {
-            () = replica.group.stopped() => {}
+            () = replica.raft.stopped() => {}
             () = keeping => {}
         }
     }

@@ -30,7 +30,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Replica {
-    group: RaftGroup<PartitionState>,
+    raft: RaftGroup<PartitionState>,
     cleanup: watch::Sender<Cleanup>,
     producer_clock: ProducerClock,
     decompressors: BlockingPool,
@@ -38,17 +38,17 @@ pub struct Replica {
 
 impl Replica {
     /// Until it is configured, it keeps every record.
-    pub(crate) fn new(group: RaftGroup<PartitionState>, decompressors: BlockingPool) -> Self {
-        Self { group, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default(), decompressors }
+    pub(crate) fn new(raft: RaftGroup<PartitionState>, decompressors: BlockingPool) -> Self {
+        Self { raft, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default(), decompressors }
     }
 
     pub(crate) async fn inspect(&self) -> io::Result<Survivor> {
-        let found = self.group.inspect().await?;
+        let found = self.raft.inspect().await?;
         Ok(Survivor { end: found.machine.view().extent.high_watermark, ..found.survivor })
     }
 
     pub(crate) fn configure(&self, placement: &Placement, settings: &Settings) {
-        self.group.place(placement);
+        self.raft.place(placement);
         let latest = Cleanup::of(settings);
         self.cleanup.send_if_modified(|cleanup| std::mem::replace(cleanup, latest) != latest);
     }
@@ -60,30 +60,30 @@ impl Replica {
         budget: Option<Budget>,
     ) -> Result<impl Future<Output = Result<Appended>> + use<>> {
         let batch = self.admit_producer(batch)?;
-        let is_closed = self.group.read(|state, _| state.is_closed());
+        let is_closed = self.raft.read(|state, _| state.is_closed());
         let batch = if is_closed { batch.into_inquiry() } else { self.hold_to_reservation(batch)? };
         let Prepared { command, payload, min_in_sync, .. } = batch;
         let refused = move |refusal| refused(refusal, min_in_sync);
-        let acknowledged = self.group.propose(Proposal { command, payload, min_in_sync, budget }).map_err(refused)?;
+        let acknowledged = self.raft.propose(Proposal { command, payload, min_in_sync, budget }).map_err(refused)?;
         Ok(async move { acknowledged.await.map_err(refused)? })
     }
 
     /// Waits until the partition no longer ends at `offset`.
     pub async fn await_records(&self, offset: Offset, max_wait: Duration) -> Result<Extent> {
         let changed =
-            self.group.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
+            self.raft.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
         let _ = time::timeout(max_wait, changed).await;
         self.acknowledged_extent()
     }
 
     pub fn knows_producer(&self, producer: i64) -> Result<bool> {
-        self.lead().map(|_| self.group.read(|state, _| state.knows_producer(producer)))
+        self.lead().map(|_| self.raft.read(|state, _| state.knows_producer(producer)))
     }
 
     /// Which version of the data model checked which records, up to the offset that comes with it.
     pub fn model_spans(&self) -> Result<(Spans, Offset)> {
         let end = self.lead()?.view.extent.high_watermark;
-        Ok((self.group.read(|state, _| state.model_spans.clone()), end))
+        Ok((self.raft.read(|state, _| state.model_spans.clone()), end))
     }
 
     /// Deletes the records before a position, and returns the new start.
@@ -104,7 +104,7 @@ impl Replica {
         let kept = self.index(start..lead.view.extent.high_watermark).next_rows(1).await?.pop();
         let (first_entry, trimmed_bytes) = match kept {
             // Another replica may still have batches before that row, which compaction has removed here.
-            _ if start < Offset(self.group.log().compacted_section().head().end) => (0, 0),
+            _ if start < Offset(self.raft.log().compacted_section().head().end) => (0, 0),
             Some(kept) => (kept.entry, kept.bytes_before()),
             None => (lead.index.0 + 1, lead.view.total_bytes),
         };
@@ -123,19 +123,19 @@ impl Replica {
 
     /// This replica's own state, which is committed and may not be acknowledged yet.
     fn applied(&self) -> View {
-        self.group.read(|state, _| state.view())
+        self.raft.read(|state, _| state.view())
     }
 
     fn index(&self, offsets: std::ops::Range<Offset>) -> Index<'_> {
-        Index { log: self.group.log(), offsets }
+        Index { log: self.raft.log(), offsets }
     }
 
     fn lead(&self) -> Result<Lead<PartitionState>> {
-        self.group.lead().ok_or_else(not_leader)
+        self.raft.lead().ok_or_else(not_leader)
     }
 
     async fn confirmed_lead(&self) -> Result<Lead<PartitionState>> {
-        self.group.confirmed_lead().await.ok_or_else(not_leader)
+        self.raft.confirmed_lead().await.ok_or_else(not_leader)
     }
 }
 

@@ -76,7 +76,7 @@ impl Replica {
 
     /// The view's extent, with the size that compaction has left on this replica.
     pub(super) fn extent(&self, view: &View) -> Result<Extent> {
-        let head = self.group.log().compacted_section().head();
+        let head = self.raft.log().compacted_section().head();
         if view.extent.log_start_offset >= Offset(head.end) {
             return Ok(view.extent);
         }
@@ -85,7 +85,7 @@ impl Replica {
 
     /// The first batches from these offsets on, or from the start if a trim overtakes the read.
     async fn batches(&self, mut offsets: Range<Offset>, max_bytes: usize) -> Result<Vec<StoredBatch>> {
-        let log = self.group.log();
+        let log = self.raft.log();
         if offsets.is_empty() {
             return Ok(Vec::new());
         }

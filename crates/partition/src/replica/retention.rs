@@ -32,7 +32,7 @@ pub struct Retention {
 impl Retention {
     /// Where the partition should start, and the oldest batch that it keeps then.
     pub(super) async fn cut(&self, replica: &Replica, view: &View, now_ms: i64) -> Result<(Offset, Option<IndexRow>)> {
-        let log = replica.group.log();
+        let log = replica.raft.log();
         let head = log.compacted_section().head();
         let (start, kept) = self.cut_compacted(log, &head, view, now_ms).await?;
         if self.bytes.is_some() && start > view.extent.log_start_offset {
@@ -98,12 +98,12 @@ impl Replica {
 
 pub async fn enforce(replica: &Replica) {
     loop {
-        replica.group.wait_for_lead(|lead| lead.is_some()).await;
+        replica.raft.wait_for_lead(|lead| lead.is_some()).await;
         if let Err(error) = trim_and_wait(replica).await {
-            tracing::debug!(log = %replica.group.log().id(), %error, "retention will try again");
+            tracing::debug!(log = %replica.raft.log().id(), %error, "retention will try again");
         }
         let next_at_bytes = replica.applied().total_bytes + INTERVAL_BYTES;
-        let has_grown = replica.group.wait_for_lead(|lead| lead.is_some_and(|it| it.view.total_bytes >= next_at_bytes));
+        let has_grown = replica.raft.wait_for_lead(|lead| lead.is_some_and(|it| it.view.total_bytes >= next_at_bytes));
         let _ = time::timeout(INTERVAL, has_grown).await;
     }
 }
@@ -123,7 +123,7 @@ async fn trim_and_wait(replica: &Replica) -> Result<()> {
     }
     let expiry = oldest_kept.and_then(|row| retention.time_left(&row, now_ms)).unwrap_or(MAX_SLEEP).min(MAX_SLEEP);
     let writes_matter = retention.bytes.is_some() || oldest_kept.is_none();
-    let written = replica.group.wait_for_lead(|now| now.is_none_or(|now| now.view.extent != extent));
+    let written = replica.raft.wait_for_lead(|now| now.is_none_or(|now| now.view.extent != extent));
     tokio::select! {
         _ = changes.changed() => {}
         () = time::sleep(expiry) => {}

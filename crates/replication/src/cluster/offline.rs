@@ -49,7 +49,7 @@ impl Offline {
         Ok(inspections)
     }
 
-    /// Those of these nodes that answer, with the data folders that the metadata knows.
+    /// The nodes among `nodes` that answer, and have the data folders that the metadata knows.
     pub async fn running(metadata: &Metadata, nodes: &BTreeSet<NodeId>, tls: Option<&NodeTls>) -> Vec<NodeId> {
         let address = |node: &NodeId| Some((*node, metadata.nodes.get(node)?.peer_address.clone()?));
         let answers = bootstrap::greet_all(nodes.iter().filter_map(address).collect(), tls).await;

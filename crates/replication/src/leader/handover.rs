@@ -16,7 +16,7 @@ pub struct Situation {
     pub leader: ReplicaId,
     /// Its node is stopping, its disk has stalled or its log is damaged.
     pub must_step_down: bool,
-    /// Those of the placement, the preferred leader first.
+    /// The voters of the placement, the preferred leader first.
     pub voters: Vec<Voter>,
     /// False for the controller, whose work is too light to be worth moving.
     pub returns_to_preferred: bool,

@@ -21,7 +21,7 @@ pub struct InSync {
     /// As of the last committed change.
     committed: BTreeSet<ReplicaId>,
     proposed: Option<BTreeSet<ReplicaId>>,
-    /// Those of `committed` that have flushed the entry that made them members.
+    /// The replicas in `committed` that have flushed the entry that made them members.
     confirmed: BTreeSet<ReplicaId>,
     progress: BTreeMap<ReplicaId, Progress>,
 }

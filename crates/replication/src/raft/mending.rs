@@ -244,7 +244,7 @@ impl Mending<'_> {
         entries.first().map(|entry| types::term_of(&entry.log_id))
     }
 
-    /// Those that report no damage come first.
+    /// The other voters, beginning with those that report no damage.
     fn others(&self) -> Vec<ReplicaId> {
         let mut others = self.core.placement.borrow().voters.clone();
         others.extend(self.core.replica.state.read().membership.nodes().map(|(member, ())| *member));

@@ -70,7 +70,7 @@ pub struct Target {
     pub(super) comparisons: Arc<Comparisons>,
     /// Where the log ended when this leader first knew of the replica.
     backlog_end: u64,
-    /// The one that its appends take.
+    /// The lane that this Raft group's appends take.
     lane: fn(&Session) -> &Lane,
 }
 

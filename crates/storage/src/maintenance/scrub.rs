@@ -115,7 +115,7 @@ pub fn all_now(logs: &Logs) -> Result<Scrub> {
     Ok(Scrub { bytes, ..scrub })
 }
 
-/// Those that have a file, oldest first.
+/// The segments that have a file, oldest first.
 fn segments(logs: &Logs) -> Vec<(Arc<Log>, Segment)> {
     let mut all = Vec::new();
     for log in logs.all() {

@@ -18,7 +18,7 @@ enum Step {
     TrimRows(u64),
     CompactedSection(Vec<usize>),
     /// Shrinks or deletes each item whose key is a multiple of this.
-    Thin(u64),
+    Clean(u64),
     TrimCompacted(usize),
     Replace(Vec<usize>),
     Checkpoint,
@@ -40,7 +40,7 @@ fn steps(max: usize) -> impl Strategy<Value = Vec<Step>> {
         4 => (1..9u64).prop_map(Step::AddRow),
         1 => (0..20u64).prop_map(Step::TrimRows),
         3 => sizes().prop_map(Step::CompactedSection),
-        2 => (1..5u64).prop_map(Step::Thin),
+        2 => (1..5u64).prop_map(Step::Clean),
         1 => (1..5usize).prop_map(Step::TrimCompacted),
         1 => sizes().prop_map(Step::Replace),
         3 => Just(Step::Checkpoint),
@@ -142,7 +142,7 @@ impl Model {
                 return replacement.install(Head { end: u64::MAX, ..Head::default() }, Bytes::new())?.wait();
             }
             Step::CompactedSection(sizes) => edit.put = new(sizes),
-            Step::Thin(every) => {
+            Step::Clean(every) => {
                 for old in items.extract_if(.., |old| old.key % every == 0) {
                     if old.key % 2 == 0 {
                         edit.delete.push(old.key)
@@ -203,7 +203,7 @@ fn survives_a_crash_after(calls: usize, steps: &[Step], runtime: &tokio::runtime
     let has_entries = possible.iter().any(|it| has_end(it) && it.entries.is_empty() == found.entries.is_empty());
     assert!(has_start && has_entries && all_were_held, "the entries after {calls} calls");
     assert!(possible.iter().any(|it| it.rows == found.rows), "the rows after {calls} calls");
-    assert!(possible.iter().any(|it| it.items == found.items), "the archive after {calls} calls");
+    assert!(possible.iter().any(|it| it.items == found.items), "the compacted section after {calls} calls");
 
     logs.delete(&[log.id()].into()).unwrap();
     drop_and_seal(&logs);

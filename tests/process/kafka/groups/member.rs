@@ -14,7 +14,7 @@ use tokio::{
 use super::{PARTITIONS, describe};
 use crate::harness::{Cluster, Output, eventually, promptly, python};
 
-/// Those of confluent-kafka.
+/// The group protocols of confluent-kafka.
 pub const PROTOCOLS: [&str; 3] = ["eager", "cooperative", "kip-848"];
 pub const CLIENTS: [&str; 5] = ["eager", "cooperative", "kip-848", "kafka-python", "aiokafka"];
 

@@ -49,7 +49,7 @@ impl ProcessorStatus {
 }
 
 impl Session {
-    /// Those that the caller may see, sorted by the names that it knows.
+    /// The processors that the caller may see, sorted by the names that it knows.
     pub async fn processors(&self) -> Vec<ProcessorStatus> {
         let (metadata, mut found) = (self.permit().manage_processors().controller.recent_metadata().await, Vec::new());
         for processor in metadata.processors.values().filter(|it| self.sees_processor(it)) {

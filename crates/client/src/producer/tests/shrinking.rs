@@ -1,4 +1,4 @@
-//! The ledger while its topic shrinks.
+//! The accumulator while its topic shrinks.
 
 use flotilla_record::partition_for_key;
 
@@ -6,13 +6,13 @@ use super::*;
 
 impl Rig {
     fn reshape(&mut self, version: u64, partitions: u32, open: u32) {
-        self.ledger.reshape(Shape { version, partitions, open }, LIMIT, self.now);
+        self.accumulator.reshape(Shape { version, partitions, open }, LIMIT, self.now);
     }
 
     /// Sends a record whose key belongs to partition 1 of 2.
     fn send_keyed(&mut self, partition: Option<u32>) -> Delivery {
         let key = (0..=u8::MAX).find(|key| partition_for_key(&[*key], 2) == 1).map(|key| vec![key].into());
-        self.ledger.offer(partition, &Record { key, ..sized(1) }, self.now).unwrap().unwrap()
+        self.accumulator.offer(partition, &Record { key, ..sized(1) }, self.now).unwrap().unwrap()
     }
 
     /// The partition, shape version and record count of the one attempt that is due after a pause.
@@ -47,7 +47,7 @@ fn a_batch_in_doubt_is_settled_with_its_retired_log_before_anything_moves() {
     rig.store(&newest, 9);
 
     assert_eq!(offsets(&mut deliveries), [40, 7, 8, 9].map(Some));
-    assert_eq!(rig.ledger.stats().buffered_bytes, 0);
+    assert_eq!(rig.accumulator.stats().buffered_bytes, 0);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_record_that_named_a_closed_partition_waits_for_the_outcome() {
         } else {
             rig.reshape(2, 1, 1);
             assert_eq!(named.try_result().unwrap().unwrap_err().reason(), Some(Reason::UnknownPartition));
-            assert!(rig.ledger.take_failure().is_some());
+            assert!(rig.accumulator.take_failure().is_some());
         }
     }
 }

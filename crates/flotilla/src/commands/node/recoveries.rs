@@ -45,7 +45,8 @@ impl Recoveries {
         Ok(Self(described.collect()))
     }
 
-    /// Those that started again empty, and the rest. A log of groups has no offsets to tell by, so it goes by the preview.
+    /// The logs that started again empty, and the rest. A log of groups has no offsets to tell by, so it goes by the
+    /// preview.
     pub fn split_off_emptied(mut self, preview: &Preview) -> (Self, Self) {
         for recovery in self.0.iter_mut().filter(|it| it.topic.is_none()) {
             recovery.emptied = preview.empties_groups(recovery.partition);

@@ -20,7 +20,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "A topic copies its defaults when it is created, so a change affects no topic that exists.")]
 pub struct Defaults {
-    /// Those of this tenant, which come before the cluster's
+    /// The defaults of this tenant, which come before the cluster's
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
     #[command(flatten)]

@@ -57,7 +57,7 @@ impl Shrink {
         };
         let waiting = format!("Closing partitions, and giving the topic's groups {timeout} to finish them");
         let report = Report::from(Progress::during(&waiting, client.shrink_topic(request)).await?);
-        let laggards = Vec::from_iter(report.laggards.iter().map(Laggard::to_string)).join(", ");
+        let laggards = Vec::from_iter(report.laggards.iter().map(LaggingGroup::to_string)).join(", ");
         let Some(retired) = &report.retired_topic else {
             bail!(
                 "topic {} still has {}, all open again, because these groups did not finish in time: {laggards}. \
@@ -79,11 +79,11 @@ struct Report {
     name: String,
     partitions: u32,
     retired_topic: Option<String>,
-    laggards: Vec<Laggard>,
+    laggards: Vec<LaggingGroup>,
 }
 
 #[derive(Serialize)]
-struct Laggard {
+struct LaggingGroup {
     group: String,
     lag: u64,
 }
@@ -91,7 +91,7 @@ struct Laggard {
 impl From<ShrinkTopicResponse> for Report {
     fn from(ShrinkTopicResponse { topic, retired_topic, laggards }: ShrinkTopicResponse) -> Self {
         let topic = topic.unwrap_or_default();
-        let laggards = laggards.into_iter().map(|it| Laggard { group: it.group, lag: it.lag }).collect();
+        let laggards = laggards.into_iter().map(|it| LaggingGroup { group: it.group, lag: it.lag }).collect();
         Self { name: topic.name, partitions: topic.partitions.len() as u32, retired_topic, laggards }
     }
 }
@@ -103,7 +103,7 @@ impl fmt::Display for Report {
     }
 }
 
-impl fmt::Display for Laggard {
+impl fmt::Display for LaggingGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({} left)", quoted(&self.group), count(self.lag, "record"))
     }

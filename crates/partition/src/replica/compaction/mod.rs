@@ -32,19 +32,19 @@ const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 /// Sleeps until the partition, its settings or its leader change, or until something that waits is due.
 pub async fn run(replica: &Replica, cleaner: &Cleaner) {
-    let (group, mut schedule, mut settings) = (&replica.group, Schedule::default(), replica.cleanup.subscribe());
+    let (raft, mut schedule, mut settings) = (&replica.raft, Schedule::default(), replica.cleanup.subscribe());
     loop {
         settings.mark_unchanged();
-        let (applied, acknowledged) = (group.read(|_, applied| applied), group.lead().map(|lead| lead.index));
+        let (applied, acknowledged) = (raft.read(|_, applied| applied), raft.lead().map(|lead| lead.index));
         match attend(replica, cleaner, &mut schedule).await {
             Ok(wait) => tokio::select! {
                 () = time::sleep(wait) => {}
                 _ = settings.changed() => {}
-                () = group.wait_applied(applied + 1) => {}
-                () = group.wait_for_lead(|lead| lead.map(|lead| lead.index) != acknowledged) => {}
+                () = raft.wait_applied(applied + 1) => {}
+                () = raft.wait_for_lead(|lead| lead.map(|lead| lead.index) != acknowledged) => {}
             },
             Err(error) if error.kind == ErrorKind::Internal => time::sleep(RETRY_AFTER_FAILURE).await,
-            Err(error) => tracing::debug!(log = %group.log().id(), %error, "compaction will try again"),
+            Err(error) => tracing::debug!(log = %raft.log().id(), %error, "compaction will try again"),
         }
         time::sleep(INTERVAL).await;
     }
@@ -58,7 +58,7 @@ async fn attend(replica: &Replica, cleaner: &Cleaner, schedule: &mut Schedule) -
         let _turn = cleaner.compactor.acquire().await;
         Pass::new(replica, MAX_KEYS)?.run().await?;
     }
-    let (Some(settings), Some(lead)) = (replica.cleanup.borrow().compaction, replica.group.lead()) else {
+    let (Some(settings), Some(lead)) = (replica.cleanup.borrow().compaction, replica.raft.lead()) else {
         return Ok(Duration::MAX);
     };
     let (order, wait) = schedule.review(replica, &settings, &lead.view, now_ms()).await?;

@@ -29,7 +29,7 @@ pub struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(replica: &'a Replica, max_keys: usize) -> Result<Self> {
         let view = replica.applied();
-        let head = replica.group.log().compacted_section().head();
+        let head = replica.raft.log().compacted_section().head();
         let progress = Progress::of(&head)?;
         Ok(Self { replica, max_keys, start: view.extent.log_start_offset, order: view.compaction, head, progress })
     }
@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
             mapped = keys.end;
         }
         self.drop_expired().await?;
-        let (log, Head { end, bytes, .. }) = (self.replica.group.log().id(), self.head);
+        let (log, Head { end, bytes, .. }) = (self.replica.raft.log().id(), self.head);
         tracing::debug!(%log, end, bytes, "compacted");
         Ok(())
     }
@@ -101,7 +101,7 @@ impl<'a> Pass<'a> {
             };
             batches.retain(|batch| Offset(batch.row.offset) < keys.end);
             let mapped = keys.clone();
-            let mut batches = thin(batches, move |offset, record| mapped.keeps(offset, record)).await?;
+            let mut batches = clean_batches(batches, move |offset, record| mapped.keeps(offset, record)).await?;
             unfinished = batches.pop_if(|last| last.row.next_offset() > keys.end);
             self.append(batches).await?;
             if unfinished.is_some() {
@@ -140,10 +140,10 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Thins compacted batches in place, and returns their new rows.
+    /// Cleans compacted batches in place, and returns their new rows.
     async fn rewrite(&mut self, batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<IndexRow>> {
         let (mut edit, before) = (Edit::default(), batches.clone());
-        let after = thin(batches, keep).await?;
+        let after = clean_batches(batches, keep).await?;
         let rows = after.iter().map(|batch| batch.row).collect();
         for (old, new) in before.into_iter().zip(after).filter(|(old, new)| old.bytes != new.bytes) {
             edit.freed_bytes += old.bytes.len() as u64;
@@ -158,7 +158,7 @@ impl<'a> Pass<'a> {
     async fn save(&mut self, edit: Edit) -> Result<()> {
         let remaining_bytes = self.head.bytes - edit.freed_bytes;
         self.progress.record(&mut self.head, remaining_bytes);
-        let saving = self.replica.group.log().compacted_section().edit(&mut self.head, edit);
+        let saving = self.replica.raft.log().compacted_section().edit(&mut self.head, edit);
         saving.map_err(failed)?.await.map_err(unreadable)
     }
 
@@ -171,11 +171,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn read_compacted(&self, from: Offset, until: Offset, parts: Parts) -> Result<Vec<Indexed>> {
-        read_compacted(self.replica.group.log(), &self.head, from..until, parts, CHUNK_BYTES).await
+        read_compacted(self.replica.raft.log(), &self.head, from..until, parts, CHUNK_BYTES).await
     }
 
     async fn read_log(&self, from: Offset) -> Result<Vec<Indexed>> {
-        let batches = read_log(self.replica.group.log(), from..Offset(self.order.horizon), CHUNK_BYTES).await?;
+        let batches = read_log(self.replica.raft.log(), from..Offset(self.order.horizon), CHUNK_BYTES).await?;
         if batches.is_empty() { Err(overtaken()) } else { Ok(batches) }
     }
 }
@@ -184,14 +184,14 @@ trait Keep: Fn(Offset, &Record) -> bool + Send + 'static {}
 
 impl<F: Fn(Offset, &Record) -> bool + Send + 'static> Keep for F {}
 
-async fn thin(batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<Indexed>> {
-    let thinning = move || batches.into_iter().map(|batch| thin_one(batch, &keep)).collect::<Result<_, _>>();
-    host::blocking(thinning).await.map_err(unreadable)
+async fn clean_batches(batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<Indexed>> {
+    let cleaning = move || batches.into_iter().map(|batch| clean_batch(batch, &keep)).collect::<Result<_, _>>();
+    host::blocking(cleaning).await.map_err(unreadable)
 }
 
-fn thin_one(Indexed { mut row, bytes }: Indexed, keep: &impl Keep) -> Result<Indexed, flotilla_record::Error> {
+fn clean_batch(Indexed { mut row, bytes }: Indexed, keep: &impl Keep) -> Result<Indexed, flotilla_record::Error> {
     let mut has_tombstones = false;
-    let batch = Batch::parse(bytes)?.thinned(MAX_DECOMPRESSED_BYTES, |delta, record| {
+    let batch = Batch::parse(bytes)?.retaining(MAX_DECOMPRESSED_BYTES, |delta, record| {
         let is_kept = keep(Offset(row.offset) + u64::from(delta), record);
         has_tombstones |= is_kept && record.value.is_none();
         is_kept

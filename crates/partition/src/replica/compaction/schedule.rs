@@ -71,7 +71,7 @@ impl Schedule {
         }
         let backlog = Backlog {
             dirty_bytes: total_bytes.saturating_sub(oldest.bytes_before()),
-            clean_bytes: replica.group.log().compacted_section().head().bytes,
+            clean_bytes: replica.raft.log().compacted_section().head().bytes,
             oldest_ms: oldest.stored_ms,
             last_write_ms: view.stored_ms,
         };
@@ -95,7 +95,7 @@ impl Schedule {
 
 /// The offset before which every tombstone has had its time, and when the next will have.
 async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
-    let head = replica.group.log().compacted_section().head();
+    let head = replica.raft.log().compacted_section().head();
     let mut expired = Offset(0);
     let Some(first) = Progress::of(&head)?.first_tombstone else { return Ok((expired, i64::MAX)) };
     let mut index = replica.index(view.extent.log_start_offset.max(Offset(first))..Offset(head.end));

@@ -113,11 +113,11 @@ async fn replica(node: &Node, stored: &[RaftGroup<PartitionState>], log: LogId) 
     let me = ReplicaId { node: node.id(), incarnation: node.incarnation(), placement: 0 };
     let machine = PartitionState::new(Offset(0), 0);
     let new = NewReplica { log, topic: TopicId(1), replica: me, initial_voters: vec![me], machine };
-    let group = match stored.iter().find(|group| group.log().id() == log) {
-        Some(group) => group.clone(),
+    let raft = match stored.iter().find(|raft| raft.log().id() == log) {
+        Some(raft) => raft.clone(),
         None => node.create(vec![new]).await.unwrap().remove(0),
     };
-    Replica::new(group, BlockingPool::new(1))
+    Replica::new(raft, BlockingPool::new(1))
 }
 
 struct Subject<'a> {
@@ -127,14 +127,14 @@ struct Subject<'a> {
 
 impl Subject<'_> {
     async fn play(mut self, steps: Vec<Step>) {
-        self.replica.group.wait_for_lead(|lead| lead.is_some()).await;
+        self.replica.raft.wait_for_lead(|lead| lead.is_some()).await;
         self.check().await;
         for step in steps {
             self.take(step).await;
             Pass::new(&self.replica, 1).unwrap().drop_trimmed().await.unwrap();
             self.check().await;
         }
-        let log = self.replica.group.log();
+        let log = self.replica.raft.log();
         while log.indexes().start < log.compacted_section().head().released && !log.indexes().is_empty() {
             time::sleep(Duration::from_millis(50)).await;
         }
@@ -206,7 +206,7 @@ impl Subject<'_> {
             });
             cut_off.await.unwrap();
         }
-        self.replica.group.log().flush().await.unwrap();
+        self.replica.raft.log().flush().await.unwrap();
         let expected = latest_values(self.model.records_from(self.model.start));
         assert_eq!(latest_values(self.read_from(self.model.start, LIMIT).await), expected, "after a partial pass");
         pass().await.unwrap();

@@ -17,7 +17,7 @@ pub struct ModelBatch {
 impl ModelBatch {
     fn bytes(&self) -> u64 {
         let is_kept = |delta, _: &_| self.records.iter().any(|(offset, _)| *offset == self.offset + u64::from(delta));
-        self.sent.thinned(LIMIT, is_kept).unwrap().size() as u64
+        self.sent.retaining(LIMIT, is_kept).unwrap().size() as u64
     }
 }
 

@@ -83,7 +83,7 @@ impl<'a> Case<'a> {
         Self { kind, fits: Vec::new(), fails: Vec::new(), values, choices: Vec::new() }
     }
 
-    /// Those of the values that fit a schema.
+    /// Narrows the case to the values that fit a schema.
     pub fn and(mut self, node: Node<'a>) -> Self {
         for node in node.conjuncts() {
             if !self.kind.fits(node) {
@@ -101,7 +101,7 @@ impl<'a> Case<'a> {
         self
     }
 
-    /// Those of the values that do not fit these schemas.
+    /// Narrows the case to the values that do not fit these schemas.
     pub fn and_not(mut self, nodes: impl IntoIterator<Item = Node<'a>>) -> Self {
         self.fails.extend(nodes);
         self

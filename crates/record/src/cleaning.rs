@@ -6,7 +6,7 @@ impl Batch {
     /// The batch with only the records that `keep` accepts, given their offset deltas. It may be left with none.
     ///
     /// It spans the same offsets and has the same codec and producer, and each record keeps its bytes.
-    pub fn thinned(
+    pub fn retaining(
         &self,
         max_decompressed_bytes: usize,
         mut keep: impl FnMut(u32, &Record) -> bool,
@@ -75,10 +75,10 @@ mod tests {
         for codec in [Compression::None, Gzip, Snappy, Lz4, Zstd] {
             let created = five_records(codec);
             for (batch, max_timestamp_ms) in [(created.with_append_time(5), 5), (created, 30)] {
-                let thinned = batch.thinned(LIMIT, |delta, _| delta % 2 == 1).unwrap();
-                assert_eq!(decoded(&thinned), [1, 3].map(|delta| decoded(&batch).remove(delta)));
-                assert_eq!((thinned.compression(), thinned.producer()), (codec, batch.producer()));
-                assert_eq!((thinned.last_offset_delta(), thinned.max_timestamp_ms()), (4, max_timestamp_ms));
+                let cleaned = batch.retaining(LIMIT, |delta, _| delta % 2 == 1).unwrap();
+                assert_eq!(decoded(&cleaned), [1, 3].map(|delta| decoded(&batch).remove(delta)));
+                assert_eq!((cleaned.compression(), cleaned.producer()), (codec, batch.producer()));
+                assert_eq!((cleaned.last_offset_delta(), cleaned.max_timestamp_ms()), (4, max_timestamp_ms));
             }
         }
     }
@@ -87,8 +87,8 @@ mod tests {
     fn damage_is_not_given_a_fresh_checksum() {
         let mut bytes = five_records(Compression::None).as_bytes().to_vec();
         bytes[layout::BASE_TIMESTAMP.start] ^= 1;
-        let thinned = Batch::parse(bytes.into()).unwrap().thinned(LIMIT, |delta, _| delta > 0);
-        assert!(matches!(thinned, Err(Error::Checksum { .. })));
+        let cleaned = Batch::parse(bytes.into()).unwrap().retaining(LIMIT, |delta, _| delta > 0);
+        assert!(matches!(cleaned, Err(Error::Checksum { .. })));
     }
 
     #[test]

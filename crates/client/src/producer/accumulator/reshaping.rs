@@ -7,18 +7,18 @@
 use flotilla_host::Instant;
 use flotilla_record::Record;
 
-use super::Ledger;
+use super::Accumulator;
 use crate::{
     producer::{Delivery, delivery::Outcome, queue::Queue},
     routes::Shape,
 };
 
-impl Ledger {
+impl Accumulator {
     /// Takes the topic's present shape and size limit.
     pub fn reshape(&mut self, shape: Shape, max_message_bytes: usize, now: Instant) {
         for partition in self.queues.len() as u32..shape.partitions {
             self.queues.push(Queue::new(partition, self.options.clone(), self.producer_id));
-            self.agenda.by_partition.push(None);
+            self.deadlines.by_partition.push(None);
         }
         if shape.version >= self.latest.version {
             (self.latest, self.max_message_bytes) = (shape, max_message_bytes);

@@ -28,7 +28,7 @@ pub struct Receipt {
     pub forwarded: bool,
 }
 
-pub struct Ledger {
+pub struct Accumulator {
     topic: String,
     options: ProducerOptions,
     producer_id: i64,
@@ -40,7 +40,7 @@ pub struct Ledger {
     moves: u64,
     /// One for every partition that the topic has had.
     queues: Vec<Queue>,
-    agenda: Agenda,
+    deadlines: Deadlines,
     /// The partition that records with no key go to.
     sticky: u32,
     /// When it got its first record of this turn, and how many bytes since.
@@ -53,7 +53,7 @@ pub struct Ledger {
     stats: ProducerStats,
 }
 
-impl Ledger {
+impl Accumulator {
     /// It has no partitions until [`Self::reshape`] is called.
     pub fn new(topic: &str, options: ProducerOptions, random: u64) -> Self {
         Self {
@@ -65,7 +65,7 @@ impl Ledger {
             routing: Shape::default(),
             moves: 0,
             queues: Vec::new(),
-            agenda: Agenda::default(),
+            deadlines: Deadlines::default(),
             sticky: random as u32,
             turn: None,
             failure: None,
@@ -97,7 +97,7 @@ impl Ledger {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.agenda.by_time.first().map(|&(due, _)| due)
+        self.deadlines.by_time.first().map(|&(due, _)| due)
     }
 
     /// Refuses a record that the cluster would refuse, so that it does not take a whole batch down with it.
@@ -183,7 +183,7 @@ impl Ledger {
     /// The attempts that are due.
     pub fn step(&mut self, now: Instant) -> Vec<Attempt> {
         let mut attempts = Vec::new();
-        while let Some(&(_, partition)) = self.agenda.by_time.first().filter(|(due, _)| *due <= now) {
+        while let Some(&(_, partition)) = self.deadlines.by_time.first().filter(|(due, _)| *due <= now) {
             if let Some(cause) = self.change(partition, now, |queue| queue.step(now, &mut attempts)) {
                 self.failure.get_or_insert(cause);
             }
@@ -236,7 +236,7 @@ impl Ledger {
     }
 
     fn busy_partitions(&self) -> Vec<u32> {
-        self.agenda.by_time.iter().map(|&(_, partition)| partition).collect()
+        self.deadlines.by_time.iter().map(|&(_, partition)| partition).collect()
     }
 
     /// Every change to a queue goes through here, which keeps the totals, the agenda and the sticky partition right.
@@ -245,7 +245,7 @@ impl Ledger {
         let (bytes, was_open) = (queue.buffered_bytes(), queue.is_open());
         let outcome = change(queue);
         self.stats.buffered_bytes = self.stats.buffered_bytes - bytes + queue.buffered_bytes();
-        self.agenda.set(partition, queue.due(now));
+        self.deadlines.set(partition, queue.due(now));
         if partition == self.sticky && was_open && !queue.is_open() && self.has_had_its_turn(now) {
             self.move_sticky();
         }
@@ -270,12 +270,12 @@ impl Ledger {
 
 /// When each partition that holds records is next due, so that a step costs nothing for the others.
 #[derive(Default)]
-struct Agenda {
+struct Deadlines {
     by_time: BTreeSet<(Instant, u32)>,
     by_partition: Vec<Option<Instant>>,
 }
 
-impl Agenda {
+impl Deadlines {
     fn set(&mut self, partition: u32, due: Option<Instant>) {
         let was_due = std::mem::replace(&mut self.by_partition[partition as usize], due);
         if was_due != due {

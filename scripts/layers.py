@@ -18,9 +18,8 @@ ORDER = """
     server flotilla
 """.split()  # noqa: SIM905 (the lines are the layers)
 CLIENT_MAY_USE = {"base", "record", "proto", "host", "tls"}
-# The modules of each of these are the sides of one thing, and refer to each other: of the controller's one state machine,
-# and of a log with the files and threads that it shares.
-ONE_UNIT = {"metadata", "storage"}
+# All that reads and migrates the old format is kept in one module, which every layer of its crate has to call.
+EXEMPT_MODULES = {"format1"}
 
 
 def upward_dependencies(crate: str) -> list[str]:
@@ -60,7 +59,7 @@ def module_cycle(crate: str) -> list[str]:
             steps_up = path.count("super")
             if path[0] == "crate" or steps_up == len(place):
                 target = home.get(path[max(steps_up, 1)], place[0])
-                uses.setdefault(place[0], set()).update({target} - {place[0]})
+                uses.setdefault(place[0], set()).update({target} - {place[0]} - EXEMPT_MODULES)
     try:
         graphlib.TopologicalSorter(uses).prepare()
     except graphlib.CycleError as cycle:
@@ -74,7 +73,7 @@ def main() -> None:
         if crate not in ORDER:
             faults.append(f"{crate} has no place in the layers: add it to {__file__}")
         else:
-            faults += upward_dependencies(crate) + ([] if crate in ONE_UNIT else module_cycle(crate))
+            faults += upward_dependencies(crate) + module_cycle(crate)
     if faults:
         sys.exit("\n".join(faults))
 

@@ -3,10 +3,10 @@
 //! [`Producer::send`] encodes a record straight into a batch in the [`Accumulator`], which makes every decision and does no
 //! I/O. A background task asks it what is due, and passes that to a task for each node, which reports the answers.
 
+mod accumulator;
 mod batch;
 mod delivery;
 mod dispatch;
-mod accumulator;
 mod link;
 mod message;
 mod queue;
@@ -124,7 +124,8 @@ impl Client {
         let routes = router.latest()?;
         let mut accumulator = Accumulator::new(topic, options, host::random());
         accumulator.reshape(routes.shape, routes.max_message_bytes, host::now());
-        let shared = Arc::new(Shared { router, accumulator: Mutex::new(accumulator), work: Notify::new(), room: Notify::new() });
+        let shared =
+            Arc::new(Shared { router, accumulator: Mutex::new(accumulator), work: Notify::new(), room: Notify::new() });
         host::spawn_detached(dispatch::run(Arc::clone(&shared)));
         Ok(Producer { shared })
     }
@@ -164,7 +165,8 @@ impl Producer {
     /// last flush.
     pub async fn flush(&self) -> Result<()> {
         loop {
-            let (moves, lasts) = self.shared.update(|accumulator| (accumulator.moves(), accumulator.hurry(host::now())));
+            let (moves, lasts) =
+                self.shared.update(|accumulator| (accumulator.moves(), accumulator.hurry(host::now())));
             for last in lasts {
                 last.settled().await;
             }

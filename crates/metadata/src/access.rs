@@ -4,24 +4,20 @@ mod change;
 mod grant;
 mod grantee;
 mod groups;
-#[cfg(test)]
-mod tests;
 mod user;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use flotilla_base::{Denial, Fingerprint};
+use flotilla_base::{Denial, ErrorKind, Fingerprint, GroupName, Home, Result, TopicName};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::change::too_many_grants;
 pub use self::{
     change::{Change, MAX_CERTIFICATES_PER_USER, MAX_GRANTS, MAX_GRANTS_PER_USER, MAX_USERS},
     grant::{Grant, Pattern, Right, Scope},
     grantee::Grantee,
     user::{Certificate, Principal, User, UserName},
 };
-use flotilla_base::{ErrorKind, FeatureLevel, GroupName, Home, Result, TopicName};
-
-use crate::{Metadata, Topic};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
@@ -90,38 +86,6 @@ impl Access {
         for user in self.users.values_mut().filter(|user| user.grants.iter().any(is_there)) {
             Arc::make_mut(user).grants.retain(|grant| !is_there(grant));
         }
-    }
-}
-
-impl Metadata {
-    /// [`Access::allows`], where a right on a topic also holds for the partitions that shrinks have retired from it.
-    pub fn allows(&self, principal: &Principal, right: Right, resource: Resource<'_>) -> bool {
-        self.also_for_origin(resource, |resource| self.access.allows(principal, right, resource))
-    }
-
-    /// [`Access::reveals`], extended likewise.
-    pub fn reveals(&self, principal: &Principal, resource: Resource<'_>) -> bool {
-        self.also_for_origin(resource, |resource| self.access.reveals(principal, resource))
-    }
-
-    /// [`Self::allows`] for the controller's state machine. At feature level 1 a retired topic's origin is whichever
-    /// topic has the origin's name, and an entry of that level must have the same outcome on every node.
-    pub(crate) fn allows_at_level(&self, principal: &Principal, right: Right, resource: Resource<'_>) -> bool {
-        let by_name = || {
-            let origin = self.topic_that_is(resource).and_then(|topic| topic.name_of_origin());
-            origin.is_some_and(|origin| self.access.allows(principal, right, Resource::Topic(&origin)))
-        };
-        self.allows(principal, right, resource) || (self.level < FeatureLevel::V2 && by_name())
-    }
-
-    fn also_for_origin(&self, resource: Resource<'_>, holds: impl Fn(Resource<'_>) -> bool) -> bool {
-        let origin = || self.origin_of(self.topic_that_is(resource)?);
-        holds(resource) || origin().is_some_and(|origin| holds(Resource::Topic(&origin.name)))
-    }
-
-    fn topic_that_is(&self, resource: Resource<'_>) -> Option<&Arc<Topic>> {
-        let Resource::Topic(name) = resource else { return None };
-        self.topics.get(name)
     }
 }
 

@@ -6,14 +6,10 @@ use std::{collections::BTreeSet, fmt, ops::Range, str::FromStr, sync::Arc};
 
 use flotilla_base::{
     Error, ErrorKind, Offset, Result, TopicId, TopicName,
-    limits::{
-        MAX_CLUSTER_SCHEMA_BYTES, MAX_FIELD_NAME_BYTES, MAX_SCHEMA_BYTES, MAX_SCHEMA_VERSIONS, MAX_TOPIC_SCHEMA_BYTES,
-    },
+    limits::{MAX_FIELD_NAME_BYTES, MAX_SCHEMA_BYTES, MAX_SCHEMA_VERSIONS, MAX_TOPIC_SCHEMA_BYTES},
     quoted,
 };
 use serde::{Deserialize, Serialize};
-
-use crate::{Metadata, Topic};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
@@ -42,7 +38,7 @@ pub struct Version {
 pub struct Models {
     versions: Vec<Arc<Version>>,
     /// Whether the last is in force.
-    is_enforced: bool,
+    pub(crate) is_enforced: bool,
 }
 
 /// Where in a log each version began to be checked. Avro's bytes do not say which schema wrote them.
@@ -159,7 +155,7 @@ impl Models {
         self.versions.iter().map(|version| version.definition.text.len()).sum()
     }
 
-    fn add(&mut self, definition: Definition, in_use: &BTreeSet<u32>) -> Result<()> {
+    pub(crate) fn add(&mut self, definition: Definition, in_use: &BTreeSet<u32>) -> Result<()> {
         let displaced = self.displaced_by(&definition, in_use).ok_or_else(|| {
             ErrorKind::Limit.with(format!(
                 "a topic keeps at most {MAX_SCHEMA_VERSIONS} versions of its model, in {MAX_TOPIC_SCHEMA_BYTES} bytes, and \
@@ -206,39 +202,6 @@ impl Spans {
 
     pub fn highest(&self) -> u32 {
         self.0.iter().map(|(_, version)| *version).max().unwrap_or(0)
-    }
-}
-
-impl Metadata {
-    pub(crate) fn change_model(
-        &mut self,
-        Change { token, name, id, replaces, definition, in_use }: Change,
-    ) -> Result<()> {
-        if self.recent_changes.contains(&token) {
-            return Ok(());
-        }
-        let mut topic = Topic::clone(self.topic(&name)?);
-        let (models, had_bytes) = (&topic.models, topic.models.bytes());
-        if topic.id != id || models.current_number() != replaces {
-            let message = format!("topic {name} or its data model was changed meanwhile: look at it, and try again");
-            return Err(ErrorKind::Conflict.with(message));
-        }
-        topic.models.is_enforced = definition.is_some();
-        if let Some(definition) = definition {
-            definition.check()?;
-            topic.models.add(definition, &in_use)?;
-        }
-        let others = self.topics.values().map(|topic| topic.models.bytes()).sum::<usize>() - had_bytes;
-        if topic.models.bytes() > had_bytes && others + topic.models.bytes() > MAX_CLUSTER_SCHEMA_BYTES {
-            return Err(ErrorKind::Limit.with(format!(
-                "the cluster has its limit of {MAX_CLUSTER_SCHEMA_BYTES} bytes of schemas: delete topics that have some"
-            )));
-        }
-        let added = topic.models.bytes().saturating_sub(had_bytes);
-        self.check_share(name.tenant(), crate::tenant::Limit::SchemaBytes, added)?;
-        self.topics.insert(name, Arc::new(topic));
-        self.remember(token);
-        Ok(())
     }
 }
 

@@ -2,16 +2,17 @@
 //!
 //! Nothing here does I/O, reads a clock or draws a random number. [`Metadata::apply`] is the controller's whole state
 //! machine, so every node that applies the same commands holds the same metadata, and a refused command changes nothing.
+//!
+//! Each subject has a module with its types, of which [`Metadata`] is made, and one in `rules` that works on the whole.
 
 pub mod access;
 mod command;
 pub mod data_model;
-mod level;
 mod metadata;
 pub mod nodes;
 mod normal_form;
-mod placement;
 pub mod processor;
+mod rules;
 mod shape;
 mod shrink;
 pub mod tenant;

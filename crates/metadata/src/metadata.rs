@@ -7,7 +7,7 @@ use std::{
 
 use flotilla_base::{
     Address, ClusterId, ErrorKind, FeatureLevel, Incarnation, Listener, LogId, NodeId, Offset, Placement, ReplicaId,
-    Result, Settings, TopicId, TopicName, limits::COORDINATORS,
+    Result, Settings, TopicId, TopicName,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,7 @@ use crate::{
     Shape,
     access::Access,
     data_model::Models,
-    nodes::{CONTROLLER_VOTERS, FULL_DEFAULT_FACTOR, Former, QuorumLoss, Recovery},
-    placement::Placer,
+    nodes::{Former, QuorumLoss, Recovery},
     processor::{Processor, ProcessorName},
     tenant::Tenants,
 };
@@ -119,44 +118,6 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Metadata {
-    /// A cluster at its founding.
-    pub fn found(cluster: ClusterId, initial_voters: &[ReplicaId]) -> Self {
-        let node = |founder: &ReplicaId| (founder.node, Node { incarnation: founder.incarnation, ..Node::default() });
-        let (voters, learners) = initial_voters.split_at(initial_voters.len().min(CONTROLLER_VOTERS));
-        let mut metadata = Self {
-            cluster,
-            level: FeatureLevel::default(),
-            default_replication_factor: initial_voters.len().min(FULL_DEFAULT_FACTOR),
-            nodes: initial_voters.iter().map(node).collect(),
-            former: BTreeMap::new(),
-            draining: BTreeSet::new(),
-            generation: 0,
-            last_recovery: 0,
-            controller: Placement::first(voters.to_vec()),
-            coordinators: Vec::new(),
-            topics: BTreeMap::new(),
-            tenants: Tenants::default(),
-            access: Arc::default(),
-            processors: BTreeMap::new(),
-            pending_deletion: BTreeMap::new(),
-            recent_changes: VecDeque::new(),
-        };
-        learners.iter().for_each(|learner| metadata.controller.add_learner(learner.node, learner.incarnation));
-        let (everyone, replicas) = (metadata.nodes.keys().copied().collect(), metadata.default_replication_factor);
-        let mut placer = Placer::new(&metadata, &[], &everyone, replicas);
-        let logs = (1..=COORDINATORS as u64).map(|id| metadata.new_log(LogId(id), &placer.place(replicas))).collect();
-        metadata.coordinators = logs;
-        metadata
-    }
-
-    /// Goes over to the rules of a level, and makes the changes that they need.
-    pub fn raise_level(&mut self, level: FeatureLevel) {
-        if std::mem::replace(&mut self.level, level) < FeatureLevel::V2 {
-            self.infer_followers_of_default();
-        }
-        self.raise_default_factor();
-    }
-
     pub fn topic(&self, name: &TopicName) -> Result<&Arc<Topic>> {
         self.topics.get(name).ok_or_else(|| ErrorKind::UnknownTopic.with(format!("topic {name} does not exist")))
     }

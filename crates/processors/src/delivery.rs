@@ -11,7 +11,7 @@ use flotilla_metadata::{
 use flotilla_partition::{
     Partition, Prepared,
     calls::LastSequence,
-    checkpoints::{Detour, OutputSequence, Origin, Outlet, Plan, Recipe, Route},
+    checkpoints::{Detour, Origin, Outlet, OutputSequence, Plan, Recipe, Route},
 };
 use flotilla_record::{BatchBuilder, Compression};
 use flotilla_replication::rpc::{self, Routing};
@@ -161,11 +161,13 @@ fn surviving(outlet: &Outlet, logs: &[LogId], metadata: &Metadata) -> Vec<Partit
 fn pack(route: &Route<'_>, outputs: &[Output], sequences: &LastSequences) -> BTreeMap<LogId, Vec<Parcel>> {
     let (max_bytes, mut shares) = (route.outlet.settings.max_message_bytes().min(BATCH_BYTES), BTreeMap::new());
     for Output { input, record, .. } in outputs.iter().filter(|output| output.role == route.role) {
-        let is_owed = |(log, sequence): &(LogId, OutputSequence)| sequences.get(log).is_none_or(|taken| Some(*sequence) > *taken);
+        let is_owed =
+            |(log, sequence): &(LogId, OutputSequence)| sequences.get(log).is_none_or(|taken| Some(*sequence) > *taken);
         let Some((log, sequence)) = route.of(record.key.as_deref(), *input).filter(is_owed) else { continue };
         let parcels: &mut Vec<Parcel> = shares.entry(log).or_default();
         let open = parcels.pop_if(|it| it.records.size_with(record) <= max_bytes);
-        let mut parcel = open.unwrap_or_else(|| Parcel { first: sequence, last: sequence, records: BatchBuilder::new() });
+        let mut parcel =
+            open.unwrap_or_else(|| Parcel { first: sequence, last: sequence, records: BatchBuilder::new() });
         parcel.records.push(record);
         parcels.push(Parcel { last: sequence, ..parcel });
     }

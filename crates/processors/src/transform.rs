@@ -15,7 +15,7 @@ use flotilla_host as host;
 use flotilla_metadata::{Metadata, Topic, data_model::Spans, processor::ProcessorName};
 use flotilla_partition::{
     RecordRules, StoredBatch,
-    checkpoints::{Fault, OutputSequence, Outlet, Recipe, RecordCounts, Role},
+    checkpoints::{Fault, Outlet, OutputSequence, Recipe, RecordCounts, Role},
     schemas::Schemas,
 };
 use flotilla_record::{Batch, Header, Record};
@@ -120,7 +120,8 @@ impl Transform {
                         Err(fault) => return Ok(Slice { end: offset, stop: Some(fault), ..slice }),
                     },
                 };
-                slice.last = OutputSequence { epoch: stored.leader_epoch, offset: offset.0, ..OutputSequence::default() };
+                slice.last =
+                    OutputSequence { epoch: stored.leader_epoch, offset: offset.0, ..OutputSequence::default() };
                 slice.counts.filtered += u64::from(output.is_none());
                 if let Some((role, record)) = output {
                     slice.counts.written += u64::from(role == Role::Target);

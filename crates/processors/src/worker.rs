@@ -209,7 +209,9 @@ impl Worker {
             (start, missed) = (slice.end, missed + slice.counts.missed);
             // The recipe no longer gives what it did, as when its version of a model is gone. Only a new one can help.
             if slice.stop.is_some() {
-                return Ok(delivery::detour(recipe, plan, &sequences, metadata).map_or(Step::StartAt(start), Step::Detour));
+                return Ok(
+                    delivery::detour(recipe, plan, &sequences, metadata).map_or(Step::StartAt(start), Step::Detour)
+                );
             }
         }
         let finish = Step::Finish { missed: missed.saturating_sub(plan.counts.missed) };

@@ -9,6 +9,7 @@
 
 mod batch;
 mod builder;
+mod cleaning;
 mod codecs;
 mod compression;
 mod error;
@@ -18,7 +19,6 @@ mod record;
 mod records;
 #[cfg(test)]
 mod tests;
-mod cleaning;
 mod varint;
 
 pub use batch::{Batch, Summary};

@@ -19,7 +19,8 @@
 
 use flotilla_base::LogId;
 
-use crate::engine::SegmentId;
+/// No two segments of a data folder ever have the same.
+pub type SegmentId = u64;
 
 pub const IDENTITY: &[u8] = b"i";
 pub const WRITES: &[u8] = b"n";

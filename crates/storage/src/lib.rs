@@ -15,27 +15,29 @@
 //! - **A copy of a folder says that it is one**, at every opening until it is adopted.
 
 mod cache;
+mod chores;
 mod compacted_section;
-mod damage;
 pub mod engine;
+mod entry;
 mod error;
 mod flush;
 mod folder;
 mod format1;
 mod histogram;
 mod keys;
-mod lane;
 mod log;
 mod logs;
 mod maintenance;
 mod origin;
 mod pacer;
+mod pool;
 mod segment;
 mod shared;
 mod shelf;
 mod site;
 mod space;
 mod statistics;
+mod stopping;
 mod store;
 mod topic;
 mod tuning;
@@ -43,12 +45,13 @@ mod writer;
 
 pub use cache::ITEM_OVERHEAD_BYTES;
 pub use compacted_section::{CompactedSection, Edit, Head, Item, Replacement};
+pub use entry::{Entry, Parts, Row};
 pub use error::{Error, Result};
 pub use flush::Flush;
 pub use format1::migration::Migration;
 pub use histogram::Histogram;
 pub use keys::Slot;
-pub use log::{Damage, Entry, Log, Parts, Row};
+pub use log::{Damage, Log};
 pub use logs::NewLog;
 pub use maintenance::scrub::Scrub;
 pub use space::Space;

@@ -19,10 +19,10 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::{
     Error, Log, Result, Slot, Tuning,
+    chores::Chore,
     engine::{Engine, Table},
     format1::Format1,
     keys,
-    maintenance::Chore,
     segment::{Segment, State},
     shared::Shared,
     topic::Topic,
@@ -86,7 +86,7 @@ impl Logs {
         if !tidying.is_empty() {
             shared.writer.submit(tidying);
         }
-        let writer_thread = Mutex::new(Some(spawn("tail", move || writer.writer.run(&writer))));
+        let writer_thread = Mutex::new(Some(spawn("tail", move || writer.write_tail())));
         let logs = Self {
             shared,
             writes_at_opening,

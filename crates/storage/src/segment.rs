@@ -12,9 +12,9 @@ use prost::Message;
 
 use crate::{
     Error, Result,
+    chores::Chore,
     engine::{Change, SegmentId, Source, Table},
     keys::{self, Series},
-    maintenance::Chore,
     writer::Write,
 };
 

@@ -6,22 +6,22 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use flotilla_base::LogId;
 use flotilla_host as host;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
     Error, Result, Tuning,
     cache::Cache,
+    chores::{Chore, Chores},
     engine::Engine,
     format1::{Format1, migration::Migration},
-    lane::Pool,
-    maintenance::{Chore, Chores},
     pacer::Pacer,
+    pool::Pool,
+    stopping::Stopping,
     writer::Writer,
 };
 
@@ -75,6 +75,11 @@ impl Shared {
         }
     }
 
+    /// What the tail's thread does.
+    pub fn write_tail(&self) {
+        self.writer.run(&*self.engine, &self.stopping, |chore| self.assign(chore));
+    }
+
     pub fn assign(&self, chore: Chore) {
         match chore {
             Chore::Seal(log, segment) => _ = self.chores.to_seal.lock().insert((log, segment)),
@@ -117,32 +122,5 @@ impl Shared {
             read()
         });
         reading.await.unwrap_or(Err(Error::Closed))
-    }
-}
-
-/// Tells background work to end, which it does with [`Error::Closed`].
-#[derive(Default)]
-pub struct Stopping {
-    is_raised: Mutex<bool>,
-    raised: Condvar,
-}
-
-impl Stopping {
-    pub fn raise(&self) {
-        *self.is_raised.lock() = true;
-        self.raised.notify_all();
-    }
-
-    pub fn is_raised(&self) -> bool {
-        *self.is_raised.lock()
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.is_raised() { Err(Error::Closed) } else { Ok(()) }
-    }
-
-    pub fn sleep(&self, time: Duration) -> Result<()> {
-        self.raised.wait_while_for(&mut self.is_raised.lock(), |is_raised| !*is_raised, time);
-        self.check()
     }
 }

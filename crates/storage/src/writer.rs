@@ -14,11 +14,11 @@ use tokio::sync::watch;
 
 use crate::{
     Error, Flush, Histogram, Result,
-    engine::{Change, Table},
+    chores::Chore,
+    engine::{Change, Engine, Table},
     flush::Done,
     keys::Series,
-    maintenance::Chore,
-    shared::Shared,
+    stopping::Stopping,
 };
 
 /// A batch is closed at this size, so that a burst does not make one huge allocation or one long wait.
@@ -179,11 +179,13 @@ impl Writer {
         self.failure.borrow().clone().map_or(Ok(()), Err)
     }
 
-    pub fn run(&self, shared: &Shared) {
+    /// What its thread does. It passes on the chores of each write that is on disk.
+    pub fn run(&self, engine: &dyn Engine, stopping: &Stopping, assign: impl Fn(Chore)) {
         while let Some(writes) = self.next_batch() {
-            let result = self.commit_when_there_is_room(shared, &writes).inspect_err(|cause| self.fail(cause));
+            let result =
+                self.commit_when_there_is_room(engine, stopping, &writes).inspect_err(|cause| self.fail(cause));
             for mut write in writes {
-                write.chores.drain(..).filter(|_| result.is_ok()).for_each(|chore| shared.assign(chore));
+                write.chores.drain(..).filter(|_| result.is_ok()).for_each(&assign);
                 write.finish(result.clone());
             }
         }
@@ -211,11 +213,11 @@ impl Writer {
         Some(queue.writes.drain(..count).collect())
     }
 
-    fn commit_when_there_is_room(&self, shared: &Shared, writes: &[Write]) -> Result<()> {
+    fn commit_when_there_is_room(&self, engine: &dyn Engine, stopping: &Stopping, writes: &[Write]) -> Result<()> {
         let mut has_waited = false;
         loop {
-            match self.check().and_then(|()| self.commit(shared, writes)) {
-                Err(Error::Full) if has_waited => shared.stopping.sleep(WAIT_FOR_ROOM)?,
+            match self.check().and_then(|()| self.commit(engine, writes)) {
+                Err(Error::Full) if has_waited => stopping.sleep(WAIT_FOR_ROOM)?,
                 Err(Error::Full) => {
                     tracing::warn!("a write found the disk full, and is tried again until there is room");
                     has_waited = true;
@@ -225,9 +227,9 @@ impl Writer {
         }
     }
 
-    fn commit(&self, shared: &Shared, writes: &[Write]) -> Result<()> {
+    fn commit(&self, engine: &dyn Engine, writes: &[Write]) -> Result<()> {
         let (number, began) = (self.next_number(), host::now());
-        shared.engine.write(number, &Vec::from_iter(writes.iter().flat_map(|write| &write.changes)))?;
+        engine.write(number, &Vec::from_iter(writes.iter().flat_map(|write| &write.changes)))?;
         let bytes = writes.iter().map(|write| write.bytes as u64).sum();
         self.note_synced(bytes, began);
         self.tail_bytes.fetch_add(bytes, Relaxed);

@@ -2,11 +2,25 @@
 
 mod handshake;
 
-use std::{collections::BTreeSet, path::{Path, PathBuf}, sync::{Arc, atomic::{AtomicBool, Ordering}}, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use flotilla_base::{Address, Fingerprint};
 use flotilla_host as host;
-use rustls::{ClientConfig, client::{verify_server_cert_signed_by_trust_anchor, verify_server_name}, pki_types::{ServerName, UnixTime}, server::ParsedCertificate, sign::SingleCertAndKey};
+use rustls::{
+    ClientConfig,
+    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
+    pki_types::{ServerName, UnixTime},
+    server::ParsedCertificate,
+    sign::SingleCertAndKey,
+};
 use tokio::sync::watch;
 
 pub use self::handshake::{Arrival, Bearer, HTTP2};
@@ -162,8 +176,14 @@ impl Loaded {
         trust.identify_node(chain)?;
         let (own, roots) = (ParsedCertificate::try_from(&chain[0])?, authorities.roots()?);
         let algorithms = PROVIDER.signature_verification_algorithms.all;
-        verify_server_cert_signed_by_trust_anchor(&own, &roots, &chain[1..], UnixTime::since_unix_epoch(host::since_epoch()), algorithms)
-            .map_err(|cause| error!("{details} cannot be a server's: {}", Error::from(cause)))?;
+        verify_server_cert_signed_by_trust_anchor(
+            &own,
+            &roots,
+            &chain[1..],
+            UnixTime::since_unix_epoch(host::since_epoch()),
+            algorithms,
+        )
+        .map_err(|cause| error!("{details} cannot be a server's: {}", Error::from(cause)))?;
         let for_dialling = client_config(&files.bundle, nodes_only(trust.clone()))?.into();
         Ok(Self { files, signer, trust, for_dialling })
     }

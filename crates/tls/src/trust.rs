@@ -1,10 +1,23 @@
 //! Judging the certificate at the other end.
 
-use std::{collections::BTreeSet, fmt, io, sync::{Arc, LazyLock}};
+use std::{
+    collections::BTreeSet,
+    fmt, io,
+    sync::{Arc, LazyLock},
+};
 
 use flotilla_base::Fingerprint;
 use flotilla_host as host;
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme, client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier}, crypto::{self, CryptoProvider}, pki_types::{CertificateDer, ServerName, UnixTime}, server::{WebPkiClientVerifier, danger::{ClientCertVerified, ClientCertVerifier}}};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, OtherError, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto::{self, CryptoProvider},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+    server::{
+        WebPkiClientVerifier,
+        danger::{ClientCertVerified, ClientCertVerifier},
+    },
+};
 
 use crate::{Authorities, Details, Error, Result, Role, error, usable::KEY_TYPES};
 

@@ -100,7 +100,8 @@ struct Calls {
 
 impl Registry for Calls {
     fn add<C: Call>(&mut self, _: &Arc<C::Part>) {
-        let samples = sampler::samples("call", |sampler| Ok(rpc::encode_call(Variant::<C>::deserialize(sampler)?.0).into()));
+        let samples =
+            sampler::samples("call", |sampler| Ok(rpc::encode_call(Variant::<C>::deserialize(sampler)?.0).into()));
         self.samples.extend(samples);
         self.reencoders
             .push(|bytes| Ok(rpc::encode_call(rpc::decode_call::<C>(bytes).map_err(|cause| cause.0)?).into()));

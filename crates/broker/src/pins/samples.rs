@@ -5,7 +5,7 @@
 
 use flotilla_partition::{
     WriteFence,
-    checkpoints::{OutputSequence, Origin},
+    checkpoints::{Origin, OutputSequence},
     format::{Append, Command, Envelope, IndexRow, Order, ProducerSequence, Progress, Trim},
 };
 

@@ -1,15 +1,11 @@
 //! The changes to users and grants. Each is safe to repeat.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_base::{Error, ErrorKind, FeatureLevel, Home, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Certificate, Grant, User, UserName};
-use crate::{Metadata, tenant::Limit};
 
 pub const MAX_USERS: usize = 5_000;
 /// Over all users.
@@ -50,56 +46,8 @@ pub enum Change {
     },
 }
 
-impl Metadata {
-    pub(crate) fn change_access(&mut self, change: Change) -> Result<()> {
-        // On a copy, so that a refusal halfway changes nothing.
-        let mut access = Access::clone(&self.access);
-        match change {
-            Change::CreateUser { name, id, home, certificate } => {
-                self.check_tenant(home.tenant())?;
-                self.check_share(home.tenant(), Limit::Users, usize::from(access.user(&name).is_err()))?;
-                access
-                    .create(User { name, id, home, certificates: Vec::new(), grants: BTreeSet::new() }, certificate)?;
-            }
-            Change::RenewUser { name, id, certificate, replace } => {
-                access.certify(&name, id, certificate, if replace { 1 } else { MAX_CERTIFICATES_PER_USER })?;
-            }
-            Change::RevokeUser { name, id } => access.revoke(&name, id),
-            Change::Grant(grants) => self.grant_in(&mut access, grants)?,
-            Change::GrantByIds { grants, ids } => {
-                ids.iter().try_for_each(|(name, id)| access.check_id(name, *id))?;
-                self.grant_in(&mut access, grants)?;
-            }
-            Change::Withdraw(grants) => {
-                for (name, grant) in grants {
-                    access.edit(&name).map(|user| user.grants.remove(&grant)).ok();
-                }
-            }
-        }
-        self.access = Arc::new(access);
-        Ok(())
-    }
-
-    fn grant_in(&self, access: &mut Access, grants: Vec<(UserName, Grant)>) -> Result<()> {
-        let mut tenants = grants.iter().filter_map(|(_, grant)| grant.scope.tenant());
-        tenants.try_for_each(|tenant| self.check_tenant(tenant))?;
-        let mut added = BTreeMap::<_, usize>::new();
-        for (name, grant) in &grants {
-            if access.grant(name, grant, self.level)?
-                && let Some(tenant) = grant.scope.tenant()
-            {
-                *added.entry(tenant).or_default() += 1;
-            }
-        }
-        if access.users().map(|user| user.grants.len()).sum::<usize>() > MAX_GRANTS {
-            return Err(too_many_grants("the cluster", MAX_GRANTS));
-        }
-        added.into_iter().try_for_each(|(tenant, added)| self.check_share(tenant, Limit::Grants, added))
-    }
-}
-
 impl Access {
-    fn create(&mut self, user: User, certificate: Certificate) -> Result<()> {
+    pub(crate) fn create(&mut self, user: User, certificate: Certificate) -> Result<()> {
         let (name, id) = (user.name.clone(), user.id);
         match self.users.get(&name) {
             // With the same certificate, it is a client that did not get its answer.
@@ -119,7 +67,7 @@ impl Access {
         }
     }
 
-    fn certify(&mut self, name: &UserName, id: u64, certificate: Certificate, keep: usize) -> Result<()> {
+    pub(crate) fn certify(&mut self, name: &UserName, id: u64, certificate: Certificate, keep: usize) -> Result<()> {
         if self.holders.insert(certificate.fingerprint.clone(), name.clone()).is_some_and(|holder| holder != *name) {
             return Err(ErrorKind::Conflict.with("the certificate belongs to another user"));
         }
@@ -133,7 +81,7 @@ impl Access {
         Ok(())
     }
 
-    fn revoke(&mut self, name: &UserName, id: u64) {
+    pub(crate) fn revoke(&mut self, name: &UserName, id: u64) {
         if self.users.get(name).is_some_and(|user| user.id == id) {
             self.users.remove(name);
             self.holders.retain(|_, holder| holder != name);
@@ -141,7 +89,7 @@ impl Access {
     }
 
     /// Returns whether the grant is new.
-    fn grant(&mut self, name: &UserName, grant: &Grant, level: FeatureLevel) -> Result<bool> {
+    pub(crate) fn grant(&mut self, name: &UserName, grant: &Grant, level: FeatureLevel) -> Result<bool> {
         let user = self.edit(name)?;
         let is_new = user.grants.insert(grant.clone());
         let budget = user.foreign_tenant_of(grant);
@@ -152,19 +100,19 @@ impl Access {
         Ok(is_new)
     }
 
-    fn check_id(&self, name: &UserName, id: u64) -> Result<()> {
+    pub(crate) fn check_id(&self, name: &UserName, id: u64) -> Result<()> {
         if self.user(name)?.id != id {
             return Err(ErrorKind::NotFound.with(format!("user {name} was revoked, and another has taken the name")));
         }
         Ok(())
     }
 
-    fn edit(&mut self, name: &UserName) -> Result<&mut User> {
+    pub(crate) fn edit(&mut self, name: &UserName) -> Result<&mut User> {
         self.user(name)?;
         Ok(Arc::make_mut(self.users.get_mut(name).expect("it was just found")))
     }
 }
 
-fn too_many_grants(who: &str, limit: usize) -> Error {
+pub(crate) fn too_many_grants(who: &str, limit: usize) -> Error {
     ErrorKind::Limit.with(format!("{who} would pass the limit of {limit} grants: grant on prefixes"))
 }

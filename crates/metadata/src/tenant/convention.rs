@@ -74,7 +74,7 @@ impl Convention {
         }
     }
 
-    pub(super) fn check(&self, name: &TopicName) -> Result<()> {
+    pub(crate) fn check(&self, name: &TopicName) -> Result<()> {
         let rule = match self {
             Self::Standard if is_standard(name.last_part()) => return Ok(()),
             Self::Standard => format!(
@@ -144,7 +144,7 @@ fn has(class: &Class, c: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::tests::name;
+    use crate::rules::tests::name;
 
     #[test]
     fn the_standard_is_type_dataset_format() {

@@ -15,12 +15,13 @@ use flotilla_metadata::processor::ProcessorId;
 use flotilla_replication::codec::Stored;
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Detour, Fault, OutputSequence, Origin, Outlet, Owner, Plan, Recipe, RecordCounts, Role, Route};
+pub use self::plan::{Detour, Fault, Origin, Outlet, OutputSequence, Owner, Plan, Recipe, RecordCounts, Role, Route};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Checkpoints {
     progress: BTreeMap<ProcessorId, Progress>,
-    #[serde(rename = "marks")] sequences: BTreeMap<(ProcessorId, LogId), OutputSequence>,
+    #[serde(rename = "marks")]
+    sequences: BTreeMap<(ProcessorId, LogId), OutputSequence>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -185,7 +185,9 @@ impl Route<'_> {
         };
         (1..).zip(self.detours()).try_fold((among(&self.outlet.logs), input), |(log, sequence), (number, detour)| {
             let is_owed = detour.retired.get(&log).is_some_and(|taken| Some(sequence) > *taken);
-            is_owed.then(|| (among(&detour.logs), OutputSequence { detour: number, detoured: input.offset, ..self.plan.last }))
+            is_owed.then(|| {
+                (among(&detour.logs), OutputSequence { detour: number, detoured: input.offset, ..self.plan.last })
+            })
         })
     }
 

@@ -27,7 +27,10 @@ fn a_log_takes_each_output_once_even_after_a_restart() {
     let mut checkpoints: Checkpoints = rmp_serde::from_slice(&rmp_serde::to_vec_named(&checkpoints).unwrap()).unwrap();
     assert!(!admits(&mut checkpoints, sequence(1, 5), sequence(1, 8)));
     assert!(admits(&mut checkpoints, sequence(1, 6), sequence(1, 8)));
-    assert!(admits(&mut checkpoints, sequence(70_000, 3), sequence(70_000, 3)), "a recovered source uses offsets again");
+    assert!(
+        admits(&mut checkpoints, sequence(70_000, 3), sequence(70_000, 3)),
+        "a recovered source uses offsets again"
+    );
     checkpoints.obey(Order::Forget([1].into())).unwrap();
     assert!(checkpoints.processors().is_empty());
 }
@@ -69,5 +72,7 @@ fn a_detour_carries_just_what_a_retired_log_lacks() {
     };
     assert_eq!([route(1, 5), route(2, 4)], [None, None]);
     let (log, detoured) = route(2, 5).unwrap();
-    assert!(log == LogId(0) && sequence(1, 9) < detoured && detoured < route(2, 6).unwrap().1 && detoured < sequence(1, 10));
+    assert!(
+        log == LogId(0) && sequence(1, 9) < detoured && detoured < route(2, 6).unwrap().1 && detoured < sequence(1, 10)
+    );
 }

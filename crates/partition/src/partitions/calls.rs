@@ -11,7 +11,9 @@ use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::Partitions;
-use crate::{Appended, Extent, Fetched, Located, Position, Prepared, Retention, WriteFence, checkpoints::OutputSequence};
+use crate::{
+    Appended, Extent, Fetched, Located, Position, Prepared, Retention, WriteFence, checkpoints::OutputSequence,
+};
 
 /// How long a read for a peer waits for memory. The peer holds room of its own meanwhile, and its client may be gone.
 const PEER_READ_PATIENCE: Duration = Duration::from_secs(5);

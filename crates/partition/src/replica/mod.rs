@@ -70,8 +70,7 @@ impl Replica {
 
     /// Waits until the partition no longer ends at `offset`.
     pub async fn await_records(&self, offset: Offset, max_wait: Duration) -> Result<Extent> {
-        let changed =
-            self.raft.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
+        let changed = self.raft.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
         let _ = time::timeout(max_wait, changed).await;
         self.acknowledged_extent()
     }

@@ -6,7 +6,7 @@ use flotilla_replication::codec;
 
 use super::Replica;
 use crate::{
-    checkpoints::{Checkpoints, OutputSequence, Order},
+    checkpoints::{Checkpoints, Order, OutputSequence},
     command::Command,
 };
 
@@ -22,7 +22,8 @@ impl Replica {
     /// The answer takes in every write that was acknowledged before the call.
     pub async fn sequence(&self, processor: ProcessorId, source: LogId) -> Result<Option<OutputSequence>> {
         let lead = self.confirmed_lead().await?;
-        let (sequence, entries) = self.raft.read(|state, entries| (state.checkpoints.sequence(processor, source), entries));
+        let (sequence, entries) =
+            self.raft.read(|state, entries| (state.checkpoints.sequence(processor, source), entries));
         // Its asker will count on the output, which an entry that is only committed does not allow. Waiting would not
         // do: the last entry may be one of Raft's own, which is acknowledged only along with a later proposal.
         if lead.index.0 + 1 < entries {

@@ -9,10 +9,9 @@ use crate::{
     Error, Flush, Parts, Result,
     engine::{Frame, Source, Table},
     flush::Done,
-    lane::Job,
     segment::{Content, Segment, State},
     shelf::{MAX_FRAME_BYTES, Shelf},
-    site::{Piece, Site},
+    site::{Job, Piece, Site},
     writer::Write,
 };
 

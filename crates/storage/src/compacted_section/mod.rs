@@ -14,12 +14,11 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Flush, Parts, Result, Slot,
+    chores::Chore,
     engine::{Change, Table},
     keys::Series,
-    lane::Job,
-    maintenance::Chore,
     segment::Content,
-    site::{Places, Site},
+    site::{Job, Places, Site},
     writer::Write,
 };
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use flotilla_base::{LogId, TopicId};
 
-pub use crate::keys::Series;
+pub use crate::keys::{SegmentId, Series};
 use crate::{Result, Space};
 
 /// A set of keys in the tail. One write can change several, and is atomic.
@@ -41,9 +41,6 @@ impl Change {
         }
     }
 }
-
-/// No two segments of a data folder ever have the same.
-pub type SegmentId = u64;
 
 /// Where some of a log's values lie.
 #[derive(Debug, Clone, Copy)]

@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use flotilla_base::LogIndex;
 
-use super::{
-    Entry, Log, Parts, Row,
-    reading::{read_entries, read_rows},
-    writing::{frame_of, indexes_of},
-};
+use super::Log;
 use crate::{
-    Error, Flush, Result,
+    Entry, Error, Flush, Parts, Result, Row,
     engine::{Frame, SegmentId},
+    entry::{frame_of, indexes_of, read_entries, read_rows},
     segment::{Content, Segment},
     shelf::MAX_FRAME_BYTES,
     site::{Piece, Site},

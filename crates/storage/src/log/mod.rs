@@ -3,7 +3,6 @@
 mod mending;
 mod opening;
 mod reading;
-mod writing;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -12,13 +11,14 @@ use flotilla_base::{LogId, LogIndex, TopicId};
 use flotilla_host::{self as host, Instant};
 use parking_lot::Mutex;
 
-pub use self::{mending::Damage, writing::Append};
+use crate::{Entry, Row, site::Append};
+
+pub use self::mending::Damage;
 use crate::{
     CompactedSection, Flush, Result, Slot,
     cache::{Cached, ITEM_OVERHEAD_BYTES, Ticket},
     engine::Table,
-    lane::Job,
-    site::Site,
+    site::{Job, Site},
     writer::Write,
 };
 
@@ -27,34 +27,6 @@ use crate::{
 const BUSY_BYTES: usize = 128 << 10;
 const BUSY_WINDOW: Duration = Duration::from_millis(250);
 const MIN_BUSY_APPEND_BYTES: usize = 8 << 10;
-
-/// An entry is stored in two parts, so that the log can be replayed without reading the bulk of it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Entry {
-    pub header: Bytes,
-    pub payload: Bytes,
-}
-
-impl Entry {
-    pub fn size(&self) -> usize {
-        self.header.len() + self.payload.len()
-    }
-}
-
-/// What to read of each entry.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Parts {
-    /// Payloads are left empty.
-    Headers,
-    Whole,
-}
-
-/// A row of a log's index. Its state machine gives it meaning.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Row {
-    pub key: u64,
-    pub value: Bytes,
-}
 
 /// The log as its readers see it, which is ahead of the disk.
 #[derive(Default)]

@@ -6,15 +6,15 @@ use bytes::{Buf, Bytes};
 use flotilla_base::LogId;
 use parking_lot::Mutex;
 
-use super::{Bounds, Log, writing::TAIL_OVERHEAD_BYTES};
+use super::{Bounds, Log};
 use crate::{
     CompactedSection, Error, Head, Result, Slot,
+    chores::Chore,
     engine::{Change, Reach, Recovered, Source, Table},
     keys::Series,
-    maintenance::Chore,
     segment::{Content, Segment, State},
     shared::Shared,
-    site::{Places, Site},
+    site::{Places, Site, TAIL_OVERHEAD_BYTES},
     topic::Topic,
     writer::Write,
 };

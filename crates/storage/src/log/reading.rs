@@ -5,13 +5,14 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use flotilla_base::{LogId, LogIndex};
+use flotilla_base::LogIndex;
 use tokio::task::JoinSet;
 
-use super::{Bounds, Entry, Log, Parts, Row};
+use super::{Bounds, Log};
 use crate::{
-    Error, Result,
+    Entry, Error, Parts, Result, Row,
     engine::{Engine, SegmentId, Source},
+    entry::{read_entries, read_payloads, read_rows},
     keys::Series,
     segment::{Content, Segment},
 };
@@ -166,62 +167,4 @@ fn up_to(max_bytes: usize, entries: impl Iterator<Item = (LogIndex, Entry)>) -> 
         before == 0 || before < max_bytes
     };
     entries.take_while(has_room).collect()
-}
-
-/// The first of these entries, all of which the source must have.
-pub fn read_entries(
-    engine: &dyn Engine,
-    log: LogId,
-    source: Source,
-    indexes: Range<u64>,
-    parts: Parts,
-    max_bytes: usize,
-) -> Result<Vec<(LogIndex, Entry)>> {
-    let (mut entries, mut payload_lengths, mut bytes) = (Vec::new(), Vec::new(), 0);
-    engine.scan(source, Series::Headers, indexes.clone(), &mut |index, mut header| {
-        let is_next = index == indexes.start + entries.len() as u64;
-        let Some(length) = header.try_get_u32().ok().filter(|_| is_next) else { return false };
-        if parts == Parts::Whole && length > 0 {
-            payload_lengths.push((index, length as usize));
-            bytes += length as usize;
-        }
-        bytes += header.len();
-        entries.push((LogIndex(index), Entry { header: Bytes::copy_from_slice(header), payload: Bytes::new() }));
-        bytes < max_bytes
-    })?;
-    let wanted = Vec::from_iter(payload_lengths.iter().map(|(index, _)| *index));
-    for ((index, length), payload) in payload_lengths.into_iter().zip(read_payloads(engine, log, source, &wanted)?) {
-        if payload.len() != length {
-            return Err(incomplete(log, index));
-        }
-        entries[(index - indexes.start) as usize].1.payload = payload;
-    }
-    if entries.is_empty() { Err(incomplete(log, indexes.start)) } else { Ok(entries) }
-}
-
-/// The source must have them all.
-fn read_payloads(engine: &dyn Engine, log: LogId, source: Source, indexes: &[u64]) -> Result<Vec<Bytes>> {
-    let mut payloads = Vec::with_capacity(indexes.len());
-    if let Some((first, last)) = indexes.first().zip(indexes.last()) {
-        engine.scan(source, Series::Payloads, *first..last + 1, &mut |index, payload| {
-            payloads.extend((index == indexes[payloads.len()]).then(|| Bytes::copy_from_slice(payload)));
-            indexes.get(payloads.len()).is_some_and(|next| index < *next)
-        })?;
-    }
-    indexes.get(payloads.len()).map_or(Ok(payloads), |missing| Err(incomplete(log, *missing)))
-}
-
-pub fn read_rows(engine: &dyn Engine, source: Source, keys: Range<u64>, max_rows: usize) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    if !keys.is_empty() {
-        engine.scan(source, Series::Rows, keys, &mut |key, value| {
-            rows.push(Row { key, value: Bytes::copy_from_slice(value) });
-            rows.len() < max_rows
-        })?;
-    }
-    Ok(rows)
-}
-
-fn incomplete(log: LogId, index: u64) -> Error {
-    Error::Corrupt(format!("entry {index} of log {log} is incomplete"))
 }

@@ -3,17 +3,16 @@
 pub mod mover;
 pub mod scrub;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use flotilla_base::{LogId, TopicId};
 use flotilla_host as host;
-use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    engine::{Change, SegmentId, Table},
+    chores::Chore,
+    engine::{Change, Table},
     format1::migration,
-    keys::{self, Series},
+    keys,
     logs::Logs,
     segment::{Segment, State},
     writer::Write,
@@ -24,28 +23,6 @@ const TICK: Duration = Duration::from_millis(100);
 /// An ingest takes longer the more files there are, and may take one part in this many of the time.
 const SEALING_SHARE: u32 = 10;
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
-
-/// What a write makes due.
-pub enum Chore {
-    Seal(LogId, SegmentId),
-    Drop(SegmentId),
-    /// Moves the topic's entries out of the tail.
-    Move(TopicId),
-    /// Gives back the space of what a format-1 table had of a series below `cut`.
-    Reclaim {
-        topic: TopicId,
-        log: LogId,
-        series: Series,
-        cut: u64,
-    },
-}
-
-#[derive(Default)]
-pub struct Chores {
-    pub to_seal: Mutex<BTreeSet<(LogId, SegmentId)>>,
-    pub to_drop: Mutex<BTreeSet<SegmentId>>,
-    pub to_move: Mutex<BTreeSet<TopicId>>,
-}
 
 pub fn begin(logs: &Arc<Logs>) {
     let start = |name, run: fn(&Logs) -> Result<()>| {

@@ -4,7 +4,8 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::*;
 use crate::{
     Command, TopicChange, TopicSpec,
-    command::tests::{cluster, create, entropy, name, register, sized},
+    nodes::{Conditions, Prospect, Survivor},
+    rules::tests::{cluster, create, entropy, name, register, sized},
 };
 
 fn ids(nodes: &[u32]) -> BTreeSet<NodeId> {

@@ -2,13 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{
-    Error, Flush,
-    engine::SegmentId,
-    maintenance::Chore,
-    site::{Places, Site},
-    writer::Write,
-};
+use super::{Places, Site};
+use crate::{Error, Flush, chores::Chore, engine::SegmentId, writer::Write};
 
 impl Site {
     /// Deals with a failed read from a place that the log still uses, and returns the error for the reader.

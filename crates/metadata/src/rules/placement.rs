@@ -13,7 +13,7 @@ struct Load {
 }
 
 /// Chooses nodes for a topic's new partitions, evening out first the topic and then the cluster.
-pub(crate) struct Placer<'a> {
+pub(super) struct Placer<'a> {
     metadata: &'a Metadata,
     candidates: Vec<NodeId>,
     in_topic: BTreeMap<NodeId, Load>,

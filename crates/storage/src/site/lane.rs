@@ -1,13 +1,12 @@
-//! The order of one log's changes, and the few threads on which logs write to their segments side by side.
+//! The order of one log's changes.
 //!
 //! A log's jobs run one at a time, in order. One that only hands a write to the tail's writer does not block, so it
 //! runs at once unless others are ahead of it. A quiet log therefore never waits for a thread that a busy one has.
 
 use std::{collections::VecDeque, sync::Arc};
 
-use parking_lot::{Condvar, Mutex};
-
-use crate::{Error, log::Append, shelf::MAX_FRAME_BYTES, site::Site};
+use super::{Append, Site};
+use crate::{Error, pool::Jobs, shelf::MAX_FRAME_BYTES};
 
 type Work = Box<dyn FnOnce(&Arc<Site>) + Send>;
 
@@ -76,9 +75,11 @@ impl Site {
             _ => {}
         }
     }
+}
 
-    /// Runs one job that blocks, and the quick ones after it. Returns whether more are left.
-    fn take_turn(self: &Arc<Self>) -> bool {
+impl Jobs for Site {
+    /// A turn is one job that blocks, and the quick ones after it.
+    fn take_turn(self: Arc<Self>) -> bool {
         let mut lane = self.lane.lock();
         match lane.jobs.pop_front() {
             Some(Job::Append(first)) => {
@@ -88,62 +89,16 @@ impl Site {
             }
             job => {
                 drop(lane);
-                job.into_iter().for_each(|job| job.run(self));
+                job.into_iter().for_each(|job| job.run(&self));
             }
         }
         let mut lane = self.lane.lock();
         while lane.jobs.front().is_some_and(|job| !job.blocks())
             && let Some(job) = lane.jobs.pop_front()
         {
-            job.run(self);
+            job.run(&self);
         }
         lane.is_in_pool = !lane.jobs.is_empty();
         lane.is_in_pool
-    }
-}
-
-#[derive(Default)]
-pub struct Pool {
-    waiting: Mutex<Waiting>,
-    wake: Condvar,
-}
-
-#[derive(Default)]
-struct Waiting {
-    sites: VecDeque<Arc<Site>>,
-    is_closed: bool,
-}
-
-impl Pool {
-    /// What each of its threads does. It ends once the pool is closed and has nothing left.
-    pub fn run(&self) {
-        let mut waiting = self.waiting.lock();
-        loop {
-            match waiting.sites.pop_front() {
-                Some(site) => {
-                    drop(waiting);
-                    let unfinished = site.take_turn().then_some(site);
-                    waiting = self.waiting.lock();
-                    waiting.sites.extend(unfinished);
-                }
-                None if waiting.is_closed => return,
-                None => self.wake.wait(&mut waiting),
-            }
-        }
-    }
-
-    pub fn close(&self) {
-        self.waiting.lock().is_closed = true;
-        self.wake.notify_all();
-    }
-
-    /// False if the pool is closed.
-    fn add(&self, site: Arc<Site>) -> bool {
-        let mut waiting = self.waiting.lock();
-        if !waiting.is_closed {
-            waiting.sites.push_back(site);
-            self.wake.notify_one();
-        }
-        !waiting.is_closed
     }
 }

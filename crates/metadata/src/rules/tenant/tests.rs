@@ -1,10 +1,13 @@
-use flotilla_base::{FeatureLevel, NodeId};
+use std::collections::BTreeMap;
+
+use flotilla_base::{FeatureLevel, NodeId, TopicId};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::{
     Command, Entropy, ShrinkStep, Terms, TopicChange, TopicSpec,
-    command::tests::{cluster, name, sized},
+    rules::tests::{cluster, name, sized},
+    tenant::{Limit, Reservations},
 };
 
 const MIB: u64 = 1 << 20;

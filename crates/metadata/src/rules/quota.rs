@@ -6,15 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_base::{ErrorKind, FeatureLevel, NodeId, Result, units::format_round_size};
 
-use crate::{Metadata, Topic};
-
-/// What some topics reserve together.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Reservations {
-    pub bytes: u64,
-    /// These have no size bound, and so may take any amount on top.
-    pub unbounded_topics: usize,
-}
+use crate::{Metadata, Topic, tenant::Reservations};
 
 impl Reservations {
     pub fn of<'a>(topics: impl IntoIterator<Item = &'a Arc<Topic>>) -> Self {
@@ -69,7 +61,7 @@ impl Metadata {
 
     /// Gives a new or changed topic under a quota room for its last batches. A topic from feature level 1 has none until
     /// it grows, so a tenant whose quota was full then still fits it, and can still change its topics in other ways.
-    pub(crate) fn reserve_last_batch(&self, topic: &mut Topic) {
+    pub(super) fn reserve_last_batch(&self, topic: &mut Topic) {
         if self.level < FeatureLevel::V2 || !topic.settings.under_quota {
             return;
         }
@@ -83,7 +75,7 @@ impl Metadata {
 
     /// Refuses a topic that would not fit its tenant's quota, in place of any that has its name now. The retired topics
     /// that follow its retention must fit too.
-    pub(crate) fn check_reservation(&self, topic: &Topic) -> Result<()> {
+    pub(super) fn check_reservation(&self, topic: &Topic) -> Result<()> {
         let (name, tenant) = (&topic.name, topic.name.tenant());
         let Some(quota) = self.tenant(tenant)?.quota_bytes else { return Ok(()) };
         let (Some(needed), Some(each)) = (topic.reserved_bytes(), topic.reserved_bytes_per_replica()) else {

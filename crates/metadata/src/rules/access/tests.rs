@@ -1,7 +1,10 @@
-use flotilla_base::{ClusterId, ReplicaId};
+use flotilla_base::{ClusterId, ErrorKind, Fingerprint, Home, ReplicaId, TopicName};
 
 use super::*;
-use crate::Command;
+use crate::{
+    Command,
+    access::{Certificate, MAX_GRANTS_PER_USER, Scope},
+};
 
 fn cluster() -> Metadata {
     Metadata::found(ClusterId(1), &[ReplicaId::from(1)])

@@ -7,16 +7,16 @@ use std::{ops::Range, sync::atomic::Ordering::Relaxed};
 
 use flotilla_base::LogIndex;
 
-use super::{Entry, Parts, Row, reading::read_entries};
+use super::{Piece, Places, Site};
 use crate::{
-    Result,
+    Entry, Parts, Result, Row,
+    chores::Chore,
     engine::{Change, Frame, Source, Table, Values},
+    entry::{frame_of, indexes_of, read_entries},
     flush::Done,
     keys::Series,
-    maintenance::Chore,
     segment::{Content, State},
     shelf::MAX_FRAME_BYTES,
-    site::{Piece, Places, Site},
     writer::Write,
 };
 
@@ -175,17 +175,4 @@ impl Site {
         self.set_tail_bytes(places, places.tail_bytes / before.max(1) * after);
         places.tail = kept;
     }
-}
-
-pub fn indexes_of(entries: &[(LogIndex, Entry)]) -> Option<Range<u64>> {
-    entries.first().zip(entries.last()).map(|((first, _), (last, _))| first.0..last.0 + 1)
-}
-
-pub fn frame_of(entries: &[(LogIndex, Entry)]) -> Frame {
-    let mut frame = Frame::default();
-    for (LogIndex(index), Entry { header, payload }) in entries {
-        frame.headers.push((*index, [&(payload.len() as u32).to_be_bytes(), &header[..]].concat().into()));
-        frame.payloads.extend((!payload.is_empty()).then(|| (*index, payload.clone())));
-    }
-    frame
 }

@@ -6,7 +6,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use super::*;
 use crate::{
     Command, TopicChange, TopicSpec,
-    command::tests::{cluster, create, entropy, name, sized},
+    rules::tests::{cluster, create, entropy, name, sized},
 };
 
 fn with_topic(partitions: u32) -> Metadata {

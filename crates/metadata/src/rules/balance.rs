@@ -8,21 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_base::{NodeId, limits::COORDINATOR_REPLICAS};
 
-use super::{CONTROLLER_VOTERS, Move};
-use crate::{Log, Metadata};
+use crate::{
+    Log, Metadata,
+    nodes::{CONTROLLER_VOTERS, Conditions, Move},
+};
 
 /// The logs that are copied at once. Each holds a read buffer, and more would only share the same throttle.
 const MAX_MOVING: usize = 64;
 /// The same for logs that are short of replicas, which is more urgent.
 const MAX_REPAIRING: usize = 256;
-
-/// What the metadata cannot know.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Conditions {
-    pub live: BTreeSet<NodeId>,
-    /// Live, with a disk that is nearly full.
-    pub full: BTreeSet<NodeId>,
-}
 
 type Counts = BTreeMap<NodeId, i64>;
 
@@ -85,7 +79,7 @@ impl Metadata {
     }
 
     /// How many of the `others` share the node's rack.
-    pub(crate) fn rack_mates(&self, node: NodeId, others: &[NodeId]) -> usize {
+    pub(super) fn rack_mates(&self, node: NodeId, others: &[NodeId]) -> usize {
         let rack = |node: &NodeId| self.nodes.get(node)?.rack.as_ref();
         others.iter().filter(|other| **other != node && rack(&node).is_some() && rack(other) == rack(&node)).count()
     }

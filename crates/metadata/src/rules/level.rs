@@ -7,6 +7,14 @@ use flotilla_base::{ErrorKind, FeatureLevel, NodeId, Result};
 use crate::Metadata;
 
 impl Metadata {
+    /// Goes over to the rules of a level, and makes the changes that they need.
+    pub fn raise_level(&mut self, level: FeatureLevel) {
+        if std::mem::replace(&mut self.level, level) < FeatureLevel::V2 {
+            self.infer_followers_of_default();
+        }
+        self.raise_default_factor();
+    }
+
     /// Refuses a feature that the cluster may not use yet.
     pub fn require_level(&self, needed: FeatureLevel, feature: &str) -> Result<()> {
         if self.level >= needed {

@@ -1,5 +1,9 @@
 //! Where one log's data lies on the disk. Only the jobs of its lane change that, so each finds it as the last left it.
 
+mod damage;
+mod lane;
+mod writing;
+
 use std::{
     ops::Range,
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -9,12 +13,15 @@ use flotilla_base::LogId;
 use flotilla_host as host;
 use parking_lot::Mutex;
 
+pub use self::{
+    lane::{Job, Lane},
+    writing::{Append, TAIL_OVERHEAD_BYTES},
+};
 use crate::{
     Error, Flush, Result, Slot,
+    chores::Chore,
     engine::{Change, Frame, Reach, SegmentId, Table},
     keys::{self, Series},
-    lane::{Job, Lane},
-    maintenance::Chore,
     segment::{Content, Segment, State},
     shared::Shared,
     shelf::Shelf,

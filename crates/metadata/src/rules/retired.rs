@@ -46,7 +46,7 @@ impl Metadata {
         self.retired_of(origin).into_iter().filter(|_| self.level >= FeatureLevel::V2).cloned().collect()
     }
 
-    pub(crate) fn delete_retired(&mut self, origin: &Topic) {
+    pub(super) fn delete_retired(&mut self, origin: &Topic) {
         for retired in self.deleted_with(origin) {
             self.delete_topic(&retired.name, retired.id);
         }
@@ -55,7 +55,7 @@ impl Metadata {
 
 impl Topic {
     /// For a retired topic, the name that its origin has or had.
-    pub(crate) fn name_of_origin(&self) -> Option<TopicName> {
+    pub(super) fn name_of_origin(&self) -> Option<TopicName> {
         let (name, _) = self.name.full().rsplit_once(".retired-").filter(|_| self.is_read_only())?;
         TopicName::parse(name, &Home::default()).ok()
     }

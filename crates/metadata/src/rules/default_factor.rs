@@ -7,10 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_base::{FeatureLevel, TopicName};
 
-use crate::{Command, Metadata, Topic, TopicSpec, tenant::Reservations};
-
-/// The fewest replicas that go on serving after the loss of one.
-pub const FULL_DEFAULT_FACTOR: usize = 3;
+use crate::{Command, Metadata, Topic, TopicSpec, nodes::FULL_DEFAULT_FACTOR, tenant::Reservations};
 
 impl Metadata {
     /// The topics that took the default and have fewer replicas, because their tenant's quota has no room for more.
@@ -31,13 +28,13 @@ impl Metadata {
     }
 
     /// Whether neither the request, nor the defaults of its tenant or the cluster, name a number of replicas.
-    pub(crate) fn takes_default_factor(&self, name: &TopicName, spec: &TopicSpec) -> bool {
+    pub(super) fn takes_default_factor(&self, name: &TopicName, spec: &TopicSpec) -> bool {
         spec.replication_factor.is_none() && spec.assignment.is_empty() && !self.has_named_default_factor(name)
     }
 
     /// Level 1 does not record which topics took the default, so any that could have is taken to have. A wrong guess
     /// costs disk, and the opposite guess would cost records.
-    pub(crate) fn infer_followers_of_default(&mut self) {
+    pub(super) fn infer_followers_of_default(&mut self) {
         let could_have = |topic: &Topic| {
             topic.replication_factor == self.default_replication_factor
                 && topic.replication_factor < FULL_DEFAULT_FACTOR
@@ -52,7 +49,7 @@ impl Metadata {
 
     /// Raises the default to what the nodes allow, and the topics that follow it. The reassignment loop then adds the
     /// replicas.
-    pub(crate) fn raise_default_factor(&mut self) {
+    pub(super) fn raise_default_factor(&mut self) {
         if self.level < FeatureLevel::V2 {
             return;
         }
@@ -101,8 +98,8 @@ mod tests {
     use super::*;
     use crate::{
         Entropy, TopicChange,
-        command::tests::{cluster, create, entropy, name, register, sized},
         nodes::Change,
+        rules::tests::{cluster, create, entropy, name, register, sized},
         tenant::{self, Action, TenantChange},
     };
 

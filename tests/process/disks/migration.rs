@@ -146,6 +146,33 @@ async fn a_node_that_joins_an_upgraded_cluster_makes_no_log_in_format_1() {
 }
 
 #[tokio::test]
+async fn a_start_deletes_unfinished_blob_files_and_keeps_a_damaged_one() {
+    let mut cluster = formats::first_release(plan(3, "")).await;
+    create(&cluster, "old", 1, &[1], &[]).await;
+    append_all(&cluster, "old", &[0], 2, RECORD_BYTES).await;
+    cluster.restart_all().await;
+    cluster.terminate(1).await;
+    let database = cluster.data_dir(1).join("rocksdb");
+    let paths = database.read_dir().unwrap().map(|file| file.unwrap().path());
+    let used = paths.filter(|path| path.extension() == Some("blob".as_ref())).max().unwrap();
+    let sound = fs::read(&used).unwrap();
+    let [empty, torn] = ["900001.blob", "900002.blob"].map(|name| database.join(name));
+    fs::write(&empty, "").unwrap();
+    fs::write(&torn, &sound[..sound.len() / 2]).unwrap();
+    fs::write(&used, [&sound[..sound.len() - 32], &[0; 32]].concat()).unwrap();
+
+    cluster.spawn(1);
+    eventually("the unfinished files are gone", async || !empty.exists() && !torn.exists()).await;
+    cluster.kill(1);
+
+    assert!(used.exists());
+    fs::write(&used, sound).unwrap();
+    cluster.restart(1).await;
+    cluster.wait_settled("old").await;
+    assert_holds(&cluster, "old", &[0], 2, RECORD_BYTES).await;
+}
+
+#[tokio::test]
 async fn until_the_upgrade_garbage_is_collected_only_if_the_copy_fits() {
     let cluster = with_old_data().await;
     // A third becomes garbage, in files that the other two thirds would have to be copied out of.

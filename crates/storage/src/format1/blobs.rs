@@ -7,7 +7,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, BufReader, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use flotilla_base::LogId;
@@ -30,11 +30,8 @@ pub struct Blobs {
 impl Blobs {
     /// What the next files hold, taking files until they have about this many bytes. `None` after the last.
     pub fn next_group(&mut self, database: &Path, bytes: u64) -> Option<Ends> {
-        let paths = fs::read_dir(database).ok()?.flatten().map(|file| file.path());
-        let numbered =
-            paths.filter_map(|it| Some((it.file_name()?.to_str()?.strip_suffix(".blob")?.parse().ok()?, it)));
-        let (files, mut ends, mut taken) = (BTreeMap::<u64, _>::from_iter(numbered), None, 0);
-        for (number, path) in files.range(self.next_number..) {
+        let (mut ends, mut taken) = (None, 0);
+        for (number, path) in files(database).range(self.next_number..) {
             let length = fs::metadata(path).map_or(0, |file| file.len());
             if taken > 0 && taken + length > bytes {
                 break;
@@ -45,6 +42,12 @@ impl Blobs {
         }
         ends
     }
+}
+
+/// A database's blob files, by their numbers.
+pub fn files(database: &Path) -> BTreeMap<u64, PathBuf> {
+    let paths = fs::read_dir(database).into_iter().flatten().flatten().map(|file| file.path());
+    paths.filter_map(|it| Some((it.file_name()?.to_str()?.strip_suffix(".blob")?.parse().ok()?, it))).collect()
 }
 
 fn note_keys(path: &Path, ends: &mut Ends) -> io::Result<()> {

@@ -77,7 +77,7 @@ fn compaction_keeps_up(family: &Handle) -> bool {
     files.and_then(|files| files.parse::<u32>().ok()).is_some_and(|files| files < MAX_LEVEL_0_FILES)
 }
 
-/// Whether the running flushes of every column family end soon. The writer must not queue behind them, since there may
+/// Whether the running flushes, of any column family, end soon. The writer must not queue behind them, since there may
 /// be a thousand. It does wait a moment, because the previous batch's flush counts as running until it has tidied up.
 fn flushes_end_soon(family: &Handle) -> bool {
     for _ in 0..PATIENCE_MS {

@@ -8,13 +8,14 @@ mod bulk;
 pub mod conversion;
 pub mod migration;
 pub mod reclaim;
+mod unfinished;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use flotilla_base::{Settings, TopicId};
 
 use self::reclaim::Trims;
-pub use self::{buffers::Buffers, bulk::store_bulk};
+pub use self::{buffers::Buffers, bulk::store_bulk, unfinished::UnfinishedBlobs};
 use crate::{
     Result,
     engine::{

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use flotilla_base::LogIndex;
 use tokio::task::JoinSet;
 

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Error, Result, Tuning,
     engine::{Change, Pace, Table, Visitor},
-    format1::{self, Buffers},
+    format1::{self, Buffers, UnfinishedBlobs},
     keys::{self, Series},
 };
 
@@ -59,6 +59,7 @@ impl Tail {
             Table::Format1(topic) => ColumnFamilyDescriptor::new(name, buffers.options(*topic)),
             Table::Metadata | Table::Recent => ColumnFamilyDescriptor::new(name, recent_options.clone()),
         });
+        let unfinished = UnfinishedBlobs::find(&path);
         let rocks = Arc::new(match Rocks::open_cf_descriptors(&options, &path, families.clone()) {
             Err(error) if error.as_ref().contains("Direct I/O is not supported") => {
                 options.set_use_direct_io_for_flush_and_compaction(false);
@@ -70,7 +71,9 @@ impl Tail {
             SyncedWrites::check(&disk.folder, rocks.get(keys::WRITES)?.map_or(0, |value| keys::number(&value)))?;
         let handles = tables.into_iter().map(|(table, name)| Ok((table, Arc::new(Handle::opened(&rocks, name)?))));
         let families = RwLock::new(handles.collect::<Result<_>>()?);
-        Ok(Self { families, rocks, manifest, buffers, recent_options, synced_writes })
+        let tail = Self { families, rocks, manifest, buffers, recent_options, synced_writes };
+        unfinished.delete(&tail)?;
+        Ok(tail)
     }
 
     pub fn add_recent(&self) -> Result<()> {

@@ -20,6 +20,8 @@ use crate::harness::Cluster;
 async fn leader_of_events(nodes: u32, settings: &[(&str, &str)]) -> (Cluster, Kafka) {
     let cluster = Cluster::start(nodes).await;
     cluster.create_topic_on("events", &cluster.ids(), settings).await;
-    let kafka = Kafka::to(&cluster, 1).await;
+    let mut kafka = Kafka::to(&cluster, 1).await;
+    // A node soon closes a connection that has not said which protocol it speaks.
+    kafka.brokers().await;
     (cluster, kafka)
 }

@@ -33,7 +33,7 @@ def flatten(tree: str) -> list[str]:
     """`a::{b, c::d}` gives `a::b` and `a::c::d`."""
     innermost = re.compile(r"([\w:]*)\{([^{}]*)\}")
     while innermost.search(tree):
-        tree = innermost.sub(lambda it: ",".join(it[1] + item.strip() for item in it[2].split(",") if item.strip()), tree)
+        tree = innermost.sub(lambda it: ",".join(it[1] + x.strip() for x in it[2].split(",") if x.strip()), tree)
     return [path.split(" as ")[0].strip() for path in tree.split(",")]
 
 

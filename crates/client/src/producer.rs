@@ -1,7 +1,8 @@
 //! Writing to a topic.
 //!
-//! [`Producer::send`] encodes a record straight into a batch in the [`Accumulator`], which makes every decision and does no
-//! I/O. A background task asks it what is due, and passes that to a task for each node, which reports the answers.
+//! [`Producer::send`] encodes a record straight into a batch in the [`Accumulator`], which makes every decision and
+//! does no I/O. A background task asks it what is due, and passes that to a task for each node, which reports the
+//! answers.
 
 mod accumulator;
 mod batch;

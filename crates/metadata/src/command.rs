@@ -1,4 +1,4 @@
-//! The changes that the controller makes to the metadata, and the rules that they must pass.
+//! The changes that the controller makes to the metadata.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,7 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. [`Metadata::apply`] is the controller's whole state
 //! machine, so every node that applies the same commands holds the same metadata, and a refused command changes nothing.
 //!
-//! Each subject has a module with its types, of which [`Metadata`] is made, and one in `rules` that works on the whole.
+//! Each subject's types have a module of their own. The methods of [`Metadata`] that use them are in `rules`.
 
 pub mod access;
 mod command;

@@ -1,4 +1,4 @@
-//! Nodes coming and going, and what that does to the placement of logs.
+//! The changes to nodes, and the moves of logs.
 //!
 //! A placement says where a log belongs, and the log's own leader takes it there. The replicas that it leaves behind
 //! are kept until the leader reports that the move is [settled](Change::Settle).

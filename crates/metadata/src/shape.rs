@@ -1,4 +1,4 @@
-//! How a topic's set of partitions has changed, and which of them take writes.
+//! How a topic's set of partitions has changed.
 
 use std::{collections::BTreeMap, ops::Range};
 

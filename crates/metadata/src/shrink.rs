@@ -4,9 +4,6 @@
 //! Closing ──> Retired
 //!    └──> Reopening ──> Reopened
 //! ```
-//!
-//! A step counts only in the attempt and the phase that it was meant for. So steps are safe to repeat, and of two
-//! drivers that disagree, the first decides.
 
 use std::collections::VecDeque;
 

@@ -1,7 +1,4 @@
-//! Tenants, and the rules that their topics must pass.
-//!
-//! **In a tenant with a quota, every topic has a size bound, and the reservations fit the quota.** Each command that
-//! could break that is checked when the controller applies it, so it holds however requests race.
+//! Tenants, and the changes to them.
 
 mod convention;
 mod defaults;
@@ -45,7 +42,7 @@ pub struct Tenant {
     pub defaults: TopicDefaults,
     /// What its own admin has applied since the cluster's environment was recorded.
     pub environment: Option<String>,
-    /// How much of each cluster-wide limit it may use, if a cluster admin has said. See [`Metadata::share_of`].
+    /// How much of each cluster-wide limit it may use, if a cluster admin has said. See [`crate::Metadata::share_of`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share_percent: Option<u32>,
 }

@@ -1,4 +1,5 @@
-//! Getting a plan's outputs into their logs. Nothing is retried here: after any failure, the worker asks for the sequences.
+//! Getting a plan's outputs into their logs. Nothing is retried here: after any failure, the worker asks for the
+//! sequences.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

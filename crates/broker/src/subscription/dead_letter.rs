@@ -34,8 +34,8 @@ impl DeadLetter {
         Ok(Some(Self { topic, max_attempts: wanted.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS) }))
     }
 
-    /// Copies records there, with headers that say where they came from. They are acknowledged only afterwards, so a crash
-    /// can copy one twice, and cannot lose it.
+    /// Copies records there, with headers that say where they came from. They are acknowledged only afterwards, so a
+    /// crash can copy one twice, and cannot lose it.
     pub async fn bury(
         &self,
         member: &Member,

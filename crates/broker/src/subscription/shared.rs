@@ -16,7 +16,8 @@ use flotilla_partition::Partition;
 
 use super::{Ack, DELIVERY_BYTES, Verdict, dead_letter::DeadLetter, driver::Delivery, member::Member};
 
-/// How much is fetched for each acquired record, so that an acquisition of a few does not fetch a whole delivery's worth.
+/// How much is fetched for each acquired record, so that an acquisition of a few does not fetch a whole delivery's
+/// worth.
 const BYTES_PER_RECORD: usize = 16 << 10;
 
 pub struct Shared {

@@ -239,7 +239,7 @@ impl Accumulator {
         self.deadlines.by_time.iter().map(|&(_, partition)| partition).collect()
     }
 
-    /// Every change to a queue goes through here, which keeps the totals, the agenda and the sticky partition right.
+    /// Every change to a queue goes through here, which keeps the totals, the deadlines and the sticky partition right.
     fn change<T>(&mut self, partition: u32, now: Instant, change: impl FnOnce(&mut Queue) -> T) -> T {
         let queue = &mut self.queues[partition as usize];
         let (bytes, was_open) = (queue.buffered_bytes(), queue.is_open());

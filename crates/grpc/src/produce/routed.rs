@@ -46,7 +46,8 @@ struct Slot {
 /// What became of a share.
 struct Written {
     partition: u32,
-    /// The offsets of the batches that were stored. The batches after a failed one were never sent, and share its error.
+    /// The offsets of the batches that were stored. The batches after a failed one were never sent, and share its
+    /// error.
     offsets: Vec<Offset>,
     failure: Option<Error>,
     /// If the partition was closed: the topic as it is now, and the records of each remaining batch.

@@ -1,4 +1,6 @@
-//! The rules by which the metadata changes, and the questions that it answers. Each subject has a module.
+//! The rules by which the metadata changes, and the questions that it answers.
+//!
+//! This file founds a cluster, applies commands, and creates, alters and deletes topics. Each other subject has a module.
 
 mod access;
 mod balance;

@@ -1,6 +1,9 @@
 //! What topics reserve, and holding that to their tenant's quota.
 //!
 //! Size limits are exact only to the batch, so under a quota each replica also reserves room for its last batch.
+//!
+//! **In a tenant with a quota, every topic has a size bound, and the reservations fit the quota.** Each command that
+//! could break that is checked when the controller applies it, so it holds however requests race.
 
 use std::{collections::BTreeMap, sync::Arc};
 

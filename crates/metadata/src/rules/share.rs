@@ -1,4 +1,7 @@
 //! Working out each tenant's share of the cluster's limits, and holding it to that.
+//!
+//! A share only refuses additions. A tenant that holds more, because its share was lowered or because it was filled at
+//! feature level 1, keeps all of that.
 
 use std::collections::BTreeMap;
 

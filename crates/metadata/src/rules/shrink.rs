@@ -1,4 +1,7 @@
 //! How each step of a shrink changes its topic.
+//!
+//! A step counts only in the attempt and the phase that it was meant for. So steps are safe to repeat, and of two
+//! drivers that disagree, the first decides.
 
 #[cfg(test)]
 mod tests;

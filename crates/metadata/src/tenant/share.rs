@@ -1,7 +1,4 @@
 //! Each tenant's share of the limits that the cluster has as a whole, so that no tenant can use up what another needs.
-//!
-//! A share only refuses additions. A tenant that holds more, because its share was lowered or because it was filled at
-//! feature level 1, keeps all of that.
 
 use flotilla_base::{
     ErrorKind, Result,

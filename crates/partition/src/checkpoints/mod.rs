@@ -1,5 +1,6 @@
-//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the sequences of
-//! those that write to it. Both come from the log alone, so a forced recovery cuts them back along with the records.
+//! Processor checkpoints, which a partition's state machine keeps: the progress of those that read it, and the
+//! sequences of those that write to it. Both come from the log alone, so a forced recovery cuts them back along with
+//! the records.
 
 mod plan;
 #[cfg(test)]

@@ -1,20 +1,22 @@
 //! Work that would hold up an async thread.
 
-use std::{future, io, num::NonZero, panic, sync::Arc, thread, time::Duration};
+use std::{future, panic, sync::Arc};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::Either};
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, oneshot},
     task::{self, JoinError},
 };
 
+use crate::simulation::world;
+
 /// Runs work on a thread of its own. If the work panics, so does the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+    match begin(work).await {
         Ok(result) => result,
-        Err(Ok(panic)) => panic::resume_unwind(panic),
+        Err(Some(panic)) => panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => future::pending().await,
+        Err(None) => future::pending().await,
     }
 }
 
@@ -24,7 +26,23 @@ where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,
 {
-    task::spawn_blocking(work).map(Result::ok)
+    begin(work).map(Result::ok)
+}
+
+type Panic = Box<dyn std::any::Any + Send>;
+
+fn begin<T, F>(work: F) -> impl Future<Output = Result<T, Option<Panic>>>
+where
+    T: Send + 'static,
+    F: FnOnce() -> T + Send + 'static,
+{
+    let Some(world) = world() else {
+        let panic_of = |error: JoinError| error.try_into_panic().ok();
+        return Either::Left(task::spawn_blocking(work).map(move |result| result.map_err(panic_of)));
+    };
+    let (done, result) = oneshot::channel();
+    world.spawn_thread(Box::new(|| drop(done.send(work()))));
+    Either::Right(result.map(|result| result.map_err(|_| None)))
 }
 
 /// Runs only so much blocking work at a time, which bounds the memory and the processor time for it. Clones share the bound.
@@ -36,27 +54,22 @@ impl BlockingPool {
         Self(Arc::new(Semaphore::new(threads)))
     }
 
-    /// Work that has begun keeps its place until it ends, even if the caller stops waiting.
+    /// See [`blocking`].
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        blocking(self.admit(work).await).await
+    }
+
+    /// See [`try_blocking`].
+    pub async fn try_run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        try_blocking(self.admit(work).await).await
+    }
+
+    /// Work that has begun keeps its place until it ends, even if the caller stops waiting.
+    async fn admit<T, F: FnOnce() -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
         let place = self.0.clone().acquire_owned().await;
-        blocking(move || {
+        move || {
             let _place = place;
             work()
-        })
-        .await
+        }
     }
-}
-
-/// For work that blocks for as long as its owner lives.
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
-    thread::Builder::new().name(name.to_owned()).spawn(work)
-}
-
-pub fn sleep_thread(duration: Duration) {
-    thread::sleep(duration);
-}
-
-/// How many threads can run at once.
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
 }

@@ -4,13 +4,15 @@ use std::time::{Duration, SystemTime};
 
 pub use tokio::time::Instant;
 
+use crate::simulation::world;
+
 pub fn now() -> Instant {
     Instant::now()
 }
 
 /// The wall clock. It can jump, and differs between machines.
 pub fn system_time() -> SystemTime {
-    SystemTime::now()
+    world().map_or_else(SystemTime::now, |world| world.system_time())
 }
 
 /// The wall clock in milliseconds since 1970, as record timestamps count them.

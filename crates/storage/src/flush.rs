@@ -6,6 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use flotilla_host as host;
 use tokio::sync::oneshot;
 
 use crate::{Error, Result};
@@ -24,7 +25,7 @@ impl<T: Send + 'static> Flush<T> {
     }
 
     pub(crate) fn wait(self) -> Result<T> {
-        self.0.blocking_recv().unwrap_or(Err(Error::Closed))
+        host::block_on(self)
     }
 }
 

@@ -39,8 +39,10 @@ mod space;
 mod statistics;
 mod stopping;
 mod store;
+mod sync_times;
 mod topic;
 mod tuning;
+mod unsynced;
 mod writer;
 
 pub use cache::ITEM_OVERHEAD_BYTES;

@@ -9,13 +9,13 @@ use std::{
             Ordering::{Acquire, Relaxed},
         },
     },
-    thread::JoinHandle,
 };
 
 use bytes::{Buf, Bytes};
 use flotilla_base::{LogId, Settings, TopicId};
-use flotilla_host as host;
+use flotilla_host::{self as host, Thread};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync;
 
 use crate::{
     Error, Log, Result, Slot, Tuning,
@@ -42,11 +42,10 @@ pub struct Logs {
     pub writes_at_opening: u64,
     /// Locked only for a moment.
     registry: RwLock<Registry>,
-    /// Held while logs are made or deleted, so that no format-1 table is dropped under a new one.
-    pub changing: Mutex<()>,
+    changing: sync::Mutex<()>,
     pub has_format_2: AtomicBool,
-    writer_thread: Mutex<Option<JoinHandle<()>>>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    writer_thread: Mutex<Option<Thread>>,
+    threads: Mutex<Vec<Thread>>,
 }
 
 #[derive(Default)]
@@ -91,7 +90,7 @@ impl Logs {
             shared,
             writes_at_opening,
             registry,
-            changing: Mutex::default(),
+            changing: sync::Mutex::default(),
             has_format_2: false.into(),
             writer_thread,
             threads: Mutex::default(),
@@ -120,6 +119,11 @@ impl Logs {
         self.shared.engine.maintain();
     }
 
+    /// Is held while logs are made or deleted, so that no format-1 table is dropped under a new one. This blocks.
+    pub fn hold_changes(&self) -> sync::MutexGuard<'_, ()> {
+        host::block_on(self.changing.lock())
+    }
+
     /// `None` once new logs get format 2.
     pub fn format_1_in_force(&self) -> Option<&Format1> {
         self.shared.format1.as_ref().filter(|_| !self.has_format_2.load(Acquire))
@@ -140,7 +144,7 @@ impl Logs {
     }
 
     pub fn create(&self, new: Vec<NewLog>) -> Result<Vec<Arc<Log>>> {
-        let (shared, _changing) = (&self.shared, self.changing.lock());
+        let (shared, _changing) = (&self.shared, self.hold_changes());
         let format1 = self.format_1_in_force();
         if let Some(format1) = format1 {
             format1.create_families(BTreeSet::from_iter(new.iter().map(|log| log.topic)).into_iter().collect())?;
@@ -163,7 +167,7 @@ impl Logs {
     }
 
     pub fn delete(&self, ids: &BTreeSet<LogId>) -> Result<()> {
-        let _changing = self.changing.lock();
+        let _changing = self.hold_changes();
         let deleted = Vec::from_iter(ids.iter().filter_map(|id| self.registry.write().remove(*id)));
         Vec::from_iter(deleted.iter().map(|(log, _)| log.erase()))
             .into_iter()
@@ -211,11 +215,11 @@ fn stored_logs(shared: &Arc<Shared>, tidying: &mut Write) -> Result<Registry> {
     Ok(registry)
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Thread {
     host::spawn_thread(name, work).expect("a thread can be started")
 }
 
-fn join(thread: JoinHandle<()>) {
+fn join(thread: Thread) {
     if thread.join().is_err() {
         tracing::error!("a storage thread panicked");
     }

@@ -2,7 +2,8 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use parking_lot::{Condvar, Mutex};
+use flotilla_host::Condvar;
+use parking_lot::Mutex;
 
 /// A queue of blocking jobs, which the pool's threads serve in turn with the others.
 pub trait Jobs: Send + Sync {

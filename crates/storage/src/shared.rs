@@ -9,9 +9,9 @@ use std::{
 };
 
 use flotilla_base::LogId;
-use flotilla_host as host;
+use flotilla_host::BlockingPool;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use crate::{
     Error, Result, Tuning,
@@ -43,7 +43,7 @@ pub struct Shared {
     pub damaged: watch::Sender<BTreeSet<LogId>>,
     pub migration: Mutex<Option<Migration>>,
     pub stopping: Stopping,
-    disk_readers: Arc<Semaphore>,
+    disk_readers: BlockingPool,
 }
 
 /// Each counts from the opening of the storage.
@@ -70,7 +70,7 @@ impl Shared {
             damaged: watch::Sender::default(),
             migration: Mutex::default(),
             stopping: Stopping::default(),
-            disk_readers: Arc::new(Semaphore::new(DISK_READERS)),
+            disk_readers: BlockingPool::new(DISK_READERS),
             tuning,
         }
     }
@@ -116,11 +116,6 @@ impl Shared {
 
     pub async fn read_disk<T: Send + 'static>(&self, read: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
         self.counters.disk_reads.fetch_add(1, Relaxed);
-        let turn = self.disk_readers.clone().acquire_owned().await;
-        let reading = host::try_blocking(move || {
-            let _turn = turn;
-            read()
-        });
-        reading.await.unwrap_or(Err(Error::Closed))
+        self.disk_readers.try_run(read).await.unwrap_or(Err(Error::Closed))
     }
 }

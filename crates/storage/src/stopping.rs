@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use flotilla_host::Condvar;
+use parking_lot::Mutex;
 
 use crate::{Error, Result};
 
@@ -28,7 +29,11 @@ impl Stopping {
     }
 
     pub fn sleep(&self, time: Duration) -> Result<()> {
-        self.raised.wait_while_for(&mut self.is_raised.lock(), |is_raised| !*is_raised, time);
+        let mut is_raised = self.is_raised.lock();
+        if !*is_raised {
+            self.raised.wait_for(&mut is_raised, time);
+        }
+        drop(is_raised);
         self.check()
     }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     path::Path,
     sync::{Arc, Once, atomic::Ordering},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -13,12 +14,10 @@ use tokio::sync::watch;
 use crate::{
     Error, Flush, Log, NewLog, Result, Scrub, Space, Statistics, Tuning,
     engine::{Engine, rocksdb::RocksEngine},
-    folder::Folder,
     format1::{Format1, migration},
     keys,
     logs::Logs,
     maintenance::{self, scrub},
-    origin::Origin,
     shared::Shared,
     writer::Write,
 };
@@ -27,8 +26,7 @@ use crate::{
 pub struct Storage {
     pub(crate) logs: Arc<Logs>,
     pub(crate) shared: Arc<Shared>,
-    pub(crate) engine: Arc<RocksEngine>,
-    origin: Origin,
+    pub(crate) engine: Arc<dyn Engine>,
     maintenance: Once,
 }
 
@@ -41,10 +39,17 @@ impl Storage {
     /// Opens a data folder, making it if need be. This blocks.
     pub fn open_tuned(path: &Path, tuning: Tuning) -> Result<Self> {
         let engine = Arc::new(RocksEngine::open(path, tuning.clone())?);
-        let folder = &engine.disk.folder;
-        let origin = Origin::check(folder, engine.get(keys::WRITES)?.is_none()).map_err(|it| folder.unusable(it))?;
-        let logs = Arc::new(Logs::open(engine.clone(), Some(Format1::new(engine.clone())), tuning)?);
-        let storage = Self { shared: logs.shared.clone(), logs, engine, origin, maintenance: Once::new() };
+        Self::open_formats(engine.clone(), Some(Format1::new(engine)), tuning)
+    }
+
+    /// Opens what another engine holds. Its logs never have format 1. This blocks.
+    pub fn open_on(engine: impl Engine + 'static, tuning: Tuning) -> Result<Self> {
+        Self::open_formats(Arc::new(engine), None, tuning)
+    }
+
+    fn open_formats(engine: Arc<dyn Engine>, format1: Option<Format1>, tuning: Tuning) -> Result<Self> {
+        let logs = Arc::new(Logs::open(engine.clone(), format1, tuning)?);
+        let storage = Self { shared: logs.shared.clone(), logs, engine, maintenance: Once::new() };
         storage.choose_format()?;
         Ok(storage)
     }
@@ -58,12 +63,12 @@ impl Storage {
 
     /// Nothing in the folder follows the rules of a higher level.
     pub fn level(&self) -> FeatureLevel {
-        self.folder().level()
+        self.engine.level()
     }
 
     /// Durably closes the folder to releases that lack this level. A lower level changes nothing. This blocks.
     pub fn raise_level(&self, level: FeatureLevel) -> Result<()> {
-        self.folder().raise_level(level).and_then(|()| self.choose_format())
+        self.engine.raise_level(level).and_then(|()| self.choose_format())
     }
 
     pub fn identity(&self) -> Result<Option<Bytes>> {
@@ -95,18 +100,18 @@ impl Storage {
 
     /// Whether the folder was made by copying one. It may then lack writes that its node has promised to keep.
     pub fn is_copy(&self) -> bool {
-        self.origin.is_copy()
+        self.engine.is_copy()
     }
 
     /// Durably makes a copy the original. This blocks.
     pub fn adopt_copy(&self) -> Result<()> {
-        self.origin.adopt().map_err(|cause| self.folder().unusable(cause))
+        self.engine.adopt_copy()
     }
 
     /// Makes sure that a copy from before this call is known for one, even if it is restored over this folder's own
     /// files. This blocks.
     pub fn outdate_copies(&self) -> Result<()> {
-        self.origin.advance().map_err(|cause| self.folder().unusable(cause))
+        self.engine.outdate_copies()
     }
 
     pub fn space(&self) -> Option<Space> {
@@ -115,12 +120,12 @@ impl Storage {
 
     /// Keeps the folder from being opened again, and returns the error that says so.
     pub fn fence(&self, reason: &str) -> Error {
-        self.folder().fence(reason)
+        self.engine.fence(reason)
     }
 
     /// Makes the next opening set the data aside, and begin empty.
     pub fn mark_outdated(&self) -> Result<()> {
-        self.folder().mark_outdated()
+        self.engine.mark_outdated()
     }
 
     pub fn logs(&self) -> Vec<Arc<Log>> {
@@ -144,7 +149,7 @@ impl Storage {
     /// Gives topics the write buffers and the segment sizes that their settings ask for. Call it before a topic's first
     /// log is made. This blocks.
     pub fn tune(&self, topics: &[(TopicId, Settings)]) -> Result<()> {
-        let _no_family_comes_or_goes = self.logs.changing.lock();
+        let _no_family_comes_or_goes = self.logs.hold_changes();
         self.logs.tune(topics);
         self.logs.format_1_in_force().map_or(Ok(()), |format1| format1.tune(topics))
     }
@@ -187,16 +192,24 @@ impl Storage {
         &self.shared.writer.fsync_time
     }
 
+    /// How long a small write takes to sync just now. One that hangs counts while it does.
+    pub fn sync_time(&self) -> Duration {
+        self.shared.writer.sync_times.present()
+    }
+
+    /// Syncs a write that changes nothing, so that an idle node learns whether its disk is still slow.
+    pub fn probe_disk(&self) -> Flush {
+        let (flush, done) = Flush::new();
+        self.shared.writer.submit(Write::prompt().then(Box::new(done)));
+        flush
+    }
+
     pub fn written_bytes(&self) -> u64 {
         self.shared.writer.bytes.load(Ordering::Relaxed)
     }
 
-    fn folder(&self) -> &Folder {
-        &self.engine.disk.folder
-    }
-
     fn choose_format(&self) -> Result<()> {
-        let _no_log_is_made = self.logs.changing.lock();
+        let _no_log_is_made = self.logs.hold_changes();
         if self.level() == FeatureLevel::V1 {
             return Ok(());
         }

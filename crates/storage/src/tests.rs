@@ -15,6 +15,7 @@ use super::*;
 
 mod bulk;
 mod damage;
+mod engines;
 mod model;
 mod pins;
 mod segments;

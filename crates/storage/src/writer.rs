@@ -8,8 +8,8 @@ use std::{
 
 use bytes::Bytes;
 use flotilla_base::LogId;
-use flotilla_host::{self as host, Instant};
-use parking_lot::{Condvar, Mutex};
+use flotilla_host::Condvar;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     flush::Done,
     keys::Series,
     stopping::Stopping,
+    sync_times::{Running, SyncTimes},
 };
 
 /// A batch is closed at this size, so that a burst does not make one huge allocation or one long wait.
@@ -120,6 +121,7 @@ pub struct Writer {
     pub awaited: AtomicU64,
     pub fsyncs: AtomicU64,
     pub fsync_time: Histogram,
+    pub sync_times: SyncTimes,
     pub bytes: AtomicU64,
     /// The part of `bytes` that went to the tail.
     pub tail_bytes: AtomicU64,
@@ -137,8 +139,8 @@ impl Writer {
         self.last_number.fetch_add(1, Relaxed) + 1
     }
 
-    pub fn note_synced(&self, bytes: u64, began: Instant) {
-        self.fsync_time.observe(began.elapsed());
+    pub fn note_synced(&self, bytes: u64, sync: Running) {
+        self.fsync_time.observe(sync.succeed(bytes));
         self.fsyncs.fetch_add(1, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);
     }
@@ -228,10 +230,10 @@ impl Writer {
     }
 
     fn commit(&self, engine: &dyn Engine, writes: &[Write]) -> Result<()> {
-        let (number, began) = (self.next_number(), host::now());
+        let (number, sync) = (self.next_number(), self.sync_times.begin());
         engine.write(number, &Vec::from_iter(writes.iter().flat_map(|write| &write.changes)))?;
         let bytes = writes.iter().map(|write| write.bytes as u64).sum();
-        self.note_synced(bytes, began);
+        self.note_synced(bytes, sync);
         self.tail_bytes.fetch_add(bytes, Relaxed);
         if writes.iter().any(|write| write.is_awaited) {
             self.awaited.fetch_max(number, Relaxed);

@@ -1,13 +1,14 @@
-//! All that the logs need of a disk. `rocksdb` is the real thing, and tests supply one that lives in memory.
+//! All that the logs need of a disk. `rocksdb` is the real thing, and `memory` serves tests and the simulator.
 
-#[cfg(test)]
-pub(crate) mod memory;
+pub mod memory;
 pub(crate) mod rocksdb;
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use flotilla_base::{LogId, TopicId};
+use flotilla_base::{FeatureLevel, LogId, TopicId};
+
+use crate::Error;
 
 pub use crate::keys::{SegmentId, Series};
 use crate::{Result, Space};
@@ -99,11 +100,31 @@ pub struct Recovered {
     pub damage: Option<String>,
 }
 
+/// What a data folder says about itself. [`crate::Storage`] describes each call.
+pub trait FolderMarks {
+    fn level(&self) -> FeatureLevel;
+
+    fn raise_level(&self, level: FeatureLevel) -> Result<()>;
+
+    fn is_copy(&self) -> bool;
+
+    fn adopt_copy(&self) -> Result<()>;
+
+    fn outdate_copies(&self) -> Result<()>;
+
+    fn fence(&self, reason: &str) -> Error;
+
+    fn mark_outdated(&self) -> Result<()>;
+}
+
 /// Every call blocks. What a call has done is durable when it returns.
 ///
-/// A call that fails with [`crate::Error::Full`] may be made again. One that meets damage fails with
-/// [`crate::Error::Corrupt`].
-pub trait Engine: Send + Sync {
+/// A call that fails with [`Error::Full`] may be made again. One that meets damage fails with
+/// [`Error::Corrupt`].
+pub trait Engine: FolderMarks + Send + Sync {
+    /// Makes or opens what format 2 adds: [`Table::Recent`], and segments. One call at a time.
+    fn add_format_2(&self) -> Result<()>;
+
     /// Changes the tail atomically, and syncs it. Calls come one at a time, with rising numbers.
     fn write(&self, number: u64, changes: &[&(Table, Change)]) -> Result<()>;
 

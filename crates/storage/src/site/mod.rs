@@ -155,11 +155,11 @@ impl Site {
         self.shared.writer.check()?;
         let at = self.growing_segment(content, state, before, piece)?;
         let Segment { id, bytes, .. } = self.places.lock().shelf(content).segments[at];
-        let (writer, began) = (&self.shared.writer, host::now());
+        let (writer, sync) = (&self.shared.writer, self.shared.writer.sync_times.begin());
         let reach = Reach { bytes, end: piece.keys.end, rows_end: piece.rows.end, write: writer.next_number() };
         let appended = self.shared.engine.append(id, reach, &piece.frame);
         let length = appended.map_err(|cause| self.blame_in_lane(Some(id), cause))?;
-        writer.note_synced(length - bytes, began);
+        writer.note_synced(length - bytes, sync);
         if state == State::Open {
             writer.awaited.fetch_max(reach.write, Relaxed);
         }

@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::{
-    engine::memory::MemoryEngine,
+    engine::memory::{Drive, MemoryDisk, MemoryEngine, Unsynced},
     format1::migration,
     logs::Logs,
     maintenance::{drop_and_seal, mover},
@@ -163,20 +163,42 @@ impl Model {
     }
 }
 
-fn in_memory(engine: &Arc<MemoryEngine>) -> Logs {
-    Logs::open(engine.clone(), None, Tuning { memory_bytes: 8000, ..Tuning::default() }).unwrap()
+#[derive(Default)]
+struct Failing {
+    /// After this many more syncs, the next takes effect but reports a failure, and the rest have no effect.
+    crash_after: Option<usize>,
+    has_crashed: bool,
+    /// Frames find no room. The tail still does, as it would with the ballast gone.
+    is_full: bool,
+}
+
+impl Drive for parking_lot::Mutex<Failing> {
+    fn sync(&self, change: &Unsynced) -> Result<()> {
+        let mut drive = self.lock();
+        if drive.is_full && matches!(change, Unsynced::Frame { .. }) {
+            return Err(Error::Full);
+        }
+        drive.has_crashed |= drive.crash_after == Some(0);
+        drive.crash_after = drive.crash_after.and_then(|left| left.checked_sub(1));
+        if drive.has_crashed { Err(Error::Unwritable("the power is off".into())) } else { Ok(()) }
+    }
+}
+
+fn in_memory(disk: &MemoryDisk, drive: &Arc<parking_lot::Mutex<Failing>>) -> Logs {
+    let engine = MemoryEngine::open(disk.clone(), drive.clone()).unwrap();
+    Logs::open(Arc::new(engine), None, Tuning { memory_bytes: 8000, ..Tuning::default() }).unwrap()
 }
 
 /// Returns false if the steps ended before the crash came.
 fn survives_a_crash_after(calls: usize, steps: &[Step], runtime: &tokio::runtime::Runtime) -> bool {
-    let engine = Arc::new(MemoryEngine::default());
-    let (logs, mut model) = (in_memory(&engine), Model::default());
+    let (disk, drive) = Default::default();
+    let (logs, mut model) = (in_memory(&disk, &drive), Model::default());
     let log = logs.create(vec![NewLog { id: LogId(7), topic: TopicId(1), creation: Bytes::new() }]).unwrap().remove(0);
-    engine.0.lock().crash_after = Some(calls);
+    drive.lock().crash_after = Some(calls);
     let (mut history, mut acknowledged) = (vec![Contents::default()], 0);
     for (tag, step) in (1..).zip(steps) {
         if let Step::Fill(is_full) = step {
-            engine.0.lock().is_full = *is_full;
+            drive.lock().is_full = *is_full;
         }
         let outcome = model.apply(tag, step, &log, &logs);
         history.push(model.contents.clone());
@@ -186,10 +208,12 @@ fn survives_a_crash_after(calls: usize, steps: &[Step], runtime: &tokio::runtime
         }
     }
     logs.close();
-    let had_crashed = std::mem::take(&mut engine.0.lock().has_crashed);
-    engine.0.lock().crash_after = None;
+    let had_crashed = std::mem::take(&mut drive.lock().has_crashed);
+    drive.lock().crash_after = None;
+    let mut is_first = true;
+    disk.cut_power(|_| std::mem::take(&mut is_first));
 
-    let logs = in_memory(&engine);
+    let logs = in_memory(&disk, &drive);
     let log = logs.all().remove(0);
     let checkpoint =
         log.load(Slot::Checkpoint).unwrap().map_or(0, |tag| str::from_utf8(&tag).unwrap().parse().unwrap());
@@ -208,7 +232,7 @@ fn survives_a_crash_after(calls: usize, steps: &[Step], runtime: &tokio::runtime
     logs.delete(&[log.id()].into()).unwrap();
     drop_and_seal(&logs);
     logs.close();
-    assert!(log.damage().is_empty() && engine.0.lock().segments.is_empty(), "the files after {calls} calls");
+    assert!(log.damage().is_empty() && disk.segments().is_empty(), "the files after {calls} calls");
     had_crashed
 }
 

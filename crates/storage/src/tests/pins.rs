@@ -13,7 +13,7 @@ use rocksdb::{DB, IteratorMode, Options};
 
 use super::*;
 use crate::{
-    engine::{Engine, Frame, Reach, Series},
+    engine::{Frame, Reach, Series},
     segment::{Content, Segment, State},
     writer::Write,
 };

@@ -30,6 +30,9 @@ use std::{
 use bytes::Bytes;
 use flotilla_base::{FeatureLevel, LogId};
 
+use super::FolderMarks;
+use crate::origin::Origin;
+
 pub use self::{disk::Disk, handle::Handle, instance::Instance};
 use self::{open::OpenSegments, sealed::SealedSegments, tail::Tail};
 use super::{Change, Engine, Frame, Pace, Reach, Recovered, SegmentId, Source, Table, Visitor};
@@ -42,6 +45,7 @@ pub struct RocksEngine {
     pub tail: Instance<Tail>,
     /// Empty while the folder has format 1.
     segments: OnceLock<Segments>,
+    origin: Origin,
     pub disk: Arc<Disk>,
 }
 
@@ -53,21 +57,59 @@ struct Segments {
 impl RocksEngine {
     pub fn open(folder: &Path, tuning: Tuning) -> Result<Self> {
         let disk = Arc::new(Disk::claim(folder, tuning)?);
-        let engine = Self { tail: Instance::open(disk.clone(), Tail::open)?, segments: OnceLock::new(), disk };
+        let (tail, folder) = (Instance::open(disk.clone(), Tail::open)?, &disk.folder);
         checksum::log_implementation();
+        let is_empty = tail.reading(|tail| tail.get(keys::WRITES))?.is_none();
         // An emptied folder may join a cluster that has not been upgraded, and would raise that cluster to its own level.
-        if engine.get(keys::WRITES)?.is_none() && engine.disk.folder.level() > FeatureLevel::V1 {
-            engine.disk.folder.reset_level()?;
+        if is_empty && folder.level() > FeatureLevel::V1 {
+            folder.reset_level()?;
         }
-        if engine.disk.folder.level() >= FeatureLevel::V2 {
+        let origin = Origin::check(folder, is_empty).map_err(|cause| folder.unusable(cause))?;
+        let engine = Self { tail, segments: OnceLock::new(), origin, disk };
+        if engine.level() >= FeatureLevel::V2 {
             engine.add_format_2()?;
         }
         engine.maintain();
         Ok(engine)
     }
 
-    /// Makes or opens what format 2 adds. One call at a time.
-    pub fn add_format_2(&self) -> Result<()> {
+    fn segments(&self) -> Result<&Segments> {
+        self.segments.get().ok_or_else(|| Error::Corrupt("its FORMAT file says 1, but it has segments".into()))
+    }
+}
+
+impl FolderMarks for RocksEngine {
+    fn level(&self) -> FeatureLevel {
+        self.disk.folder.level()
+    }
+
+    fn raise_level(&self, level: FeatureLevel) -> Result<()> {
+        self.disk.folder.raise_level(level)
+    }
+
+    fn is_copy(&self) -> bool {
+        self.origin.is_copy()
+    }
+
+    fn adopt_copy(&self) -> Result<()> {
+        self.origin.adopt().map_err(|cause| self.disk.folder.unusable(cause))
+    }
+
+    fn outdate_copies(&self) -> Result<()> {
+        self.origin.advance().map_err(|cause| self.disk.folder.unusable(cause))
+    }
+
+    fn fence(&self, reason: &str) -> Error {
+        self.disk.folder.fence(reason)
+    }
+
+    fn mark_outdated(&self) -> Result<()> {
+        self.disk.folder.mark_outdated()
+    }
+}
+
+impl Engine for RocksEngine {
+    fn add_format_2(&self) -> Result<()> {
         if self.segments.get().is_none() {
             self.tail.writing(Tail::add_recent)?;
             let (open, sealed) = (OpenSegments::new(&self.disk)?, SealedSegments::open(self.disk.clone())?);
@@ -76,12 +118,6 @@ impl RocksEngine {
         Ok(())
     }
 
-    fn segments(&self) -> Result<&Segments> {
-        self.segments.get().ok_or_else(|| Error::Corrupt("its FORMAT file says 1, but it has segments".into()))
-    }
-}
-
-impl Engine for RocksEngine {
     fn write(&self, number: u64, changes: &[&(Table, Change)]) -> Result<()> {
         self.tail.writing(|tail| tail.write(number, changes))
     }

@@ -28,7 +28,7 @@ groups:
           description: The console's map of replicas shows which nodes they need.
 
       - alert: FlotillaNeedsAttention
-        expr: max by (job, kind) (flotilla_needs_attention{kind!~"damage|migration"}) > 0
+        expr: max by (job, kind) (flotilla_needs_attention{kind!~"damage|migration|slow_disk|clock"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -50,6 +50,30 @@ groups:
         annotations:
           summary: Partitions with a replica out of sync number {{ $value }}
           description: A node is down, slow or still catching up.
+
+      - alert: FlotillaSlowDisk
+        expr: flotilla_disk_slow == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of the node at {{ $labels.instance }} is much slower than its peers' disks
+          description: The node has been set aside, so its partitions have one copy fewer in sync. Check or replace the disk.
+
+      - alert: FlotillaClockIsWrong
+        expr: flotilla_clock_skew_seconds > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The clock of the node at {{ $labels.instance }} is {{ $value | humanizeDuration }} off the cluster's time
+          description: The node goes by its peers' clocks meanwhile. Set it right before a second one goes wrong.
+
+      - alert: FlotillaMaintenanceLeftOn
+        expr: flotilla_in_maintenance == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: The node at {{ $labels.instance }} has been in maintenance for a day
+          description: The other nodes lead in its place. End that with flotilla node maintenance ID off.
 
       - alert: FlotillaNoSpareNode
         expr: min by (job) (flotilla_spare_nodes{keeping="writes"}) == 0 and sum by (job) (max by (job, state) (flotilla_nodes)) >= 3

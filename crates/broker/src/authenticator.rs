@@ -1,12 +1,15 @@
 //! The way in for front ends. They listen from the start, so that a client of a node that is still looking for its
 //! cluster is told so, and not left hanging.
 
-use std::{future, sync::Arc};
+use std::{future, sync::Arc, time::Duration};
 
 use flotilla_base::{Error, ErrorKind, Fingerprint, Result};
-use tokio::sync::watch;
+use flotilla_replication::MAX_SKEW_MS;
+use tokio::{sync::watch, time};
 
 use crate::{ConnectionIdentity, Credential, LoginLink, Routing, Session, login::AskLoginLink, parts::Parts};
+
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct Authenticator(watch::Sender<Option<Arc<Parts>>>);
@@ -18,6 +21,11 @@ impl Authenticator {
 
     pub fn session(&self, identity: &ConnectionIdentity, routing: Routing) -> Result<Session> {
         let parts = self.parts()?;
+        if has_expired(identity, &parts) {
+            return Err(
+                ErrorKind::Unauthenticated.with("the certificate has expired, by the clocks of the other nodes")
+            );
+        }
         let metadata = parts.controller.metadata();
         let principal = match &identity.credential {
             Credential::Known(principal) => principal.clone(),
@@ -42,11 +50,22 @@ impl Authenticator {
         }
     }
 
-    /// Ready when the client's certificate is no user's any more, and its connection should end.
+    /// Ready when the client's certificate is no user's any more, or has expired although this node's clock says
+    /// otherwise. Its connection should then end.
     pub async fn dismissal(&self, identity: &ConnectionIdentity) {
-        let Credential::Holder(certificate) = &identity.credential else { return future::pending().await };
-        if let Some(parts) = self.joined_parts().await {
+        let Some(parts) = self.joined_parts().await else { return };
+        let disowned = async {
+            let Credential::Holder(certificate) = &identity.credential else { return future::pending().await };
             parts.controller.once(|metadata| metadata.access.holder_of(certificate).is_none()).await;
+        };
+        let expired = async {
+            while !has_expired(identity, &parts) {
+                time::sleep(EXPIRY_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            () = disowned => {}
+            () = expired => {}
         }
     }
 
@@ -82,6 +101,13 @@ impl Authenticator {
         parts.controller.joined().cancelled().await;
         Some(parts)
     }
+}
+
+/// A node whose clock is right has noticed by then, and said so in its own words.
+fn has_expired(identity: &ConnectionIdentity, parts: &Parts) -> bool {
+    let is_past =
+        |expires_ms| parts.node.time().agreed_ms.is_some_and(|agreed_ms| agreed_ms - MAX_SKEW_MS > expires_ms);
+    identity.expires_ms.is_some_and(is_past)
 }
 
 fn starting() -> Error {

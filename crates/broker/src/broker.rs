@@ -57,7 +57,7 @@ pub struct Broker {
 impl Broker {
     /// Takes a data folder for this process, making it if need be. This blocks.
     pub fn claim(data_dir: &Path, tuning: Tuning) -> Result<DataFolder, Failure> {
-        Ok(DataFolder(Arc::new(Storage::open_tuned(data_dir, tuning)?)))
+        Ok(Storage::open_tuned(data_dir, tuning)?.into())
     }
 
     /// Opens the folder's replicas, and then lets the authenticator give out sessions. On an empty folder this waits until there is a cluster

@@ -19,6 +19,9 @@ pub struct ConnectionIdentity {
     /// When its access ends, if it is a user whose certificate was given an end. It can make no access that lasts longer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end_ms: Option<i64>,
+    /// When its certificate expires. TLS checks that only by this node's own clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_ms: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -117,6 +117,7 @@ mod tests {
             listener: "default".into(),
             chain,
             end_ms: None,
+            expires_ms: None,
         };
         passes.issue(&principal, identity, lifetime)
     }

@@ -24,6 +24,12 @@ use crate::{
 /// A data folder that this process has locked.
 pub struct DataFolder(pub(crate) Arc<Storage>);
 
+impl From<Storage> for DataFolder {
+    fn from(storage: Storage) -> Self {
+        Self(Arc::new(storage))
+    }
+}
+
 pub struct Parts {
     pub(crate) node: Arc<Node>,
     pub(crate) controller: Arc<Controller>,

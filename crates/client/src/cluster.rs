@@ -8,7 +8,7 @@ use std::{
 
 use flotilla_base::Address;
 use flotilla_host as host;
-use flotilla_proto::v1::{DescribeClusterRequest, DescribeClusterResponse, Reason};
+use flotilla_proto::v1::{Attempt, DescribeClusterRequest, DescribeClusterResponse, Reason};
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use parking_lot::Mutex;
 
@@ -31,6 +31,7 @@ pub struct Cluster {
     probing: Mutex<BTreeSet<Address>>,
     credentials: Option<Credentials>,
     connect_timeout: Duration,
+    last_attempt: Mutex<Attempt>,
 }
 
 impl Cluster {
@@ -41,6 +42,7 @@ impl Cluster {
             probing: Mutex::default(),
             credentials,
             connect_timeout,
+            last_attempt: Mutex::new(Attempt { client: host::random(), number: 0 }),
         };
         for address in bootstrap {
             cluster.node(address)?;
@@ -56,6 +58,13 @@ impl Cluster {
         let node = Arc::new(self.dial(address)?);
         nodes.push(Arc::clone(&node));
         Ok(node)
+    }
+
+    /// Numbers a subscription, so that a group can tell it from an earlier one that arrives late.
+    pub fn next_attempt(&self) -> Attempt {
+        let mut attempt = self.last_attempt.lock();
+        attempt.number += 1;
+        *attempt
     }
 
     /// A connection that is shared with nobody.

@@ -1,10 +1,11 @@
-//! Removing, upgrading and scrubbing nodes. [`Client::describe_cluster`] shows how that is going.
+//! Removing, upgrading, scrubbing and maintaining nodes. [`Client::describe_cluster`] shows how that is going.
 
 use std::sync::Arc;
 
 use flotilla_proto::v1::{
     CancelDrainRequest, DeclareLostRequest, DrainNodesRequest, ListRecoveriesRequest, PreviewDeclareLostRequest,
-    Reason, Recovery, ScrubNodeRequest, ScrubNodeResponse, StrandedLog, UpgradeClusterRequest, UpgradeClusterResponse,
+    Reason, Recovery, ScrubNodeRequest, ScrubNodeResponse, SetMaintenanceRequest, StrandedLog, UpgradeClusterRequest,
+    UpgradeClusterResponse,
 };
 use tonic::{Code, Status};
 
@@ -23,6 +24,12 @@ impl Client {
     pub async fn cancel_drain(&self, nodes: &[u32]) -> Result<()> {
         let cancel = |node: Arc<Node>, request| async move { node.nodes().cancel_drain(request).await };
         self.call(CancelDrainRequest { nodes: nodes.to_vec() }, cancel).await.map(drop)
+    }
+
+    /// Moves leadership off a node and keeps it away, or lets it return. [`Self::describe_cluster`] shows what it leads.
+    pub async fn set_maintenance(&self, node: u32, on: bool) -> Result<()> {
+        let set = |node: Arc<Node>, request| async move { node.nodes().set_maintenance(request).await };
+        self.call(SetMaintenanceRequest { node, on }, set).await.map(drop)
     }
 
     /// Gives up on these nodes' data for good. The recoveries that follow have serials above the one returned.

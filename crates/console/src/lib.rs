@@ -58,8 +58,13 @@ impl Console {
     /// A session that may do anything: the node's own, or anybody's where there is no TLS.
     fn unchecked_session(&self, listener: &str) -> Result<Session> {
         let credential = Credential::Known(Principal::Unchecked);
-        let identity =
-            ConnectionIdentity { credential, listener: listener.into(), chain: Arc::default(), end_ms: None };
+        let identity = ConnectionIdentity {
+            credential,
+            listener: listener.into(),
+            chain: Arc::default(),
+            end_ms: None,
+            expires_ms: None,
+        };
         self.config.authenticator.session(&identity, Routing::Forward)
     }
 }

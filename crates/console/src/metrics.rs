@@ -125,6 +125,12 @@ fn storage(out: &mut Exposition, session: &Session, health: &Health) {
         out.gauge("disk_free_bytes", "What is free on that disk.", disk.free_bytes);
         out.gauge("disk_full", "1 while the node refuses records for want of space.", disk.full.into());
     }
+    if let Some(node) = session.nodes().into_iter().find(|node| node.id == me) {
+        out.gauge("disk_slow", "1 while the node is set aside because its disk is slow.", node.slow_disk.into());
+        out.gauge("in_maintenance", "1 while the operator has set the node aside.", node.maintenance.into());
+        let help = "How far the node's clock is from the cluster's time, either way.";
+        out.gauge("clock_skew_seconds", help, node.clock_skew_ms.map_or(0, |skew_ms| skew_ms.unsigned_abs() / 1000));
+    }
     let reserved = status.reserved_bytes.get(&me).copied().unwrap_or(0);
     out.gauge("disk_reserved_bytes", "What the topics with a size limit may come to hold on this node.", reserved);
     let held = |topic| Partition::all(topic).filter_map(|it| session.replica_extent(&it)).map(|it| it.size_bytes).sum();

@@ -71,7 +71,7 @@ fn routes(console: &Arc<Console>) -> Router {
 }
 
 async fn visit(console: &Console, connection: TcpStream, plain: Router, secure: Router) -> Option<()> {
-    connection.set_nodelay(true).ok()?;
+    connection.set_nodelay().ok()?;
     let mut first = [0];
     timeout(IDLE_TIMEOUT, connection.peek(&mut first)).await.ok()?.ok()?;
     match &console.config.tls {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use flotilla_base::{LogId, NodeId, Result};
-use flotilla_host::{self as host, Instant, now_ms};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{
     Command, Log, Metadata,
     nodes::{Change, Conditions, Progress},
@@ -111,7 +111,7 @@ impl Leader<'_> {
             let logs: Vec<_> = logs.iter().filter_map(|log| log.rescue(reports.get(&log.id)?)).collect();
             if !logs.is_empty() {
                 tracing::warn!(logs = logs.len(), "restoring logs by force, each from its most complete replica");
-                self.commit(Change::Rescue { time_ms: now_ms(), logs }).await?;
+                self.commit(Change::Rescue { time_ms: self.controller.node.time().now_ms, logs }).await?;
             }
         }
         Ok(())

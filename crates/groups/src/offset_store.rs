@@ -151,7 +151,7 @@ impl StateMachine for OffsetStore {
             .inspect(|group| self.weights.subtract(&name, group.weight(&name)))
             .unwrap_or_default();
         changes.into_iter().for_each(|change| group.apply(change));
-        (group.changed_ms, self.timed_since_ms) = (group.changed_ms.max(time_ms), self.timed_since_ms.or(time_ms));
+        (group.changed_ms, self.timed_since_ms) = (time_ms.or(group.changed_ms), self.timed_since_ms.or(time_ms));
         if group.kind != GroupKind::Memberless || !group.offsets.is_empty() {
             self.weights.add(&name, group.weight(&name));
             self.groups.insert(name, group);

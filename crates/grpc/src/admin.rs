@@ -8,7 +8,6 @@ use flotilla_base::{
     settings::{Effective, Source},
 };
 use flotilla_broker::{Consent, Session, ShrinkRequest, Shrunk, StorageFigures};
-use flotilla_host::now_ms;
 use flotilla_metadata::{LaggingGroup, Topic, TopicChange, TopicSpec};
 use flotilla_partition::{Partition, Position};
 use flotilla_proto::v1::{self, admin_server::Admin, trim_partition_request::Before};
@@ -87,6 +86,10 @@ fn describe_cluster(session: &Session) -> v1::DescribeClusterResponse {
         newest_feature_level: node.newest_level.map(|level| level.0),
         voter: node.voter,
         draining: node.draining,
+        coordinators: node.coordinators as u32,
+        maintenance: node.maintenance,
+        slow_disk: node.slow_disk,
+        clock_skew_ms: node.clock_skew_ms,
         disk: status.disks.get(&node.id).map(|it| v1::Disk {
             total_bytes: it.total_bytes,
             free_bytes: it.free_bytes,
@@ -209,7 +212,7 @@ async fn shrink(session: &Session, request: v1::ShrinkTopicRequest) -> Result<v1
 async fn trim(session: &Session, request: v1::TrimPartitionRequest) -> Result<v1::TrimPartitionResponse> {
     let before = match request.before {
         Some(Before::Offset(offset)) => Position::Offset(Offset(offset)),
-        Some(Before::TimestampMs(time_ms)) if time_ms > now_ms() + CLOCK_SKEW_MS => {
+        Some(Before::TimestampMs(time_ms)) if time_ms > session.now_ms() + CLOCK_SKEW_MS => {
             return Err(ErrorKind::InvalidRequest.with(format!(
                 "timestamp_ms {time_ms} is in the future, so nothing was deleted: give milliseconds since 1970, \
                  or the end offset to delete every record"

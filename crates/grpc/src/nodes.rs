@@ -22,6 +22,11 @@ impl Nodes for Service {
         respond(self.session()?.cancel_drain(ids(&request.get_ref().nodes)).await.map(|()| v1::CancelDrainResponse {}))
     }
 
+    async fn set_maintenance(&self, request: Request<v1::SetMaintenanceRequest>) -> Answer<v1::SetMaintenanceResponse> {
+        let v1::SetMaintenanceRequest { node, on } = request.into_inner();
+        respond(self.session()?.set_maintenance(NodeId(node), on).await.map(|()| v1::SetMaintenanceResponse {}))
+    }
+
     async fn declare_lost(&self, request: Request<v1::DeclareLostRequest>) -> Answer<v1::DeclareLostResponse> {
         let outcome = self.session()?.lose_nodes(ids(&request.get_ref().nodes)).await;
         respond(outcome.map(|last_serial| v1::DeclareLostResponse { last_serial }))

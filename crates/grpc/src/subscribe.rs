@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use flotilla_base::{Error, ErrorKind, Offset, Result};
 use flotilla_broker::{Ack, Event, GroupPosition, GroupPositions, Session, Subscription, Verdict};
-use flotilla_groups::{Client, consumer::GroupType};
+use flotilla_groups::{
+    Client,
+    consumer::{Attempt, GroupType},
+};
 use flotilla_proto::v1::{self, subscribe_request, subscribe_response};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_stream::wrappers::ReceiverStream;
@@ -50,6 +53,7 @@ fn subscription(session: &Session, start: v1::Start, client: Client) -> Result<S
         ephemeral: start.ephemeral,
         max_in_flight: number(start.max_in_flight),
         consumer_id: text(start.consumer_id),
+        attempt: start.attempt.map(|v1::Attempt { client, number }| Attempt { client, number }),
         client,
         until_end: start.until_end,
         ack_timeout: number(start.ack_timeout_ms).map(|millis| Duration::from_millis(millis.into())),

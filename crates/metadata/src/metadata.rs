@@ -33,6 +33,9 @@ pub struct Metadata {
     pub former: BTreeMap<Incarnation, Former>,
     /// Nodes that leave once their replicas have moved.
     pub draining: BTreeSet<NodeId>,
+    /// Nodes that lead only where no other can.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance: BTreeSet<NodeId>,
     /// Rises each time that the controller is restored by force.
     pub generation: u32,
     /// No [`Recovery::serial`] is above this.

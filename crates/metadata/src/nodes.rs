@@ -42,6 +42,11 @@ pub enum Change {
         logs: Vec<Rescue>,
     },
     ChooseVoters(Vec<NodeId>),
+    /// From level 2 on.
+    Maintain {
+        node: NodeId,
+        on: bool,
+    },
 }
 
 /// New nodes for a log, preferred leader first. It is void unless the placement still has this version.

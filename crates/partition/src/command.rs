@@ -8,7 +8,7 @@ use crate::{WriteFence, checkpoints::Origin, producers::ProducerSequence};
 /// There is one for each batch, so these are protobuf, which is compact.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Envelope {
-    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 8")]
+    #[prost(oneof = "Command", tags = "1, 2, 3, 4, 8, 9")]
     pub command: Option<Command>,
 }
 
@@ -25,6 +25,9 @@ pub enum Command {
     /// An order for the processors' checkpoints, in MessagePack.
     #[prost(bytes, tag = "8")]
     Checkpoint(Bytes),
+    /// From level 2 on: the date that a batch would get now. See `replica/dating.rs`.
+    #[prost(int64, tag = "9")]
+    Date(i64),
 }
 
 impl Command {
@@ -78,6 +81,12 @@ pub struct Append {
     /// The producer clock, which the leader puts in each idempotent batch's entry from level 2 on.
     #[prost(uint64, tag = "14")]
     pub producer_clock_ms: u64,
+    /// From level 2 on, the leader dates the batch itself if `time_ms` will not do. See `replica/dating.rs`.
+    #[prost(int64, optional, tag = "15")]
+    pub stored_ms: Option<i64>,
+    /// No majority of the nodes agreed with that date.
+    #[prost(bool, tag = "16")]
+    pub is_date_disputed: bool,
 }
 
 /// Moves the start of the partition up. The leader has looked up the last two fields in the index.

@@ -30,6 +30,8 @@ pub struct View {
     pub total_bytes: u64,
     /// When the last one was.
     pub stored_ms: i64,
+    /// The latest such date that was disputed, or 0.
+    pub disputed_ms: i64,
     pub compaction: Order,
 }
 
@@ -44,6 +46,8 @@ pub struct PartitionState {
     /// These two never fall, whatever producers and clocks do, so that the index can be searched by them.
     peak_timestamp_ms: i64,
     stored_ms: i64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    disputed_ms: i64,
     pub(crate) producers: ProducerTable,
     #[serde(default)]
     compaction: Order,
@@ -55,6 +59,10 @@ pub struct PartitionState {
     pub(crate) checkpoints: Checkpoints,
     #[serde(default, skip_serializing_if = "is_first_level")]
     pub(crate) level: FeatureLevel,
+}
+
+fn is_zero(time_ms: &i64) -> bool {
+    *time_ms == 0
 }
 
 fn is_first_level(level: &FeatureLevel) -> bool {
@@ -128,6 +136,7 @@ impl PartitionState {
             self.producers.hear(producer_sequence.producer, batch.producer_clock_ms);
         }
         if let Some(first) = self.check(batch)? {
+            tracing::trace!(offset = %first.offset, "recognized a retry");
             return Ok((appended(first.offset, first.time_ms), None));
         }
         batch.origin.map_or(Ok(()), |origin| self.checkpoints.admit(origin))?;
@@ -142,7 +151,10 @@ impl PartitionState {
         self.end = offset + u64::from(records);
         self.total_bytes += u64::from(batch.bytes);
         self.peak_timestamp_ms = self.peak_timestamp_ms.max(batch.max_timestamp_ms);
-        self.stored_ms = self.stored_ms.max(time_ms);
+        self.stored_ms = self.stored_ms.max(batch.stored_ms.unwrap_or(time_ms));
+        if batch.is_date_disputed {
+            self.disputed_ms = self.stored_ms;
+        }
         let row = IndexRow {
             entry: entry.index.0,
             offset: offset.0,
@@ -191,6 +203,10 @@ impl StateMachine for PartitionState {
                 self.compaction.merge_with(order);
                 (Ok(self.standing()), None)
             }
+            Some(Command::Date(time_ms)) => {
+                self.stored_ms = self.stored_ms.max(time_ms);
+                (Ok(self.standing()), None)
+            }
             Some(Command::Fence(fence)) => {
                 self.write_fence.move_to(fence);
                 (Ok(self.standing()), None)
@@ -212,7 +228,8 @@ impl StateMachine for PartitionState {
             high_watermark: self.end,
             size_bytes: self.total_bytes - self.trimmed_bytes,
         };
-        View { extent, total_bytes: self.total_bytes, stored_ms: self.stored_ms, compaction: self.compaction }
+        let Self { total_bytes, stored_ms, disputed_ms, compaction, .. } = *self;
+        View { extent, total_bytes, stored_ms, disputed_ms, compaction }
     }
 
     fn first_needed(&self) -> Option<LogIndex> {

@@ -4,7 +4,6 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
-use flotilla_host::now_ms;
 use flotilla_metadata::{
     Metadata, Topic,
     processor::{ProcessorId, ProcessorName},
@@ -78,7 +77,7 @@ impl Courier {
                 partition.topic(),
                 origin,
                 outlet.model,
-                now_ms(),
+                self.pool.controller.node().time().now_ms,
             );
             let appending =
                 async { self.pool.partitions.append(&partition, Routing::Forward, batch, None).await?.await };

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use flotilla_base::{Denial, ErrorKind, FeatureLevel, Result, TopicName};
-use flotilla_host::now_ms;
 use flotilla_metadata::{
     Metadata,
     access::{Principal, Resource, Right, User},
     processor::{Processor, Spec},
 };
 use flotilla_partition::checkpoints::{Outlet, Owner, Recipe};
+use flotilla_replication::Node;
 use flotilla_tls::NodeTls;
 
 pub struct Rights {
     pub tls: Option<NodeTls>,
+    pub node: Arc<Node>,
 }
 
 impl Rights {
@@ -42,7 +43,8 @@ impl Rights {
 
     /// Refuses an owner who has the rights in name, and whom this node would not let in.
     fn check_owner(&self, owner: &Owner, source: &TopicName, output: &TopicName, metadata: &Metadata) -> Result<()> {
-        let has_expired = |user: &Arc<User>| user.certificates.iter().all(|it| it.expires_ms <= now_ms());
+        let has_expired =
+            |user: &Arc<User>| user.certificates.iter().all(|it| Some(it.expires_ms) <= self.node.time().agreed_ms);
         let mut step = "`flotilla processor update` takes it over";
         let why = match (&self.tls, &owner.principal, &owner.key) {
             (Some(tls), _, Some(key)) if tls.has_revoked_key(key) => {

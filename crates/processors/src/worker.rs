@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host::{self as host};
 use flotilla_metadata::{Metadata, processor::Processor};
 use flotilla_partition::{
     Partition, Replica,
@@ -174,7 +174,7 @@ impl Worker {
             Some(recipe) if start < progress.reached => (recipe.clone(), progress.reached),
             _ => (Arc::new(Recipe::of(&round.processor.spec, &round.source, metadata)?), end),
         };
-        let (pool, time_ms) = (self.pool.clone(), now_ms());
+        let (pool, time_ms) = (self.pool.clone(), self.pool.controller.node().time().now_ms);
         let _room = pool.plans.acquire().await;
         let Slice { outputs, end, last, counts, stop } = self.slice(round, &recipe, start..end, time_ms).await?;
         if let Some(fault) = stop.filter(|_| end == start) {

@@ -4,6 +4,7 @@
 //!   to readers. Raft's own commit, at a majority, is never visible outside this crate.
 //! - **Idle groups are silent.** Nodes ping each other and tell each other which groups they lead. A group holds an
 //!   election only when no reachable node claims it.
+//! - **Slow is only slow.** Time-outs follow the round trips and syncs that are measured, and no guarantee rests on one.
 //! - **A replica id is never reused**, so a node that lost its disk cannot vote on what it forgot.
 //! - **A copy of a data folder takes no part** until it has met every peer, any of which may know it to be out of date.
 //! - **A leader sends nothing to a replica that holds another history**, so such a replica is never in sync.
@@ -34,6 +35,6 @@ pub use error::{Error, Fencing, Refusal, Result};
 pub use identity::Generation;
 pub use machine::{Committed, StateMachine, Undecodable};
 pub use node::{CallHandler, Config, NewReplica, Node};
-pub use peers::{Leader, Unreachable};
+pub use peers::{CLOSE_MS, ClusterTime, Leader, MAX_SKEW_MS, Unreachable};
 pub use raft::{Budget, Lead, Proposal, RaftGroup};
 pub use store::Inspection;

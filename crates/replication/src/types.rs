@@ -90,16 +90,21 @@ pub fn has_majority(membership: &Membership, counts: impl Fn(&ReplicaId) -> bool
     membership.get_joint_config().iter().all(|voters| 2 * voters.iter().filter(|v| counts(v)).count() > voters.len())
 }
 
+const CENTURY_MS: u64 = 100 * 365 * 86_400_000;
+
 pub static CONFIG: LazyLock<Arc<openraft::Config>> = LazyLock::new(|| {
-    let lease_ms = timing::LEASE.as_millis() as u64;
+    let wait_ms = timing::APPEND_TIMEOUT.as_millis() as u64;
     Arc::new(openraft::Config {
-        // Liveness is per node. With no timers, these three serve only as the lease and as timeouts.
+        // Liveness is per node, so a Raft group has no timers.
         enable_tick: false,
         enable_heartbeat: false,
         enable_elect: false,
-        election_timeout_max: lease_ms,
-        election_timeout_min: lease_ms - 1,
-        heartbeat_interval: lease_ms - 2,
+        // This is openraft's lease, without which a leader takes no writes. It cannot follow what is measured, so it
+        // never ends, and `raft/voting.rs` keeps one of its own. No read relies on either.
+        election_timeout_max: CENTURY_MS,
+        // How long the successor of a leader may take to flush that leader's last entries.
+        election_timeout_min: wait_ms,
+        heartbeat_interval: wait_ms - 1,
         enable_pre_vote: Some(true),
         // Otherwise every former leader would campaign at the start, all at once.
         enable_leader_restore: Some(false),
@@ -107,7 +112,7 @@ pub static CONFIG: LazyLock<Arc<openraft::Config>> = LazyLock::new(|| {
         removed_leader_step_down: openraft::StepDownPolicy::Never,
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: 0,
-        install_snapshot_timeout: timing::APPEND_TIMEOUT.as_millis() as u64,
+        install_snapshot_timeout: wait_ms,
         max_payload_entries: 1024,
         ..openraft::Config::default()
     })

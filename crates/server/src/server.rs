@@ -1,9 +1,9 @@
 //! A running node: its ports, its broker, and how it stops.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{io, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use flotilla_base::{Address, Listener};
-use flotilla_broker::{Admission, Authenticator, Broker, DataFolder, OpenFiles};
+use flotilla_broker::{Admission, Authenticator, Broker, DataFolder, Failure, OpenFiles, Tuning};
 use flotilla_host::{self as host, Task, net::TcpListener};
 use flotilla_memory::Memory;
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -28,7 +28,15 @@ pub struct Server {
 
 impl Server {
     /// Opening the data folder blocks the thread, for as long as its recovery takes.
-    pub async fn bind(mut config: Config) -> Result<Self> {
+    pub async fn bind(config: Config) -> Result<Self> {
+        Self::bind_with(config, Broker::claim).await
+    }
+
+    /// Like [`Self::bind`], with another way to open the data folder. A simulation puts it on a disk of its own.
+    pub async fn bind_with(
+        mut config: Config,
+        claim: impl Fn(&Path, Tuning) -> Result<DataFolder, Failure>,
+    ) -> Result<Self> {
         let files = OpenFiles::divide(config.open_files)?;
         config.tuning.open_files = files.storage as usize;
         exposure::check(&config).await?;
@@ -36,7 +44,7 @@ impl Server {
         let tls = certificates.as_ref().map(|certificates| certificates.tls.clone());
         // A folder that exists is claimed before the ports, as the better explanation of why a second copy cannot start.
         // A new one is made after them, so that a port in use leaves nothing behind.
-        let claim = || Broker::claim(&config.data_dir, config.tuning.clone());
+        let claim = || claim(&config.data_dir, config.tuning.clone());
         let claimed = config.data_dir.exists().then(claim).transpose()?;
 
         let (authenticator, closing, ports) =

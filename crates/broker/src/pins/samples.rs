@@ -21,6 +21,7 @@ pub fn all() -> Vec<Samples> {
         ("partition.entry.compact", entry(Command::Compact(Order { horizon: u64::MAX - 1, expired: u64::MAX - 2 }))),
         ("partition.entry.latch", entry(Command::Fence(WriteFence { version: u64::MAX - 1, closed: true }))),
         ("partition.entry.flow", entry(Command::Checkpoint("order".into()))),
+        ("partition.entry.date", entry(Command::Date(i64::MIN + 1))),
     ];
     let progress = Progress { last: row(), released_bytes: u64::MAX - 2, first_tombstone: Some(u64::MAX - 3) };
     vec![
@@ -55,6 +56,8 @@ fn append() -> Append {
         full_at_total_bytes: Some(u64::MAX - 11),
         model_version: u32::MAX - 12,
         producer_clock_ms: u64::MAX - 14,
+        stored_ms: Some(i64::MIN + 15),
+        is_date_disputed: true,
         origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: sequence(30), last: sequence(40) }),
     }
 }

@@ -8,6 +8,7 @@ use flotilla_metadata::{
     access::{Resource, Right},
 };
 use flotilla_partition::Partition;
+use flotilla_replication::MAX_SKEW_MS;
 
 use super::Session;
 use crate::{Concern, Space, StorageFigures, Subject};
@@ -25,6 +26,13 @@ pub struct NodeStatus {
     /// It has a vote in the controller.
     pub voter: bool,
     pub draining: bool,
+    /// How many of the logs that hold consumer groups it leads, or is handing over.
+    pub coordinators: usize,
+    pub maintenance: bool,
+    /// Its disk is much slower than its peers'.
+    pub slow_disk: bool,
+    /// How far its wall clock is ahead of the cluster's time, if that is known.
+    pub clock_skew_ms: Option<i64>,
 }
 
 /// The counts are of the topics that the caller may see.
@@ -69,6 +77,11 @@ impl Session {
         self.permit().describe_cluster().node.id()
     }
 
+    /// The cluster's time, for dating things. This node's own wall clock may be wrong.
+    pub fn now_ms(&self) -> i64 {
+        self.permit().describe_cluster().node.time().now_ms
+    }
+
     pub fn controller(&self) -> Option<NodeId> {
         self.permit().describe_cluster().controller.leader().ok()
     }
@@ -80,7 +93,9 @@ impl Session {
     pub fn nodes(&self) -> Vec<NodeStatus> {
         let parts = self.permit().describe_cluster();
         let (metadata, reachable) = (parts.controller.metadata(), parts.node.reachable());
-        let levels = parts.node.supported_levels();
+        let (levels, slow_disks) = (parts.node.supported_levels(), parts.node.slow_disks());
+        let coordinators = Vec::from_iter(metadata.coordinators.iter().filter_map(|log| parts.node.leader(log.id)));
+        let clock_skews_ms = parts.node.clock_skews_ms();
         let status = |(&id, node): (&NodeId, &flotilla_metadata::Node)| {
             // What this node says of itself is newer than the controller's record until it has registered.
             let node = if id == self.node_id() { parts.controller.registration() } else { node };
@@ -93,6 +108,10 @@ impl Session {
                 newest_level: levels.get(&id).copied(),
                 voter: metadata.controller.voters.iter().any(|voter| voter.node == id),
                 draining: metadata.draining.contains(&id),
+                coordinators: coordinators.iter().filter(|leader| leader.node == id).count(),
+                maintenance: metadata.maintenance.contains(&id),
+                slow_disk: slow_disks.contains(&id),
+                clock_skew_ms: clock_skews_ms.get(&id).copied().filter(|_| reachable.contains_key(&id)),
             }
         };
         metadata.nodes.iter().map(status).collect()
@@ -156,6 +175,8 @@ impl Session {
             | Subject::Limit(_)
             | Subject::Divergence
             | Subject::Migration(_)
+            | Subject::SlowDisk(_)
+            | Subject::Clock(_)
             | Subject::Groups(None) => true,
             Subject::Groups(Some(tenant)) => self.sees(Resource::Tenant(tenant)),
             Subject::Processor(name) => self
@@ -174,6 +195,12 @@ impl Session {
         let leader = self.permit().describe_cluster().node.leader(log.id).filter(|leader| leader.ready)?;
         let in_sync = log.holders().map(|replica| replica.node).filter(|node| leader.in_sync.contains(node));
         Some(Leadership { node: leader.node, epoch: log.first_epoch + leader.term as u32, in_sync: in_sync.collect() })
+    }
+}
+
+impl NodeStatus {
+    pub fn has_wrong_clock(&self) -> bool {
+        self.clock_skew_ms.is_some_and(|skew_ms| skew_ms.abs() > MAX_SKEW_MS)
     }
 }
 

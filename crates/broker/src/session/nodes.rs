@@ -1,8 +1,8 @@
-//! Taking nodes out of the cluster.
+//! Setting nodes aside, and taking them out of the cluster.
 
 use std::collections::BTreeSet;
 
-use flotilla_base::{Error, ErrorKind, Incarnation, NodeId, Offset, ReplicaId, Result, TopicName};
+use flotilla_base::{Error, ErrorKind, FeatureLevel, Incarnation, NodeId, Offset, ReplicaId, Result, TopicName};
 use flotilla_metadata::{
     Command, Log, Metadata,
     nodes::{Change, Departure, Recovery},
@@ -45,6 +45,18 @@ impl Session {
         let parts = self.prepare_removal(&nodes).await?;
         let change = Command::Nodes(Change::CancelDrain(nodes.clone()));
         self.administer(parts, format!("stop draining {}", listed(&nodes)), change).await
+    }
+
+    /// Moves leadership off a node and keeps it away, or lets it return. The node need not be up.
+    pub async fn set_maintenance(&self, node: NodeId, on: bool) -> Result<()> {
+        let parts = self.permit().change_cluster()?;
+        if parts.controller.current_metadata().await?.level < FeatureLevel::V2 {
+            return Err(
+                ErrorKind::Conflict.with("maintenance needs feature level 2: run `flotilla cluster upgrade` first")
+            );
+        }
+        let what = format!("{} the maintenance of node {node}", if on { "begin" } else { "end" });
+        self.administer(parts, what, Command::Nodes(Change::Maintain { node, on })).await
     }
 
     /// Gives up on the data of these nodes. Returns a serial that every recovery from now on lies above.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, limits::MAX_FETCH_WAIT_MS};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host::{self as host};
 use flotilla_memory::Reader;
 use flotilla_partition::{Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
 use flotilla_record::Compression;
@@ -43,12 +43,13 @@ impl Session {
         let cost = (batch.size() + APPEND_OVERHEAD_BYTES).min(parts.budgets.memory.requests.capacity() / 2);
         let permit = parts.budgets.writes.clone().acquire_many_owned(cost as u32).await;
         let budget: Option<Budget> = Some(Box::new((permit, room)));
+        let now_ms = self.now_ms();
         let batch = if batch.compression() == Compression::None && topic.models.current().is_none() {
-            Prepared::validate(batch, &topic, routed_by, now_ms())?
+            Prepared::validate(batch, &topic, routed_by, now_ms)?
         } else {
             let (session, partitions) = (self.clone(), parts.partitions.clone());
             let check = move || {
-                let prepared = Prepared::validate(batch.clone(), &topic, routed_by, now_ms())?;
+                let prepared = Prepared::validate(batch.clone(), &topic, routed_by, now_ms)?;
                 let note = |version: &_, why: &_| session.note_refusal(&topic, version, why);
                 partitions.schemas.check_batch(&topic, &batch, note).map(|()| prepared)
             };

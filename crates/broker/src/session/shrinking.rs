@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Result, TopicName};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host::{self as host};
 use flotilla_metadata::{Command, LaggingGroup, Phase, ShrinkStep, Terms, Topic, access::Resource};
 use flotilla_partition::Partition;
-use flotilla_replication::rpc::ELECTION_PATIENCE;
+use flotilla_replication::{ClusterTime, rpc::ELECTION_PATIENCE};
 use tokio::time;
 
 use super::Session;
@@ -39,7 +39,9 @@ impl Session {
     pub async fn shrink_topic(&self, name: &str, request: ShrinkRequest) -> Result<Shrunk> {
         let ShrinkRequest { id, partitions, timeout, force } = request;
         let (parts, topic) = self.current(name).await?;
-        let deadline_ms = now_ms().saturating_add(timeout.as_millis().try_into().unwrap_or(i64::MAX));
+        let ClusterTime { now_ms, agreed_ms } = parts.node.time();
+        let deadline_ms =
+            agreed_ms.unwrap_or(now_ms).saturating_add(timeout.as_millis().try_into().unwrap_or(i64::MAX));
         let step = ShrinkStep::Request {
             id: id.unwrap_or_else(host::random),
             terms: Terms { partitions, deadline_ms, force },

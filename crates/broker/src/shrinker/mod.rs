@@ -10,7 +10,7 @@ use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, ti
 use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGING_GROUPS};
 use flotilla_controller::Controller;
 use flotilla_groups::{Groups, LagSurvey};
-use flotilla_host::{self as host, Tasks, now_ms};
+use flotilla_host::{self as host, Tasks};
 use flotilla_metadata::{Command, LaggingGroup, Phase, Shrink, ShrinkStep, Topic};
 use flotilla_partition::{Partition, Partitions, Position, WriteFence, calls::SetFence};
 use flotilla_replication::Node;
@@ -97,8 +97,10 @@ impl Attempt {
         if self.ends.is_none() {
             self.ends = Some(self.set_fences(WriteFence { version: attempt, closed: true }).await?);
         }
-        let (is_overdue, laggards) = (now_ms() >= shrink.terms.deadline_ms, self.lagging_groups().await?);
+        let is_overdue = self.shrinker.node.time().agreed_ms >= Some(shrink.terms.deadline_ms);
+        let laggards = self.lagging_groups().await?;
         if laggards.is_empty() || (is_overdue && shrink.terms.force) {
+            tracing::info!(topic = %self.topic.name, lagging_groups = laggards.len(), "retiring partitions");
             let ends = self.ends.iter().flatten().copied().zip(self.epochs()?).collect();
             return Ok(Some(ShrinkStep::Retire {
                 attempt,

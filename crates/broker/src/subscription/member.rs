@@ -60,6 +60,7 @@ impl Member {
             member: format!("node{}-{}", session.node_id(), TopicId::from_random(host::random())),
             epoch: Heartbeat::JOIN,
             instance: wanted.consumer_id.clone(),
+            attempt: wanted.attempt,
             client: wanted.client.clone(),
             session_timeout: SESSION_TIMEOUT,
             revocation_timeout: Some(REVOCATION_GRACE + SESSION_TIMEOUT),

@@ -13,6 +13,7 @@ mod stop_offsets;
 use std::time::Duration;
 
 use flotilla_base::{ErrorKind, GroupName, Offset, Result, limits::MAX_IN_FLIGHT};
+use flotilla_groups::consumer::Attempt;
 use flotilla_host as host;
 use flotilla_record::Record;
 use futures::Stream;
@@ -47,6 +48,7 @@ pub struct Subscription {
     pub ephemeral: bool,
     pub max_in_flight: Option<u32>,
     pub consumer_id: Option<String>,
+    pub attempt: Option<Attempt>,
     pub client: Client,
     pub until_end: bool,
     pub ack_timeout: Option<Duration>,

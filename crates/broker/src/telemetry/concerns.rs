@@ -18,6 +18,7 @@ use flotilla_metadata::{
     processor::{Processor, ProcessorName},
     tenant::Limit,
 };
+use flotilla_replication::MAX_SKEW_MS;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
@@ -51,11 +52,24 @@ pub enum Subject {
     Damage(TopicName, NodeId),
     /// A node's migration from format 1.
     Migration(NodeId),
+    SlowDisk(NodeId),
+    /// A node's wall clock.
+    Clock(NodeId),
 }
 
 impl Subject {
-    pub const KINDS: [&str; 8] =
-        ["certificate", "processor", "topic", "groups", "limit", "divergence", "damage", "migration"];
+    pub const KINDS: [&str; 10] = [
+        "certificate",
+        "processor",
+        "topic",
+        "groups",
+        "limit",
+        "divergence",
+        "damage",
+        "migration",
+        "slow_disk",
+        "clock",
+    ];
 
     pub fn kind(&self) -> &'static str {
         match self {
@@ -67,12 +81,19 @@ impl Subject {
             Self::Limit(_) => "limit",
             Self::Damage(..) => "damage",
             Self::Migration(_) => "migration",
+            Self::SlowDisk(_) => "slow_disk",
+            Self::Clock(_) => "clock",
         }
     }
 
     fn tenant(&self) -> Option<&str> {
         match self {
-            Self::Certificate | Self::Limit(_) | Self::Divergence | Self::Migration(_) => None,
+            Self::Certificate
+            | Self::Limit(_)
+            | Self::Divergence
+            | Self::Migration(_)
+            | Self::SlowDisk(_)
+            | Self::Clock(_) => None,
             Self::Processor(name) => Some(name.tenant()),
             Self::Topic(name) | Self::Damage(name, _) => Some(name.tenant()),
             Self::Groups(tenant) => tenant.as_deref(),
@@ -111,6 +132,8 @@ impl Telemetry {
             self.diverged_replicas(),
             self.damaged_replicas(),
             self.migration_without_room(),
+            self.slow_disk(),
+            self.wrong_clock(),
         ];
         let mut counts = BTreeMap::<(&'static str, Option<String>), usize>::new();
         let has_room = |concern: &Concern| {
@@ -243,6 +266,32 @@ impl Telemetry {
              enlarge the disk, and it goes on by itself"
         );
         vec![Concern { subject: Subject::Migration(node), message }]
+    }
+
+    fn slow_disk(&self) -> Vec<Concern> {
+        let (node, sync_ms) = (self.node.id(), self.node.storage().sync_time().as_millis());
+        let message = format!(
+            "the disk of node {node} is slow, or has been until just now, so that node leads and stays in sync only where it \
+             is needed: a sync takes {sync_ms} ms, so check or replace the disk"
+        );
+        Vec::from_iter(
+            self.node.slow_disks().contains(&node).then_some(Concern { subject: Subject::SlowDisk(node), message }),
+        )
+    }
+
+    fn wrong_clock(&self) -> Vec<Concern> {
+        let node = self.node.id();
+        let concern = |skew_ms: i64| Concern {
+            subject: Subject::Clock(node),
+            message: format!(
+                "the clock of node {node} is {} s {} the other nodes' clocks: set it right, and keep it so with NTP",
+                skew_ms.abs() / 1000,
+                if skew_ms > 0 { "ahead of" } else { "behind" }
+            ),
+        };
+        Vec::from_iter(
+            self.node.clock_skews_ms().remove(&node).filter(|skew_ms| skew_ms.abs() > MAX_SKEW_MS).map(concern),
+        )
     }
 
     fn full_topics(&self) -> Vec<Concern> {

@@ -42,6 +42,7 @@ impl Link {
         let (cluster, node) = (Arc::clone(&client.cluster), client.cluster.reach().await?);
         let connection = cluster.dial(&node.address)?;
         let (mut groups, (requests, outgoing)) = (connection.groups(), mpsc::unbounded_channel());
+        let start = Start { attempt: Some(cluster.next_attempt()), ..start.clone() };
         let _ = requests.send(SubscribeRequest { request: Some(Request::Start(start.clone())) });
         let call = groups.subscribe(UnboundedReceiverStream::new(outgoing));
         let responses = cluster.attempt(&node, client.options.timeout, call).await?;

@@ -38,6 +38,7 @@ impl GroupOptions {
             r#type: self.kind.into(),
             from: Some(self.start.into()),
             resume: None,
+            attempt: None,
             ephemeral: self.ephemeral,
             max_in_flight: positive("max_in_flight", self.max_in_flight.map(u128::from))?,
             consumer_id: self.consumer_id.unwrap_or_else(|| format!("{:016x}", host::random::<u64>())),

@@ -146,7 +146,10 @@ fn node_row(
         () if status.storage.get(&node.id).is_some_and(|it| it.damaged_segments > 0) => {
             badge(Tone::Bad, "Damaged data")
         }
+        () if node.slow_disk => badge(Tone::Bad, "Slow disk"),
+        () if node.has_wrong_clock() => badge(Tone::Warn, "Wrong clock"),
         () if node.draining => badge(Tone::Warn, "Leaving"),
+        () if node.maintenance => badge(Tone::Warn, "In maintenance"),
         () if health.logs().any(|log| log.on(node.id) == Some(ReplicaState::Behind)) => {
             badge(Tone::Warn, "Catching up")
         }

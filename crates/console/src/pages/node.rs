@@ -1,4 +1,4 @@
-//! One node's storage, for cluster admins: what it holds, its migration, and its scrub.
+//! One node, for cluster admins: what it stores, its migration, its scrub and its maintenance.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use axum::{
     routing::{get, post},
 };
 use flotilla_base::{ErrorKind, NodeId, Result, units::format_size};
-use flotilla_broker::{MendingState, MigrationProgress, ScrubReport, StorageFigures};
+use flotilla_broker::{MendingState, MigrationProgress, NodeStatus, ScrubReport, StorageFigures};
 use maud::{Markup, html};
 
 use crate::{
@@ -21,7 +21,10 @@ use crate::{
 const MOMENT: &str = "%Y-%m-%d %H:%M:%S UTC";
 
 pub fn routes() -> Router<Arc<Console>> {
-    Router::new().route("/node", get(show)).route("/node/scrub", post(start_scrub))
+    Router::new()
+        .route("/node", get(show))
+        .route("/node/scrub", post(start_scrub))
+        .route("/node/maintenance", post(set_maintenance))
 }
 
 pub fn url(node: NodeId) -> String {
@@ -55,6 +58,7 @@ async fn show(viewer: Viewer, params: Params) -> Answer {
                 section.card { (empty("No figures", "The node is down, has only just started, or runs release 0.1.")) }
             }
         }
+        (maintenance(&node))
         section #scrub.card data-live {
             header {
                 h2 { "Scrub" }
@@ -76,6 +80,30 @@ async fn start_scrub(viewer: Viewer, params: Params) -> Answer<Redirect> {
     let id = id_in(&params)?;
     viewer.start_scrub(id).await?;
     Ok(Redirect::to(&url(id)))
+}
+
+async fn set_maintenance(viewer: Viewer, params: Params) -> Answer<Redirect> {
+    let (id, state) = (id_in(&params)?, params.given("state"));
+    if !matches!(state, Some("on" | "off")) {
+        return Err(ErrorKind::InvalidRequest.with("give the state, which is on or off").into());
+    }
+    viewer.set_maintenance(id, state == Some("on")).await?;
+    Ok(Redirect::to(&url(id)))
+}
+
+fn maintenance(node: &NodeStatus) -> Markup {
+    let (state, label) = if node.maintenance { ("off", "End maintenance") } else { ("on", "Begin maintenance") };
+    html! {
+        section #maintenance.card data-live {
+            header {
+                h2 { "Maintenance" }
+                form method="post" action={ (params::link("/node/maintenance", "id", node.id)) "&state=" (state) } {
+                    button { (label) }
+                }
+            }
+            p.muted { "A node in maintenance keeps its replicas in sync, and leads only where no other node can." }
+        }
+    }
 }
 
 fn id_in(params: &Params) -> Result<NodeId> {

@@ -1,6 +1,7 @@
 //! `flotilla node`.
 
 mod lost;
+mod maintenance;
 mod recoveries;
 mod removal;
 mod scrub;
@@ -8,7 +9,7 @@ mod scrub;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use self::{recoveries::Recoveries, removal::Remove, scrub::Scrub};
+use self::{maintenance::Maintenance, recoveries::Recoveries, removal::Remove, scrub::Scrub};
 use super::cluster::Nodes;
 use crate::{config::connection::Connection, ui::output::Output};
 
@@ -24,6 +25,8 @@ pub struct Node {
 enum Action {
     /// Show each node, what it holds, and its disk
     List(Output),
+    /// Move leadership off a node and keep it away, or let it return
+    Maintenance(Maintenance),
     /// Move everything off some nodes, and take them out of the cluster
     Remove(Remove),
     /// Show the partitions that have been restored by force, and where each was cut
@@ -37,6 +40,7 @@ impl Node {
         let client = self.connection.connect().await?;
         match self.action {
             Action::List(output) => output.print(&Nodes::from(client.describe_cluster().await?.nodes)),
+            Action::Maintenance(maintenance) => maintenance.run(&client).await,
             Action::Remove(remove) => remove.run(&client).await,
             Action::Scrub(scrub) => scrub.run(&client).await,
             Action::Recoveries(output) => output.print(&Recoveries::since(0, &client).await?),

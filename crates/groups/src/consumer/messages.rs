@@ -34,6 +34,19 @@ impl Assignor {
     }
 }
 
+/// Orders the subscriptions that one gRPC client has begun.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Attempt {
+    pub client: u64,
+    pub number: u64,
+}
+
+impl Attempt {
+    pub fn is_before(self, other: Self) -> bool {
+        self.client == other.client && self.number < other.number
+    }
+}
+
 /// Fields that are `None` are as they were in the member's last heartbeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Heartbeat {
@@ -45,6 +58,8 @@ pub struct Heartbeat {
     /// The last that it was given, or one of the constants here.
     pub epoch: i32,
     pub instance: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Attempt>,
     pub client: Client,
     pub session_timeout: Duration,
     pub revocation_timeout: Option<Duration>,

@@ -24,7 +24,7 @@ use flotilla_base::{
 };
 use flotilla_host::Instant;
 use flotilla_metadata::{Metadata, Topic};
-pub use messages::{Assignment, Assignor, Heartbeat};
+pub use messages::{Assignment, Assignor, Attempt, Heartbeat};
 
 pub use crate::subscription::{GroupType, Interest};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,8 @@ use crate::{Client, GroupState, MemberDescription, MemberId, member};
 #[derive(Default, Serialize, Deserialize)]
 struct Member {
     instance: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attempt: Option<Attempt>,
     client: Client,
     interest: Interest,
     assignor: Option<Assignor>,
@@ -239,6 +241,9 @@ impl ConsumerProtocol {
             {
                 return Err(GroupFault::UnreleasedInstance.with("another member still has this group.instance.id"));
             }
+            Some((_, holder)) if beat.attempt.zip(holder.attempt).is_some_and(|(late, held)| late.is_before(held)) => {
+                return Err(member::fenced(beat.instance.as_deref().unwrap_or_default()));
+            }
             Some((id, _)) => id.clone(),
             None => beat.member.clone(),
         };
@@ -253,7 +258,15 @@ impl ConsumerProtocol {
         self.check_room(&beat.revise(&Interest::default()))?;
         let member = self.members.remove(&former).unwrap_or(Member { seniority: self.epoch, ..Member::default() });
         let (instance, client, session_timeout) = (beat.instance.clone(), beat.client.clone(), beat.session_timeout);
-        let returned = Member { instance, client, session_timeout, epoch: 0, revoking: BTreeSet::new(), ..member };
+        let returned = Member {
+            instance,
+            attempt: beat.attempt,
+            client,
+            session_timeout,
+            epoch: 0,
+            revoking: BTreeSet::new(),
+            ..member
+        };
         self.members.insert(beat.member.clone(), returned);
         Ok(())
     }

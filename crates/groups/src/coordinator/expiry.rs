@@ -9,7 +9,7 @@ use std::{
 };
 
 use flotilla_base::{GroupName, LogId, Offset, Result};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host::{self as host};
 use flotilla_metadata::Metadata;
 use futures::{
     FutureExt,
@@ -145,7 +145,8 @@ impl Coordinator {
     async fn expire(&self) -> Result<()> {
         let extents = self.partitions.extents(self.logs_with_offsets().into_iter().collect()).await;
         let starts = extents.into_iter().map(|(log, extent)| (log, extent.log_start_offset)).collect();
-        let verdicts = Verdicts { usage: self.pressure(), starts, now_ms: now_ms() };
+        let verdicts =
+            Verdicts { usage: self.pressure(), starts, now_ms: self.log.time().agreed_ms.unwrap_or(i64::MIN) };
         let partitions = partition_names(&self.controller.metadata());
         self.amend(|Swept { name, group, is_unused, active_ms }| {
             let cause = verdicts.cause(name, group, active_ms).filter(|_| is_unused)?;

@@ -13,7 +13,7 @@ use std::{
 
 use flotilla_base::{Error, ErrorKind, FeatureLevel, GroupName, Result};
 use flotilla_controller::Controller;
-use flotilla_host::{self as host, Instant, now_ms};
+use flotilla_host::{self as host, Instant};
 use flotilla_metadata::{Log, Metadata};
 use flotilla_partition::Partitions;
 use flotilla_replication::{Proposal, RaftGroup, codec};
@@ -152,7 +152,7 @@ impl Coordinator {
         let changes = slot.group.take_changes(now);
         if !changes.is_empty() {
             let level = self.controller.read(|metadata| metadata.level);
-            let time_ms = (level >= FeatureLevel::V2).then(now_ms);
+            let time_ms = (level >= FeatureLevel::V2).then(|| self.log.time().now_ms);
             let command = codec::encode(&Entry::Group { term, name: name.clone(), changes, time_ms });
             let (earlier, proposed) =
                 (slot.saved.clone(), self.log.propose(Proposal { command, ..Proposal::default() }));

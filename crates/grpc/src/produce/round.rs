@@ -2,7 +2,6 @@
 
 use flotilla_base::Result;
 use flotilla_broker::Session;
-use flotilla_host::now_ms;
 use flotilla_metadata::Topic;
 use flotilla_proto::v1;
 use flotilla_record::{Header, Record};
@@ -37,7 +36,7 @@ impl Round {
             Some(number) => session.partition(&request.topic, number).await?.topic().clone(),
             None => session.topic(&request.topic).await?,
         };
-        let (now_ms, turn) = (now_ms(), session.next_turn());
+        let (now_ms, turn) = (session.now_ms(), session.next_turn());
         let records: Vec<_> = request.records.into_iter().map(|record| plain(record, now_ms)).collect();
         check(&records, &topic, now_ms)?;
         session.check_values(&topic, records.iter().map(|record| record.value.clone())).await?;

@@ -64,6 +64,7 @@ async fn translate(call: &Call, request: ConsumerGroupHeartbeatRequest) -> Resul
         member: if needs_id { TopicId::from_random(host::random()).to_string() } else { request.member_id.to_string() },
         epoch: request.member_epoch,
         instance: request.instance_id.as_deref().map(Into::into),
+        attempt: None,
         client: client(call),
         session_timeout: call.config().consumer_session_timeout,
         revocation_timeout: u64::try_from(request.rebalance_timeout_ms).ok().map(Duration::from_millis),

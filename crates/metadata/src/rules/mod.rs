@@ -53,6 +53,7 @@ impl Metadata {
             nodes: initial_voters.iter().map(node).collect(),
             former: BTreeMap::new(),
             draining: BTreeSet::new(),
+            maintenance: BTreeSet::new(),
             generation: 0,
             last_recovery: 0,
             controller: Placement::first(voters.to_vec()),

@@ -28,6 +28,7 @@ impl Metadata {
             Change::Settle(progress) => self.settle(progress),
             Change::Rescue { time_ms, logs } => self.rescue(time_ms, logs),
             Change::ChooseVoters(voters) => self.controller.choose_voters(&voters),
+            Change::Maintain { node, on } => self.maintain(node, on)?,
         }
         Ok(())
     }
@@ -78,6 +79,19 @@ impl Metadata {
         Err(ErrorKind::NotFound.with(format!("there is no node {node}: the cluster has {}", known.join(", "))))
     }
 
+    fn maintain(&mut self, node: NodeId, on: bool) -> Result<()> {
+        self.check_known(node)?;
+        if !self.nodes.contains_key(&node) {
+            return Err(ErrorKind::NotFound.with(format!("node {node} has left the cluster")));
+        }
+        if on {
+            self.maintenance.insert(node)
+        } else {
+            self.maintenance.remove(&node)
+        };
+        Ok(())
+    }
+
     fn drain(&mut self, mut nodes: BTreeSet<NodeId>) -> Result<()> {
         nodes.iter().try_for_each(|node| self.check_known(*node))?;
         nodes.retain(|node| self.nodes.contains_key(node));
@@ -102,6 +116,7 @@ impl Metadata {
         }
         self.controller.remove(id);
         self.draining.remove(&id);
+        self.maintenance.remove(&id);
         self.pending_deletion.remove(&id);
     }
 

@@ -5,54 +5,27 @@
 //! hears of the refusal before it queues the same producer's next batch. The batches that are in flight can take the
 //! table a little past its bound.
 
-use std::sync::Arc;
-
 use flotilla_base::{
     ErrorKind, FeatureLevel, Result,
     limits::{MAX_PRODUCERS_PER_PARTITION, PRODUCER_LIFETIME_MS, PRODUCER_RETRY_WINDOW_MS},
 };
-use flotilla_host::{self as host, Instant};
-use parking_lot::Mutex;
+use flotilla_host as host;
 
 use super::Replica;
-use crate::{Prepared, command::Command, producers::ProducerTable};
-
-/// Measures producers' silence. Each leader goes on from the last reading in the log, by its own monotonic clock. So
-/// the clock never runs fast, whatever the nodes' dates are, and it stands still while the partition has no leader.
-#[derive(Clone, Default)]
-pub struct ProducerClock(Arc<Mutex<Option<Start>>>);
-
-#[derive(Clone, Copy)]
-struct Start {
-    term: u64,
-    at: Instant,
-    clock_ms: u64,
-}
-
-impl ProducerClock {
-    fn read(&self, term: u64, logged_ms: u64, now: Instant) -> u64 {
-        let mut start = self.0.lock();
-        start.take_if(|start| start.term != term);
-        let start = start.get_or_insert(Start { term, at: now, clock_ms: logged_ms });
-        start.clock_ms + now.duration_since(start.at).as_millis() as u64
-    }
-}
+use crate::{command::Append, producers::ProducerTable};
 
 impl Replica {
-    /// Puts the time, and how long a silent producer is kept, in the entry of an idempotent batch.
-    pub(super) fn admit_producer(&self, batch: Prepared) -> Result<Prepared> {
-        let Ok(Some(Command::Append(mut append))) = Command::from_bytes(&batch.command) else { return Ok(batch) };
-        let Some(producer_sequence) = append.producer_sequence else { return Ok(batch) };
-        let term = self.lead()?.term;
-        self.raft.read(|state, _| -> Result<()> {
+    /// Puts the time, and how long a silent producer is kept, in the entry of an idempotent batch. Returns whether it is one.
+    pub(super) fn admit_producer(&self, append: &mut Append, term: u64) -> Result<bool> {
+        let Some(producer_sequence) = append.producer_sequence else { return Ok(false) };
+        self.raft.read(|state, _| {
             if state.level >= FeatureLevel::V2 {
                 append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
                 append.producer_lifetime_ms =
                     lifetime_ms(&state.producers, producer_sequence.producer, append.producer_clock_ms)?;
             }
-            Ok(())
-        })?;
-        Ok(Prepared { command: Command::Append(append).into_bytes(), ..batch })
+            Ok(true)
+        })
     }
 }
 
@@ -73,8 +46,6 @@ fn lifetime_ms(table: &ProducerTable, producer: i64, clock_ms: u64) -> Result<u3
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use flotilla_base::Offset;
 
     use super::*;
@@ -97,13 +68,5 @@ mod tests {
         assert_eq!(write(&mut table, 7, window), Ok(()));
         assert_eq!(write(&mut table, -1, window + 1), Ok(()));
         assert_eq!([-1, 7, 8].map(|producer| table.knows(producer)), [true, true, false]);
-    }
-
-    #[test]
-    fn the_clock_does_not_count_the_time_between_two_spells_as_leader() {
-        let (clock, start) = (ProducerClock::default(), host::now());
-        let read = |term, logged_ms, seconds| clock.read(term, logged_ms, start + Duration::from_secs(seconds));
-        assert_eq!([read(1, 500, 0), read(1, 500, 2)], [500, 2500]);
-        assert_eq!([read(3, 2500, 9000), read(3, 2500, 9001)], [2500, 3500]);
     }
 }

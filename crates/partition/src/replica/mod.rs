@@ -3,6 +3,8 @@
 mod admission;
 mod cleaner;
 pub(crate) mod compaction;
+mod dating;
+mod log_clock;
 mod processors;
 mod reading;
 mod reservation;
@@ -20,7 +22,7 @@ use tokio::{sync::watch, time};
 
 pub(crate) use self::cleaner::Cleaner;
 pub use self::retention::Retention;
-use self::{admission::ProducerClock, cleaner::Cleanup};
+use self::{cleaner::Cleanup, log_clock::LogClock};
 use crate::{
     Appended, Extent, PartitionState, Position, Prepared, WriteFence,
     command::{Command, Trim},
@@ -32,14 +34,18 @@ use crate::{
 pub struct Replica {
     raft: RaftGroup<PartitionState>,
     cleanup: watch::Sender<Cleanup>,
-    producer_clock: ProducerClock,
+    /// Measures producers' silence.
+    producer_clock: LogClock,
+    /// Dates the batches, once the partition has a date that lies in the future.
+    future_clock: LogClock,
     decompressors: BlockingPool,
 }
 
 impl Replica {
     /// Until it is configured, it keeps every record.
     pub(crate) fn new(raft: RaftGroup<PartitionState>, decompressors: BlockingPool) -> Self {
-        Self { raft, cleanup: watch::Sender::default(), producer_clock: ProducerClock::default(), decompressors }
+        let (cleanup, producer_clock, future_clock) = Default::default();
+        Self { raft, cleanup, producer_clock, future_clock, decompressors }
     }
 
     pub(crate) async fn inspect(&self) -> io::Result<Survivor> {
@@ -49,6 +55,7 @@ impl Replica {
 
     pub(crate) fn configure(&self, placement: &Placement, settings: &Settings) {
         self.raft.place(placement);
+        self.raft.keep_in_sync(settings.stated_min_in_sync().unwrap_or(0));
         let latest = Cleanup::of(settings);
         self.cleanup.send_if_modified(|cleanup| std::mem::replace(cleanup, latest) != latest);
     }
@@ -59,7 +66,22 @@ impl Replica {
         batch: Prepared,
         budget: Option<Budget>,
     ) -> Result<impl Future<Output = Result<Appended>> + use<>> {
-        let batch = self.admit_producer(batch)?;
+        self.propose(self.complete(batch)?, budget)
+    }
+
+    /// Adds to a batch's entry what only the leader knows.
+    fn complete(&self, batch: Prepared) -> Result<Prepared> {
+        let Ok(Some(Command::Append(mut append))) = Command::from_bytes(&batch.command) else { return Ok(batch) };
+        let lead = self.lead()?;
+        let has_changed = self.admit_producer(&mut append, lead.term)? | self.date(&mut append, &lead);
+        Ok(if has_changed { Prepared { command: Command::Append(append).into_bytes(), ..batch } } else { batch })
+    }
+
+    fn propose(
+        &self,
+        batch: Prepared,
+        budget: Option<Budget>,
+    ) -> Result<impl Future<Output = Result<Appended>> + use<>> {
         let is_closed = self.raft.read(|state, _| state.is_closed());
         let batch = if is_closed { batch.into_inquiry() } else { self.hold_to_reservation(batch)? };
         let Prepared { command, payload, min_in_sync, .. } = batch;

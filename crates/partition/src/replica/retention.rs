@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use flotilla_base::{Offset, Result};
-use flotilla_host::now_ms;
 use flotilla_storage::{Head, Log, Parts};
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
-use super::{Replica, compaction::Progress};
+use super::{Replica, compaction::Progress, dating::Calendar};
 use crate::{
     index::{IndexRow, Indexed, failed, overtaken, read_compacted},
     state::View,
@@ -31,10 +30,15 @@ pub struct Retention {
 
 impl Retention {
     /// Where the partition should start, and the oldest batch that it keeps then.
-    pub(super) async fn cut(&self, replica: &Replica, view: &View, now_ms: i64) -> Result<(Offset, Option<IndexRow>)> {
+    pub(super) async fn cut(
+        &self,
+        replica: &Replica,
+        view: &View,
+        calendar: Calendar,
+    ) -> Result<(Offset, Option<IndexRow>)> {
         let log = replica.raft.log();
         let head = log.compacted_section().head();
-        let (start, kept) = self.cut_compacted(log, &head, view, now_ms).await?;
+        let (start, kept) = self.cut_compacted(log, &head, view, calendar).await?;
         if self.bytes.is_some() && start > view.extent.log_start_offset {
             // Had compaction shrunk the compacted section during the read, more would go than the floor allows.
             log.flush().await.map_err(failed)?;
@@ -46,7 +50,7 @@ impl Retention {
             return Ok((start, kept));
         }
         let dirty = replica.index(start.max(Offset(head.end))..view.extent.high_watermark);
-        let kept = dirty.search(|row| self.keeps(row, view.total_bytes - row.total_bytes, now_ms)).await?;
+        let kept = dirty.search(|row| self.keeps(row, view.total_bytes - row.total_bytes, calendar)).await?;
         // Offsets that compaction has emptied are no reason to move the start.
         let first_kept = kept.map_or(view.extent.high_watermark, |row| Offset(row.offset));
         Ok((if first_kept > dirty.offsets.start { first_kept } else { start }, kept))
@@ -58,7 +62,7 @@ impl Retention {
         log: &Log,
         head: &Head,
         view: &View,
-        now_ms: i64,
+        calendar: Calendar,
     ) -> Result<(Offset, Option<IndexRow>)> {
         let mut bytes_after = head.bytes + Progress::of(head)?.dirty_bytes(view);
         let (mut start, mut unread) = (view.extent.log_start_offset, Offset(0)..view.extent.high_watermark);
@@ -69,7 +73,7 @@ impl Retention {
             }
             for Indexed { row, .. } in batches {
                 bytes_after = bytes_after.saturating_sub(row.bytes.into());
-                if row.next_offset() > start && self.keeps(&row, bytes_after, now_ms) {
+                if row.next_offset() > start && self.keeps(&row, bytes_after, calendar) {
                     return Ok((start, Some(row)));
                 }
                 (start, unread.start) = (start.max(row.next_offset()), row.next_offset());
@@ -78,12 +82,13 @@ impl Retention {
     }
 
     /// The size is a floor: a batch goes only if that much remains without it.
-    fn keeps(&self, row: &IndexRow, bytes_after: u64, now_ms: i64) -> bool {
-        self.time_left(row, now_ms) != Some(Duration::ZERO) && self.bytes.is_none_or(|floor| bytes_after < floor)
+    fn keeps(&self, row: &IndexRow, bytes_after: u64, calendar: Calendar) -> bool {
+        self.time_left(row, calendar) != Some(Duration::ZERO) && self.bytes.is_none_or(|floor| bytes_after < floor)
     }
 
-    fn time_left(&self, row: &IndexRow, now_ms: i64) -> Option<Duration> {
-        let age = Duration::from_millis(now_ms.saturating_sub(row.stored_ms).max(0) as u64);
+    fn time_left(&self, row: &IndexRow, calendar: Calendar) -> Option<Duration> {
+        let age =
+            Duration::from_millis(calendar.now_ms.saturating_sub(calendar.stored_by(row.stored_ms)).max(0) as u64);
         Some(self.age?.saturating_sub(age))
     }
 }
@@ -91,8 +96,8 @@ impl Retention {
 impl Replica {
     /// Where the partition would start if it had these limits now. It deletes nothing.
     pub async fn retention_cut(&self, retention: Retention) -> Result<Offset> {
-        let view = self.lead()?.view;
-        Ok(retention.cut(self, &view, now_ms()).await?.0)
+        let lead = self.lead()?;
+        Ok(retention.cut(self, &lead.view, self.calendar(&lead)).await?.0)
     }
 }
 
@@ -110,22 +115,26 @@ pub async fn enforce(replica: &Replica) {
 
 /// Trims what is due. If nothing is, waits until something may be.
 async fn trim_and_wait(replica: &Replica) -> Result<()> {
-    let mut changes = replica.cleanup.subscribe();
-    let (retention, lead, now_ms) = (changes.borrow_and_update().retention, replica.lead()?, now_ms());
+    let (mut changes, mut time_jumps) = (replica.cleanup.subscribe(), replica.raft.time_jumps());
+    let (retention, lead) = (changes.borrow_and_update().retention, replica.lead()?);
     if retention == Retention::default() {
         let _ = changes.changed().await;
         return Ok(());
     }
-    let extent = lead.view.extent;
-    let (start, oldest_kept) = retention.cut(replica, &lead.view, now_ms).await?;
+    let (extent, calendar) = (lead.view.extent, replica.calendar(&lead));
+    let (start, oldest_kept) = retention.cut(replica, &lead.view, calendar).await?;
     if start > extent.log_start_offset {
         return replica.trim_to(start, &lead).await.map(drop);
     }
-    let expiry = oldest_kept.and_then(|row| retention.time_left(&row, now_ms)).unwrap_or(MAX_SLEEP).min(MAX_SLEEP);
+    if oldest_kept.is_some() {
+        replica.keep_own_time(&lead).await?;
+    }
+    let expiry = oldest_kept.and_then(|row| retention.time_left(&row, calendar)).unwrap_or(MAX_SLEEP).min(MAX_SLEEP);
     let writes_matter = retention.bytes.is_some() || oldest_kept.is_none();
     let written = replica.raft.wait_for_lead(|now| now.is_none_or(|now| now.view.extent != extent));
     tokio::select! {
         _ = changes.changed() => {}
+        _ = time_jumps.changed() => {}
         () = time::sleep(expiry) => {}
         () = written, if writes_matter => {}
     }
@@ -139,7 +148,7 @@ mod tests {
     /// Which of five batches are kept. Each has 100 bytes, and they were stored a second apart, from time 0.
     fn kept(retention: Retention, now_ms: i64) -> Vec<u64> {
         let row = |n: u64| IndexRow { stored_ms: 1000 * n as i64, ..IndexRow::default() };
-        (0..5).filter(|n| retention.keeps(&row(*n), 400 - 100 * n, now_ms)).collect()
+        (0..5).filter(|n| retention.keeps(&row(*n), 400 - 100 * n, Calendar::at(now_ms))).collect()
     }
 
     #[test]

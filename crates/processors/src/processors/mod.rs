@@ -59,7 +59,8 @@ impl Processors {
     /// `tls` tells which owners' certificates have been revoked.
     pub fn new(controller: Arc<Controller>, partitions: Arc<Partitions>, tls: Option<NodeTls>) -> Arc<Self> {
         let node = controller.node().clone();
-        let pool = Arc::new(WorkerPool::new(controller, partitions, Rights { tls }));
+        let rights = Rights { tls, node: controller.node().clone() };
+        let pool = Arc::new(WorkerPool::new(controller, partitions, rights));
         Arc::new(Self { node, pool, missed: Mutex::default() })
     }
 

@@ -17,7 +17,7 @@ use tokio::time;
 
 use crate::{
     identity::NodeIdentity,
-    peers::{self, Server, Unreachable},
+    peers::{self, Clocks, Server, Unreachable},
     timing,
     wire::{self, GreetRequest, Greeting, Hello, Identity, Restoration, Wired},
 };
@@ -95,13 +95,23 @@ fn present_level(bootstrap: &Bootstrap, answers: &[(NodeId, Result<Greeting, Unr
     lowest.map_or(bootstrap.level, |level| level.min(FeatureLevel::NEWEST).max(bootstrap.level))
 }
 
-/// Meets every node that can be reached, so that a node that no longer belongs learns it before it serves anything.
-pub async fn call_the_roll(identity: &NodeIdentity, listed: &BTreeMap<NodeId, Address>, tls: Option<&NodeTls>) {
+/// Meets every node that can be reached, so that before a node serves anything it knows whether it still belongs, and
+/// whether its clock is right.
+pub async fn call_the_roll(
+    identity: &NodeIdentity,
+    listed: &BTreeMap<NodeId, Address>,
+    tls: Option<&NodeTls>,
+) -> Clocks {
     let others = identity.addresses().into_iter().chain(listed.clone()).filter(|(node, _)| *node != identity.node());
-    for hello in greet_all(others.collect(), tls).await.into_iter().filter_map(|greeting| greeting.hello) {
+    let (clocks, asked) = (Clocks::new(identity.node()), host::now());
+    clocks.set_members(identity.members().iter().map(|member| NodeId(member.node)));
+    for Greeting { hello, clock_ms, .. } in greet_all(others.collect(), tls).await {
         // One that cannot be worked with is reported when it is dialed.
-        let _ = identity.meet(&hello);
+        if let Some(hello) = hello.filter(|hello| identity.meet(hello).is_ok()) {
+            clocks.hear(NodeId(hello.node), clock_ms, asked);
+        }
     }
+    clocks
 }
 
 /// Starts the generation that `flotilla recover` has asked for. This node may have missed the arrival of others, which

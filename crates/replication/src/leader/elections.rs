@@ -13,7 +13,7 @@ use std::{
 use flotilla_base::LogId;
 use flotilla_host::Instant;
 
-use crate::timing;
+use crate::timing::{self, Patience};
 
 /// The shortest time between two steps, so that a burst of changes costs one.
 pub const TICK: Duration = Duration::from_millis(10);
@@ -25,8 +25,9 @@ const REUSE: u32 = 20;
 const MAX_SWEEP: Duration = Duration::from_millis(500);
 const WINDOW: RangeInclusive<usize> = 8..=128;
 const FIRST_WINDOW: usize = 32;
-/// Half the lease.
-const PROMPT: Duration = Duration::from_millis(200);
+const PROMPT: Patience = Patience::new(Duration::from_millis(200), 5);
+/// A pre-vote is not repeated before its answers can be back.
+const PRE_VOTE: Patience = Patience::new(Duration::ZERO, 2);
 /// While other Raft groups keep getting leaders, the replica whose turn it is may just not have got to this one yet.
 const MAX_DEFERENCE: Duration = Duration::from_secs(10);
 
@@ -38,7 +39,10 @@ pub trait Observed {
     fn is_candidate(&self, log: LogId) -> bool;
     /// Whether it has never had a leader.
     fn is_new(&self, log: LogId) -> bool;
-    fn last_heard_from_leader(&self, log: LogId) -> Option<Instant>;
+    /// Until then this node's replica stands by a leader or another candidate.
+    fn loyal_until(&self, log: LogId) -> Option<Instant>;
+    /// How long this node and a majority of the voters take to sync something and say so.
+    fn delay(&self, log: LogId) -> Duration;
     /// From 1 to 1.5. It stretches a wait, so that two candidates do not keep colliding.
     fn jitter(&self) -> f64;
 }
@@ -75,9 +79,11 @@ struct Vacancy {
 #[derive(Clone, Copy)]
 struct Campaign {
     began: Instant,
-    /// When it may be repeated, and roughly how long that wait is.
-    retry: Instant,
+    /// How long it is until it may be repeated, and by how much that wait is stretched.
     wait: Duration,
+    jitter: f64,
+    /// The Raft group's delay when it began.
+    delay: Duration,
 }
 
 /// One pass over what a survey has found.
@@ -138,7 +144,7 @@ impl Elections {
         Sweep {
             began,
             outdated: began + MAX_SWEEP.min((now - began) * REUSE),
-            running: campaigns.filter(|(log, it)| it.is_running(groups.is_candidate(*log), began)).collect(),
+            running: campaigns.filter(|(log, it)| it.is_running(*log, groups, began)).collect(),
             waiting: vacant.into(),
             next_survey: began + IDLE_SURVEY,
             has_timed_out: false,
@@ -151,7 +157,7 @@ impl Elections {
                 self.note_filled(filled, now);
             }
         }
-        let lapsed = sweep.running.extract_if(.., |(log, it)| !it.is_running(groups.is_candidate(*log), now)).count();
+        let lapsed = sweep.running.extract_if(.., |(log, it)| !it.is_running(*log, groups, now)).count();
         self.resize(self.window.saturating_sub(lapsed));
         sweep
     }
@@ -169,7 +175,7 @@ impl Elections {
                 }
                 if has_room && !groups.has_leader(log) {
                     sweep.has_timed_out |= vacancy.campaign.is_some() && groups.is_candidate(log);
-                    let campaign = Campaign::after(vacancy.campaign, groups.jitter(), now);
+                    let campaign = Campaign::after(vacancy.campaign, groups.jitter(), groups.delay(log), now);
                     vacancy.campaign = Some(campaign);
                     self.vacancies.insert(log, vacancy);
                     sweep.running.push((log, campaign));
@@ -187,7 +193,8 @@ impl Elections {
     fn note_filled(&mut self, vacancy: Vacancy, now: Instant) {
         self.last_filled = now;
         if let Some(campaign) = vacancy.campaign {
-            self.resize(if now < campaign.began + PROMPT { self.window + 1 } else { self.window - 1 });
+            let is_prompt = now < campaign.began + PROMPT.given(campaign.delay);
+            self.resize(if is_prompt { self.window + 1 } else { self.window - 1 });
         }
     }
 
@@ -197,28 +204,31 @@ impl Elections {
 
     /// Replicas go in the order of their placement, once the old leader's lease has run out.
     fn due(&self, log: LogId, rank: u32, vacancy: Vacancy, groups: &impl Observed) -> Instant {
-        let lease_ends = groups.last_heard_from_leader(log).map_or(vacancy.since, |heard| heard + timing::LEASE + TICK);
+        let lease_ends = groups.loyal_until(log).map_or(vacancy.since, |end| end + TICK);
         let stagger = if groups.is_new(log) { timing::FIRST_CAMPAIGN_STAGGER } else { timing::CAMPAIGN_STAGGER };
         let lull = if rank == 0 { vacancy.since } else { self.last_filled.min(vacancy.since + MAX_DEFERENCE) };
-        let turn = vacancy.since.max(lease_ends).max(lull) + stagger * rank;
-        vacancy.campaign.map_or(turn, |campaign| campaign.ends(groups.is_candidate(log)).max(turn))
+        let turn = vacancy.since.max(lease_ends).max(lull) + stagger.given(groups.delay(log)) * rank;
+        vacancy.campaign.map_or(turn, |campaign| campaign.ends(log, groups).max(turn))
     }
 }
 
 impl Campaign {
-    fn after(earlier: Option<Self>, jitter: f64, now: Instant) -> Self {
+    fn after(earlier: Option<Self>, jitter: f64, delay: Duration, now: Instant) -> Self {
         let (shortest, longest) = timing::CAMPAIGN_RETRY;
         let wait = earlier.map_or(shortest, |earlier| longest.min(earlier.wait * 2));
-        Self { began: now, retry: now + wait.mul_f64(jitter), wait }
+        Self { began: now, wait, jitter, delay }
     }
 
-    fn is_running(self, is_candidate: bool, now: Instant) -> bool {
-        now < self.ends(is_candidate).min(self.began + timing::CANDIDACY)
+    fn is_running(self, log: LogId, groups: &impl Observed, now: Instant) -> bool {
+        now < self.ends(log, groups).min(self.began + timing::CANDIDACY.given(groups.delay(log)))
     }
 
     /// One that is past its pre-vote gets the time to collect its votes, because a repeat would make them void.
-    fn ends(self, is_candidate: bool) -> Instant {
-        if is_candidate { self.retry + timing::CANDIDACY.saturating_sub(self.wait) } else { self.retry }
+    fn ends(self, log: LogId, groups: &impl Observed) -> Instant {
+        let delay = groups.delay(log);
+        let wait = self.wait.max(PRE_VOTE.given(delay));
+        let candidacy = if groups.is_candidate(log) { timing::CANDIDACY.given(delay) } else { Duration::ZERO };
+        self.began + wait.mul_f64(self.jitter) + candidacy.saturating_sub(wait)
     }
 }
 

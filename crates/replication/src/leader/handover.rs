@@ -1,8 +1,10 @@
 //! When a leader gives its Raft group away, and to whom.
 //!
 //! It does so at once if its node is stopping, its disk has stalled or its log is damaged. It does so after a while for
-//! the preferred leader, or if it no longer belongs among the voters. Either way it first refuses new writes, and
-//! finishes those in flight.
+//! the preferred leader, if its node has been set aside, or if it no longer belongs among the voters. Either way it first
+//! refuses new writes, and finishes those in flight.
+
+use std::time::Duration;
 
 use flotilla_base::ReplicaId;
 use flotilla_host::Instant;
@@ -16,6 +18,10 @@ pub struct Situation {
     pub leader: ReplicaId,
     /// Its node is stopping, its disk has stalled or its log is damaged.
     pub must_step_down: bool,
+    /// Its node has a slow disk, or is in maintenance.
+    pub is_set_aside: bool,
+    /// How long a write in flight may be expected to take.
+    pub delay: Duration,
     /// The voters of the placement, the preferred leader first.
     pub voters: Vec<Voter>,
     /// False for the controller, whose work is too light to be worth moving.
@@ -30,6 +36,8 @@ pub struct Voter {
     pub id: ReplicaId,
     /// It is in sync, sound and a voter in Raft too, and its node is not stopping.
     pub is_eligible: bool,
+    /// It is chosen only if the leader cannot stay, and there is no other.
+    pub is_set_aside: bool,
     /// It has flushed an entry of this leader. An inherited in-sync set may name a replica that is behind, and that
     /// would ignore the transfer.
     pub is_confirmed: bool,
@@ -64,7 +72,8 @@ impl Handover {
                 return (!situation.has_writes_in_flight || deadline <= now).then_some(Action::Transfer(successor));
             }
         };
-        let heir = situation.voters.iter().find(|voter| voter.is_eligible && voter.id != situation.leader);
+        let heirs = situation.voters.iter().filter(|voter| voter.is_eligible && voter.id != situation.leader);
+        let heir = heirs.min_by_key(|voter| voter.is_set_aside);
         if !situation.must_step_down {
             let wait = SETTLE * (1 << situation.failed_handovers.min(MAX_DOUBLINGS));
             let due = heir.is_some_and(|heir| situation.is_displaced_by(heir)).then(|| due.unwrap_or(now + wait));
@@ -73,7 +82,7 @@ impl Handover {
         }
         let successor = heir?.id;
         debug_assert_ne!(successor, situation.leader, "a leader never hands over to itself");
-        *self = Self::Draining { successor, deadline: now + HANDOVER_STEP };
+        *self = Self::Draining { successor, deadline: now + HANDOVER_STEP.given(situation.delay) };
         Some(Action::RefuseWrites)
     }
 
@@ -93,7 +102,8 @@ impl Handover {
 impl Situation {
     fn is_displaced_by(&self, heir: &Voter) -> bool {
         let is_preferred = self.returns_to_preferred && self.voters.first().is_some_and(|first| first.id == heir.id);
-        heir.is_confirmed && (is_preferred || self.voters.iter().all(|voter| voter.id != self.leader))
+        let is_better = !heir.is_set_aside && (is_preferred || self.is_set_aside);
+        heir.is_confirmed && (is_better || self.voters.iter().all(|voter| voter.id != self.leader))
     }
 }
 
@@ -105,16 +115,23 @@ mod tests {
 
     use super::{Action::*, *};
 
-    /// Replica 2 leads. The words are the voters in order, where `1?` is unconfirmed and `1!` is not eligible, and then
-    /// whatever else holds.
+    /// Replica 2 leads. The words are the voters in order, where `1?` is unconfirmed, `1!` is not eligible and `1~` is
+    /// set aside, and then whatever else holds.
     fn situation(words: &str) -> Situation {
         let voter = |word: &str| {
-            let id = word.trim_end_matches(['?', '!']).parse::<u64>().ok()?.into();
-            Some(Voter { id, is_eligible: !word.ends_with('!'), is_confirmed: !word.ends_with('?') })
+            let id = word.trim_end_matches(['?', '!', '~']).parse::<u64>().ok()?.into();
+            Some(Voter {
+                id,
+                is_eligible: !word.ends_with('!'),
+                is_set_aside: word.ends_with('~'),
+                is_confirmed: !word.ends_with('?'),
+            })
         };
         Situation {
             leader: 2.into(),
             must_step_down: words.contains("stopping"),
+            is_set_aside: words.contains("2~"),
+            delay: Duration::ZERO,
             voters: words.split(' ').filter_map(voter).collect(),
             returns_to_preferred: !words.contains("controller"),
             failed_handovers: words.matches("failed").count() as u32,
@@ -143,6 +160,14 @@ mod tests {
             (0, "2 1! 3 stopping writing", None),
             (10, "2 1 3 stopping", to(3)),
         ]);
+    }
+
+    #[test]
+    fn a_node_that_is_set_aside_leads_only_for_want_of_another() {
+        play(&[(0, "2~ 1~ 3", None), (2000, "2~ 1~ 3", Some(RefuseWrites)), (2000, "2~ 1~ 3", to(3))]);
+        play(&[(0, "2~ 1~ 3!", None), (9000, "2~ 1~ 3!", None)]);
+        play(&[(0, "1~ 2 3", None), (9000, "1~ 2 3", None)]);
+        play(&[(0, "1~ 2 3! stopping", Some(RefuseWrites)), (0, "1~ 2 3! stopping", to(1))]);
     }
 
     #[test]

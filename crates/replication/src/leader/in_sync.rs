@@ -1,6 +1,9 @@
 //! The in-sync set (ISR): whom an acknowledgement waits for, and who leaves and joins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use flotilla_base::ReplicaId;
 use flotilla_host::Instant;
@@ -14,7 +17,21 @@ struct Progress {
     stuck_since: Option<Instant>,
     /// Where the leader's log ended at a recent time. Reaching that soon enough shows that it keeps up.
     catch_up_target: (u64, Instant),
-    keeps_up: bool,
+    /// How long it took to reach the last such target. `None` unless it has just done so.
+    lag: Option<Duration>,
+    /// How long a flush may be expected to take.
+    delay: Duration,
+}
+
+/// A replica that is alive and sound, and belongs to the Raft group.
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub id: ReplicaId,
+    /// How long its node takes to sync something and say so.
+    pub delay: Duration,
+    /// Its disk is much slower than its peers'.
+    pub is_slow: bool,
+    pub is_voter: bool,
 }
 
 pub struct InSync {
@@ -31,16 +48,21 @@ impl InSync {
         Self { committed, proposed: None, confirmed: BTreeSet::new(), progress: BTreeMap::new() }
     }
 
+    pub fn set_delays(&mut self, delay_of: impl Fn(&ReplicaId) -> Duration) {
+        self.progress.iter_mut().for_each(|(replica, progress)| progress.delay = delay_of(replica));
+    }
+
     /// Notes how many entries a replica has flushed, of the `end` that the leader has.
     pub fn observe(&mut self, replica: ReplicaId, flushed: u64, end: u64, now: Instant) {
-        let unseen = Progress { flushed, stuck_since: None, catch_up_target: (end, now), keeps_up: false };
+        let unseen =
+            Progress { flushed, stuck_since: None, catch_up_target: (end, now), lag: None, delay: Duration::ZERO };
         let progress = self.progress.entry(replica).or_insert(unseen);
         let was_stuck = progress.stuck_since.filter(|_| flushed == progress.flushed);
         progress.stuck_since = (flushed < end).then(|| was_stuck.unwrap_or(now));
         progress.flushed = flushed;
         let (catch_up_target, set_at) = progress.catch_up_target;
-        progress.keeps_up = flushed >= end
-            || (flushed >= catch_up_target && now <= set_at + CAUGHT_UP && progress.stuck_since == Some(now));
+        let has_reached_target = flushed >= catch_up_target && progress.stuck_since == Some(now);
+        progress.lag = if flushed >= end { Some(Duration::ZERO) } else { has_reached_target.then(|| now - set_at) };
         if flushed >= catch_up_target {
             progress.catch_up_target = (end, now);
         }
@@ -52,18 +74,23 @@ impl InSync {
         awaited.map(|replica| self.progress.get(replica).map_or(0, |progress| progress.flushed)).min().unwrap_or(0)
     }
 
-    /// The set as it should be, out of the replicas that are alive and belong to the group.
-    pub fn wanted(
-        &self,
-        leader: ReplicaId,
-        alive: impl Iterator<Item = ReplicaId>,
-        now: Instant,
-    ) -> BTreeSet<ReplicaId> {
-        let belongs = |replica: &ReplicaId| match self.committed.contains(replica) {
-            true => !self.is_stalled(replica, now),
-            false => self.progress.get(replica).is_some_and(|progress| progress.keeps_up),
+    /// The set as it should be. A slow replica is left out, as long as `enough` voters that are in sync remain.
+    pub fn wanted(&self, leader: ReplicaId, members: &[Member], enough: usize, now: Instant) -> BTreeSet<ReplicaId> {
+        let belongs = |member: &&Member| match self.committed.contains(&member.id) {
+            true => member.id == leader || !self.is_stalled(&member.id, now),
+            false => self
+                .progress
+                .get(&member.id)
+                .and_then(|it| it.lag)
+                .is_some_and(|lag| lag <= CAUGHT_UP.given(member.delay)),
         };
-        alive.filter(belongs).chain([leader]).collect()
+        let (mut slow, fast): (Vec<&Member>, Vec<_>) =
+            members.iter().filter(belongs).partition(|it| it.is_slow && it.id != leader);
+        let relied_on = fast.iter().filter(|it| it.is_voter && self.committed.contains(&it.id)).count();
+        slow.retain(|member| member.is_voter);
+        slow.sort_by_key(|member| !self.committed.contains(&member.id));
+        slow.truncate(enough.saturating_sub(relied_on));
+        fast.into_iter().chain(slow).map(|member| member.id).chain([leader]).collect()
     }
 
     pub fn is_stalled(&self, replica: &ReplicaId, now: Instant) -> bool {
@@ -109,7 +136,7 @@ impl InSync {
     }
 
     fn stalls_at(&self, replica: &ReplicaId) -> Option<Instant> {
-        Some(self.progress.get(replica)?.stuck_since? + STALL)
+        self.progress.get(replica).and_then(|progress| Some(progress.stuck_since? + STALL.given(progress.delay)))
     }
 }
 
@@ -130,7 +157,37 @@ mod tests {
         for (node, count) in (1..).zip(flushed) {
             in_sync.observe(node.into(), count, flushed.into_iter().max().unwrap(), now);
         }
-        in_sync.wanted(1.into(), set(&[1, 2, 3]).into_iter(), now)
+        in_sync.wanted(1.into(), &members(&[]), 2, now)
+    }
+
+    const STALL: Duration = Duration::from_secs(5);
+
+    /// Three voters, of which these are slow.
+    fn members(slow: &[u64]) -> [Member; 3] {
+        [1, 2, 3].map(|id| Member { id: id.into(), delay: Duration::ZERO, is_slow: slow.contains(&id), is_voter: true })
+    }
+
+    #[test]
+    fn a_slow_replica_is_left_out_only_while_enough_remain() {
+        let wanted = |committed: &[u64], members: &[Member], enough| {
+            let mut in_sync = InSync::new(set(committed));
+            observe(&mut in_sync, [9, 9, 9], host::now());
+            in_sync.wanted(1.into(), members, enough, host::now())
+        };
+        assert_eq!(wanted(&[1, 2, 3], &members(&[2]), 2), set(&[1, 3]));
+        assert_eq!(wanted(&[1, 3], &members(&[2]), 2), set(&[1, 3]));
+        assert_eq!(wanted(&[1, 2, 3], &members(&[2]), 3), set(&[1, 2, 3]));
+        assert_eq!(wanted(&[1, 3], &members(&[2])[..2], 2), set(&[1, 2]));
+        assert_eq!(wanted(&[1, 3], &members(&[2, 3]), 2), set(&[1, 3]));
+        assert_eq!(wanted(&[1, 2, 3], &members(&[1]), 2), set(&[1, 2, 3]));
+    }
+
+    #[test]
+    fn where_all_are_slow_a_replica_gets_longer_to_flush() {
+        let (mut in_sync, start) = (InSync::new(set(&[1, 2, 3])), host::now());
+        observe(&mut in_sync, [5, 5, 4], start);
+        in_sync.set_delays(|_| Duration::from_secs(3));
+        assert_eq!(in_sync.next_stall(start), Some(start + Duration::from_secs(12)));
     }
 
     #[test]

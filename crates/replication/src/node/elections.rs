@@ -5,6 +5,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, atomic::Ordering},
+    time::Duration,
 };
 
 use flotilla_base::LogId;
@@ -37,7 +38,7 @@ pub async fn run(node: Arc<Node>) {
 /// Campaigns where it is time to, and says when to look again.
 async fn sweep(elections: &mut Elections, node: &Node, reachable: &Reachable) -> Instant {
     let (began, mut vacant, mut ranks) = (host::now(), Vacant { node, groups: HashMap::new() }, Vec::new());
-    for group in node.groups().into_iter().filter(|group| node.leader(group.id()).is_none()) {
+    for group in node.groups().into_iter().filter(|group| group.current_leader().is_none()) {
         if let Some(rank) = group.candidacy(reachable) {
             ranks.push((group.id(), rank));
             vacant.groups.insert(group.id(), group);
@@ -64,7 +65,7 @@ struct Vacant<'a> {
 
 impl Observed for Vacant<'_> {
     fn has_leader(&self, log: LogId) -> bool {
-        self.node.leader(log).is_some()
+        self.groups.get(&log).map_or_else(|| self.node.leader(log), |group| group.current_leader()).is_some()
     }
 
     fn is_candidate(&self, log: LogId) -> bool {
@@ -75,8 +76,12 @@ impl Observed for Vacant<'_> {
         self.groups[&log].is_new()
     }
 
-    fn last_heard_from_leader(&self, log: LogId) -> Option<Instant> {
-        self.groups[&log].last_heard()
+    fn loyal_until(&self, log: LogId) -> Option<Instant> {
+        self.groups[&log].loyal_until()
+    }
+
+    fn delay(&self, log: LogId) -> Duration {
+        self.groups[&log].own_delay()
     }
 
     fn jitter(&self) -> f64 {

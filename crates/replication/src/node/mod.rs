@@ -1,6 +1,7 @@
 //! One node's share of the cluster: its identity, its groups, and its peers.
 
 mod elections;
+mod watch_self;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -29,7 +30,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Bootstrap, Error, Fencing, Generation, Leader, RaftGroup, Result, StateMachine, Undecodable, Unreachable,
+    Bootstrap, ClusterTime, Error, Fencing, Generation, Leader, RaftGroup, Result, StateMachine, Undecodable,
+    Unreachable,
     cluster::{bootstrap, copies},
     disk::on_disk,
     identity::NodeIdentity,
@@ -126,7 +128,7 @@ impl Node {
             copies::meet_every_peer(&server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::outdate_copies).await?;
-        bootstrap::call_the_roll(&identity, &config.peers, config.tls.as_ref()).await;
+        let clocks = bootstrap::call_the_roll(&identity, &config.peers, config.tls.as_ref()).await;
         if let Some(fencing) = identity.fencing.get() {
             return Err(Error::Fenced(*fencing));
         }
@@ -134,7 +136,7 @@ impl Node {
             bootstrap::begin_generation(restoration, &server, &config.peers, config.tls.as_ref()).await?;
         }
         on_disk(&storage, Storage::start_maintenance).await?;
-        let peers = Peers::new(identity, config.move_rate, config.peers, config.tls);
+        let peers = Peers::new(identity, clocks, config.move_rate, config.peers, config.tls);
         let (groups, calls, opened, elections, leaving) = Default::default();
         Ok(Arc::new(Self { bootstrap, storage, groups, server, calls, peers, opened, elections, leaving, tasks }))
     }
@@ -145,7 +147,8 @@ impl Node {
             self.tasks.spawn("elections", elections::run(self.clone()));
             self.tasks.spawn("checkpoints", self.clone().keep_tidy());
             self.tasks.spawn("marks", self.clone().keep_marks());
-            self.tasks.spawn("disk space", self.clone().watch_disk());
+            self.tasks.spawn("disk and clock", watch_self::run(self.peers.clone()));
+            self.tasks.spawn("disk probe", watch_self::probe_disk(self.peers.clone()));
         }
     }
 
@@ -169,6 +172,9 @@ impl Node {
 
     /// Keeps in touch with the metadata's nodes. When this returns, none that has left can be reached.
     pub async fn enrol(&self, metadata: &Metadata) -> Result<()> {
+        let tells_the_time = metadata.nodes.iter().filter(|(_, node)| !node.version.starts_with("0.1."));
+        self.peers.clocks.set_members(tells_the_time.map(|(id, _)| *id));
+        self.peers.set_maintenance(&metadata.maintenance);
         self.peers.identity.enrol(metadata).await?;
         for (id, address) in metadata.nodes.iter().filter_map(|(id, node)| Some((id, node.peer_address.as_ref()?))) {
             self.peers.locate(*id, address);
@@ -181,6 +187,21 @@ impl Node {
     /// Of the nodes that can be reached.
     pub fn disks(&self) -> BTreeMap<NodeId, Space> {
         self.peers.disks.all()
+    }
+
+    /// The reachable nodes whose disks are much slower than their peers'.
+    pub fn slow_disks(&self) -> BTreeSet<NodeId> {
+        self.peers.reachable.borrow().0.iter().filter(|(_, it)| it.disk_is_slow).map(|(node, _)| *node).collect()
+    }
+
+    /// Use it in place of this node's own wall clock, which may be wrong.
+    pub fn time(&self) -> ClusterTime {
+        self.peers.clocks.time()
+    }
+
+    /// How far each node's wall clock is ahead of the cluster's time, where that is known.
+    pub fn clock_skews_ms(&self) -> BTreeMap<NodeId, i64> {
+        self.peers.clocks.skews_ms()
     }
 
     /// How many elections this node has started.
@@ -292,7 +313,8 @@ impl Node {
                 let _ = time::timeout(timing::PING_INTERVAL, changed.changed()).await;
             }
         };
-        if time::timeout(4 * timing::HANDOVER_STEP, handed_over).await.is_err() {
+        let delay = self.peers.delays.of_majority(self.reachable().into_keys());
+        if time::timeout(4 * timing::HANDOVER_STEP.given(delay), handed_over).await.is_err() {
             tracing::warn!("some groups could not be handed over, and will hold elections");
         }
     }
@@ -375,25 +397,6 @@ impl Node {
             let is_whole = self.peers.identity.addresses().keys().all(|node| present.0.contains_key(node));
             let pause = if is_whole { timing::CHECKPOINT_INTERVAL } else { timing::MARK_INTERVAL };
             let _ = time::timeout(pause, reachable.changed()).await;
-        }
-    }
-
-    async fn watch_disk(self: Arc<Self>) {
-        loop {
-            let space = self.storage.space();
-            match (self.peers.disks.is_full(self.id()), space) {
-                (false, Some(Space { full: true, free_bytes, .. })) => {
-                    tracing::warn!(free_bytes, "the disk is nearly full, so records are refused until there is room");
-                }
-                (true, Some(Space { full: false, free_bytes, .. })) => {
-                    tracing::info!(free_bytes, "the disk has room again")
-                }
-                _ => {}
-            }
-            self.peers.disks.set(self.id(), space);
-            let damaged = self.peers.damaged_logs.borrow().clone();
-            self.peers.set_damaged(self.id(), damaged);
-            time::sleep(timing::SPACE_INTERVAL).await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One stream to a peer, which carries many requests at once.
 
-use std::{collections::HashMap, error::Error, sync::Arc};
+use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
 
 use flotilla_base::{Address, FeatureLevel};
 use flotilla_tls::NodeTls;
@@ -76,11 +76,12 @@ impl Lane {
         address: &Address,
         identity: &Arc<NodeIdentity>,
         tls: Option<&NodeTls>,
+        patience: Duration,
     ) -> Result<(Self, Reader, Hello), Unreachable> {
         let (requests, outgoing) = mpsc::unbounded_channel();
         let _ =
             requests.send(Request { id: 0, body: Some(request::Body::Hello(identity.hello())), ..Request::default() });
-        let mut responses = link(handshake::open_channel(address, tls).await?, outgoing).await?;
+        let mut responses = link(handshake::open_channel(address, tls, patience).await?, outgoing).await?;
         let Some(Response { body: Some(response::Body::Hello(theirs)), .. }) = next(&mut responses).await.ok() else {
             return Err(Unreachable::misunderstood());
         };

@@ -4,6 +4,8 @@
 //! forwarded calls the third, so that a node busy with data does not look dead. They stand and fall together as
 //! one [`Session`].
 
+mod clocks;
+mod delays;
 mod dialer;
 mod disks;
 mod framing;
@@ -13,6 +15,7 @@ mod leader_table;
 mod pieces;
 mod read_turn;
 mod server;
+pub mod slow_disk;
 mod throttle;
 
 use std::{
@@ -20,10 +23,12 @@ use std::{
     sync::Arc,
 };
 
-use flotilla_host::Tasks;
-
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
+use flotilla_host::Tasks;
 use flotilla_tls::NodeTls;
+
+use self::delays::Delays;
+pub use clocks::{CLOSE_MS, Clocks, ClusterTime, MAX_SKEW_MS};
 pub use handshake::connect;
 pub use lane::{Lane, Unreachable};
 pub use leader_table::{Leader, LeaderTable};
@@ -51,6 +56,10 @@ pub struct Presence {
     pub newest_level: FeatureLevel,
     /// The node is stopping, and should be given nothing to lead.
     pub leaving: bool,
+    /// Its disk is much slower than its peers'. It leads, and is in sync, only where it is needed.
+    pub disk_is_slow: bool,
+    /// The operator wants it to lead only where it is needed.
+    pub in_maintenance: bool,
     /// The logs that have a damaged segment on the node.
     pub damaged: Arc<BTreeSet<LogId>>,
     /// `None` for this node itself.
@@ -74,6 +83,20 @@ impl Reachable {
         self.host(replica).is_some_and(|presence| !presence.leaving)
     }
 
+    /// Whether it leads only for want of another.
+    pub fn is_set_aside(&self, replica: &ReplicaId) -> bool {
+        self.host(replica).is_some_and(|presence| presence.disk_is_slow || presence.in_maintenance)
+    }
+
+    /// Release 0.1.0 knows nothing of that, and would hand a Raft group straight back to a node that is set aside.
+    pub fn respects_setting_aside(&self, replica: &ReplicaId) -> bool {
+        self.host(replica).is_some_and(|presence| presence.newest_level >= FeatureLevel::V2)
+    }
+
+    pub fn has_slow_disk(&self, replica: &ReplicaId) -> bool {
+        self.host(replica).is_some_and(|presence| presence.disk_is_slow)
+    }
+
     pub fn is_damaged(&self, replica: &ReplicaId, log: LogId) -> bool {
         self.host(replica).is_some_and(|presence| presence.damaged.contains(&log))
     }
@@ -87,6 +110,10 @@ pub struct Peers {
     pub me: NodeId,
     pub identity: Arc<NodeIdentity>,
     pub disks: Disks,
+    pub delays: Delays,
+    pub clocks: Clocks,
+    /// The nodes that the metadata has in maintenance. Taken before `reachable`.
+    maintenance: Mutex<BTreeSet<NodeId>>,
     /// Of this node.
     pub damaged_logs: watch::Receiver<BTreeSet<LogId>>,
     pub throttle: Throttle,
@@ -104,6 +131,7 @@ pub struct Peers {
 impl Peers {
     pub fn new(
         identity: Arc<NodeIdentity>,
+        clocks: Clocks,
         move_rate: u64,
         configured: BTreeMap<NodeId, Address>,
         tls: Option<NodeTls>,
@@ -115,6 +143,8 @@ impl Peers {
             incarnation: identity.incarnation(),
             newest_level: FeatureLevel::NEWEST,
             leaving: false,
+            disk_is_slow: false,
+            in_maintenance: false,
             session: None,
         };
         let reachable = watch::Sender::new(Reachable([(me, myself)].into()));
@@ -123,6 +153,9 @@ impl Peers {
             me,
             identity,
             disks,
+            delays: Delays::default(),
+            clocks,
+            maintenance: Mutex::default(),
             damaged_logs,
             throttle,
             reachable,
@@ -164,10 +197,32 @@ impl Peers {
         }
     }
 
+    fn add(&self, node: NodeId, presence: Presence) {
+        let maintenance = self.maintenance.lock();
+        let presence = Presence { in_maintenance: maintenance.contains(&node), ..presence };
+        self.reachable.send_modify(|reachable| drop(reachable.0.insert(node, presence)));
+    }
+
     pub fn set_leaving(&self, node: NodeId, leaving: bool) {
-        self.reachable.send_if_modified(|reachable| {
-            reachable.0.get_mut(&node).is_some_and(|it| std::mem::replace(&mut it.leaving, leaving) != leaving)
-        });
+        self.set_flag(node, |presence| &mut presence.leaving, leaving);
+    }
+
+    /// Returns whether that is news.
+    pub fn set_disk_is_slow(&self, node: NodeId, is_slow: bool) -> bool {
+        self.set_flag(node, |presence| &mut presence.disk_is_slow, is_slow)
+    }
+
+    pub fn set_maintenance(&self, nodes: &BTreeSet<NodeId>) {
+        let mut maintenance = self.maintenance.lock();
+        for node in maintenance.symmetric_difference(nodes) {
+            self.set_flag(*node, |presence| &mut presence.in_maintenance, nodes.contains(node));
+        }
+        maintenance.clone_from(nodes);
+    }
+
+    fn set_flag(&self, node: NodeId, flag: fn(&mut Presence) -> &mut bool, value: bool) -> bool {
+        let change = |presence: &mut Presence| std::mem::replace(flag(presence), value) != value;
+        self.reachable.send_if_modified(|reachable| reachable.0.get_mut(&node).is_some_and(change))
     }
 
     pub fn set_damaged(&self, node: NodeId, logs: BTreeSet<LogId>) {
@@ -177,7 +232,8 @@ impl Peers {
         });
     }
 
-    pub fn is_leaving(&self) -> bool {
-        self.reachable.borrow().0[&self.me].leaving
+    /// This node's own.
+    pub fn presence(&self) -> Presence {
+        self.reachable.borrow().0[&self.me].clone()
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use flotilla_base::{Address, FeatureLevel, NodeId};
-use flotilla_host::net::TcpListener;
+use flotilla_host::{self as host, net::TcpListener};
 use flotilla_tls::NodeTls;
 use futures::{
     FutureExt, StreamExt, TryStreamExt,
@@ -19,11 +19,11 @@ use futures::{
 use http::{HeaderValue, header};
 use parking_lot::Mutex;
 use tokio::{sync::SetOnce, time};
-use tonic::{Status, Streaming, body::Body, server::NamedService, transport::server::TcpIncoming};
+use tonic::{Status, Streaming, body::Body, server::NamedService};
 use tower_service::Service;
 
 use super::{
-    Peers,
+    Peers, Presence,
     framing::{self, Messages},
     handshake::{HTTP2_FRAME_BYTES, HTTP2_WINDOW_BYTES, MAX_MESSAGE_BYTES},
     leader_table::Feed,
@@ -32,7 +32,7 @@ use crate::{
     identity::NodeIdentity,
     timing,
     wire::{
-        GreetRequest, Greeting, Pong, RaftRequest, Request, Response,
+        GreetRequest, Greeting, Pong, RaftRequest, Request, Response, Timing,
         peer_server::{Peer, PeerServer},
         request, response,
     },
@@ -69,7 +69,7 @@ impl Server {
             .max_frame_size(HTTP2_FRAME_BYTES)
             .http2_keepalive_interval(Some(timing::KEEPALIVE))
             .add_service(Port(self));
-        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let incoming = listener.incoming();
         let served = match tls {
             Some(tls) => router.serve_with_incoming(tls.peers_among(incoming)).await,
             None => router.serve_with_incoming(incoming).await,
@@ -83,7 +83,14 @@ impl Server {
         let listed = self.listed.iter().map(|node| node.0).collect();
         let callers = self.callers.lock().iter().map(|(node, address)| (node.0, address.to_string())).collect();
         let (bootstrap, members) = (self.identity.bootstrap(), self.identity.members());
-        Greeting { hello: Some(self.identity.hello()), listed, bootstrap, members, callers }
+        Greeting {
+            hello: Some(self.identity.hello()),
+            listed,
+            bootstrap,
+            members,
+            callers,
+            clock_ms: Some(host::now_ms()),
+        }
     }
 
     fn note_caller(&self, node: u32, address: &str) {
@@ -207,12 +214,18 @@ impl Link {
     fn pong(&mut self) -> impl Future<Output = Pong> + use<> {
         let peers = self.node.peers().clone();
         let feed = self.feed.get_or_insert_with(|| peers.leader_table.feed()).clone();
+        let arrived = host::now();
         async move {
             let _ = time::timeout(timing::PING_INTERVAL, feed.news.notified()).await;
             let damaged = peers.damaged_logs.borrow().iter().map(|log| log.0).collect();
+            let (Presence { leaving, disk_is_slow, .. }, storage) = (peers.presence(), &peers.identity.storage);
+            // The time that it has waited for a processor since is a delay like any other.
+            let held_ms = arrived.elapsed().min(timing::PING_INTERVAL).as_millis() as u32;
+            let sync_ms = storage.sync_time().as_millis().try_into().unwrap_or(u32::MAX);
             Pong {
+                timing: Some(Timing { held_ms, sync_ms, disk_is_slow, clock_ms: host::now_ms() }),
                 damaged,
-                leaving: peers.is_leaving(),
+                leaving,
                 space: peers.disks.report(peers.me),
                 ..peers.leader_table.drain(&feed)
             }

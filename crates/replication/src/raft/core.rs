@@ -1,22 +1,23 @@
 //! What the parts of a running replica share. It outlives any one instance of openraft.
 
-use std::sync::{Arc, atomic::AtomicU32};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicUsize},
+    },
+    time::Duration,
+};
 
 use flotilla_base::{LogId, LogIndex, NodeId, Placement};
-use flotilla_host::{self as host, Instant};
+use flotilla_host as host;
 use flotilla_storage::Flush;
-use openraft::{ServerState, async_runtime::WatchReceiver};
+use openraft::{ReadPolicy, raft::linearizable_read::LinearizerOption};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Raft, divergence::Comparisons, pipeline::Request, supervisor};
-use crate::{
-    machine::AnyView,
-    peers::{Peers, Reachable},
-    store::Replica,
-    types,
-};
+use super::{Raft, divergence::Comparisons, pipeline::Request, supervisor, voting::Loyalty};
+use crate::{machine::AnyView, peers::Peers, store::Replica, timing};
 
 /// What a ready leader has acknowledged.
 #[derive(Clone)]
@@ -46,8 +47,9 @@ pub struct Core {
     pub(super) placement: watch::Sender<Placement>,
     /// Bounded by the budgets that the proposals carry.
     pub(super) requests: mpsc::UnboundedSender<Request>,
-    /// When a leader last sent this replica anything.
-    pub(super) heard: Mutex<Option<Instant>>,
+    /// A slow replica is kept in sync if there would otherwise be fewer than this.
+    pub(super) min_in_sync: AtomicUsize,
+    pub(super) loyalty: Arc<Mutex<Loyalty>>,
     /// Since the last that succeeded. Each stops the group for a moment.
     pub(super) failed_handovers: AtomicU32,
     /// The term in which this replica is to take its group by force, until it has.
@@ -69,7 +71,8 @@ impl Core {
             leader_state: watch::Sender::default(),
             placement,
             requests,
-            heard: Mutex::default(),
+            min_in_sync: AtomicUsize::new(0),
+            loyalty: Arc::default(),
             failed_handovers: AtomicU32::new(0),
             forced_term: watch::Sender::default(),
             comparisons: Arc::default(),
@@ -121,31 +124,22 @@ impl Core {
         self.replica.log.indexes().end <= LogIndex(1) && *self.replica.applied.borrow() == 0
     }
 
-    pub fn last_heard(&self) -> Option<Instant> {
-        *self.heard.lock()
+    /// How long the fastest majority of its voters takes to sync something and say so.
+    pub fn delay(&self) -> Duration {
+        self.peers.delays.of_majority(self.placement.borrow().voters.iter().map(|voter| voter.node))
     }
 
-    /// If this replica could win an election now, how many live replicas should try before it.
-    pub fn candidacy(&self, reachable: &Reachable) -> Option<u32> {
-        let me = self.replica.id;
-        let membership = self.raft()?.server_metrics().borrow_watched().membership_config.clone();
-        let is_voter = |replica: &_| membership.voter_ids().any(|voter| voter == *replica);
-        let could_win = is_voter(&me) && types::has_majority(membership.membership(), |it| reachable.is_alive(it));
-        (could_win && reachable.may_lead(&me)).then(|| {
-            let placement = self.placement.borrow();
-            let ahead = placement.voters.iter().take_while(|voter| **voter != me);
-            ahead.filter(|voter| is_voter(voter) && reachable.may_lead(voter)).count() as u32
-        })
+    /// The same, for work that this replica has to take part in.
+    pub fn own_delay(&self) -> Duration {
+        self.delay().max(self.peers.delays.of(self.peers.me).unwrap_or_default())
     }
 
-    pub fn is_candidate(&self) -> bool {
-        self.raft().is_some_and(|raft| raft.server_metrics().borrow_watched().state == ServerState::Candidate)
-    }
-
-    pub fn campaign(&self) {
-        if let Some(raft) = self.raft() {
-            host::spawn_detached(async move { raft.trigger().elect(true).await });
-        }
+    /// Has a majority confirm that this replica leads, and applies all that is committed.
+    pub(super) async fn confirm_leadership(&self, raft: &Raft) -> bool {
+        let patience = timing::CONFIRMATION.given(self.delay());
+        raft.ensure_linearizable(LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(patience))
+            .await
+            .is_ok()
     }
 
     /// A node that acknowledgements wait for, and that has no room for records.

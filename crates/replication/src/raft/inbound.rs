@@ -1,6 +1,9 @@
 //! Answers the Raft requests of a group's other replicas.
 
-use std::{error::Error, sync::atomic::Ordering::Relaxed};
+use std::{
+    error::Error,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use flotilla_host as host;
 use flotilla_storage as storage;
@@ -8,12 +11,13 @@ use futures::{
     FutureExt,
     future::{self, BoxFuture},
 };
-use openraft::{
-    async_runtime::WatchReceiver,
-    raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest, VoteResponse},
-};
+use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteResponse};
+use parking_lot::Mutex;
 
-use super::{Core, Raft};
+use super::{
+    Core, Raft,
+    voting::{self, Loyalty},
+};
 use crate::{
     types::{Types, Vote},
     wire::{self, RaftRequest, Wired, raft_request::Body, response},
@@ -46,22 +50,22 @@ impl Core {
         let Some(raft) = self.raft() else { return refuse("its replica is restarting") };
         match request.body {
             Some(Body::Append(entries)) => {
-                *self.heard.lock() = Some(host::now());
+                self.loyalty.lock().hear_leader();
                 self.failed_handovers.store(0, Relaxed);
                 append(raft, vote, entries).boxed()
             }
-            // Otherwise a candidate that is cut off from the leader alone could depose it, again and again.
-            Some(Body::PreVote(_)) if self.has_other_leader(&vote) => refuse("the group has a leader"),
+            Some(Body::PreVote(_)) if self.follows_another(&vote) => refuse("the group has a leader"),
             Some(Body::PreVote(it)) => {
-                async move { Ok(ballot(raft.pre_vote(candidacy(&raft, vote, it)).await?)) }.boxed()
+                let (last, is_loyal) = (it.last.map(Wired::from_wire), self.loyal_until() > Some(host::now()));
+                async move { Ok(ballot(voting::pre_vote(&raft, vote, last, is_loyal).await?)) }.boxed()
             }
-            Some(Body::Campaign(it)) => async move { Ok(ballot(raft.vote(candidacy(&raft, vote, it)).await?)) }.boxed(),
+            Some(Body::Campaign(it)) => campaign(raft, vote, it, self.loyalty.clone()).boxed(),
             Some(Body::Transfer(it)) => {
-                *self.heard.lock() = Some(host::now());
+                self.loyalty.lock().back_candidate();
                 transfer(raft, vote, it).boxed()
             }
             Some(Body::CompactedChunk(chunk)) => {
-                *self.heard.lock() = Some(host::now());
+                self.loyalty.lock().hear_leader();
                 let storing = self.replica.receiving.accept(&self.replica, vote.leader_id.term, chunk);
                 async move { Ok(storing?.await.map(|()| response::Body::Done(vote.to_wire()))?) }.boxed()
             }
@@ -71,18 +75,11 @@ impl Core {
             },
             Some(Body::History(_)) => {
                 // A leader has called, so this replica must not campaign before that leader's first entries arrive.
-                *self.heard.lock() = Some(host::now());
+                self.loyalty.lock().hear_leader();
                 async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
             }
             Some(Body::Copy(_) | Body::SnapshotCopy(_)) | None => refuse("it does not know this request"),
         }
-    }
-
-    fn has_other_leader(&self, candidate: &Vote) -> bool {
-        self.peers
-            .leader_table
-            .leader(self.id())
-            .is_some_and(|leader| leader.node != candidate.leader_id.voted_for.node)
     }
 }
 
@@ -107,10 +104,12 @@ async fn append(raft: Raft, vote: Vote, append: wire::Append) -> Answer {
     Ok(response::Body::Append(wire::AppendResponse { conflict, higher_vote }))
 }
 
-/// A campaign says only that some leader has handed over to it. That is taken to be the leader that this replica follows.
-fn candidacy(raft: &Raft, vote: Vote, campaign: wire::Campaign) -> VoteRequest<Types> {
-    let leadership_transfer_from = campaign.transfer.then(|| raft.server_metrics().borrow_watched().vote);
-    VoteRequest { vote, last_log_id: campaign.last.map(Wired::from_wire), leadership_transfer_from }
+async fn campaign(raft: Raft, vote: Vote, campaign: wire::Campaign, loyalty: Arc<Mutex<Loyalty>>) -> Answer {
+    let response = raft.vote(voting::vote_request(&raft, vote, campaign.last.map(Wired::from_wire))).await?;
+    if response.vote_granted {
+        loyalty.lock().back_candidate();
+    }
+    Ok(ballot(response))
 }
 
 fn ballot(response: VoteResponse<Types>) -> response::Body {

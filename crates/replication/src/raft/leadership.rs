@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use flotilla_base::{FeatureLevel, LogId, LogIndex, ReplicaId};
+use flotilla_base::{FeatureLevel, LogId, LogIndex, NodeId, ReplicaId};
 use flotilla_host::{self as host, Instant};
 use futures::{FutureExt, future::BoxFuture};
 use openraft::{
-    LogIdOptionExt, ReadPolicy, ServerState, async_runtime::WatchReceiver, metrics, type_config::alias::WatchReceiverOf,
+    LogIdOptionExt, ServerState, async_runtime::WatchReceiver, metrics, type_config::alias::WatchReceiverOf,
 };
 use tokio::{sync::watch, time};
 
@@ -24,7 +24,7 @@ use crate::{
     leader::{
         acknowledgement::verdict,
         handover::{Action, Handover, Situation, Voter},
-        in_sync::InSync,
+        in_sync::{InSync, Member},
         membership::{self, Next},
     },
     peers::Reachable,
@@ -97,6 +97,7 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         settled: None,
         steady_until: None,
     };
+    tracing::debug!(log = %core.id(), term, "leading");
     leadership.publish();
     match leadership.lead(inbox).await {
         Ok(successor) => leadership.transfer(successor, inbox).await,
@@ -226,6 +227,11 @@ impl Leadership<'_> {
             self.in_sync.confirm(&assignment.in_sync);
         }
         let (index, in_sync) = (LogIndex(acknowledged.index), acknowledged.copies);
+        tracing::trace!(
+            log = %self.core.id(), term = self.term, %index, in_sync = ?self.in_sync_nodes(),
+            voters = self.membership.membership().get_joint_config().iter().map(BTreeSet::len).min(),
+            "acknowledged"
+        );
         self.leader_state = Some(LeaderState { term: self.term, index, view: acknowledged.view, in_sync });
         if acknowledged.assignment.is_some() {
             self.publish()
@@ -240,6 +246,7 @@ impl Leadership<'_> {
     /// Starts whichever change the group needs: of its assignment, its membership, or its leader. Returns the
     /// successor, once it is time for the transfer.
     fn review(&mut self, now: Instant) -> Option<ReplicaId> {
+        self.note_delays();
         if !self.in_sync.is_changing() {
             let wanted = self.wanted_assignment(now);
             if wanted != self.assignment {
@@ -262,6 +269,14 @@ impl Leadership<'_> {
         None
     }
 
+    /// A replica that is known to be slow, and is in sync because it is needed, gets the time that its disk takes.
+    fn note_delays(&mut self) {
+        let (usual, reachable) = (self.core.delay(), self.reachable.borrow());
+        let own =
+            |replica: &ReplicaId| self.core.peers.delays.of(replica.node).filter(|_| reachable.has_slow_disk(replica));
+        self.in_sync.set_delays(|replica| usual.max(own(replica).unwrap_or_default()));
+    }
+
     /// Whether every member is in sync and where it belongs, so that writes alone can call for no change.
     fn is_steady(&self) -> bool {
         self.is_settled()
@@ -274,7 +289,7 @@ impl Leadership<'_> {
     fn follow_placement(&mut self) {
         let (me, placement) = (self.core.replica.id, &self.assignment.placement);
         match membership::next(self.membership.membership(), placement, me, self.in_sync.confirmed()) {
-            Next::Step(step) => self.membership_change = Some(change_membership(self.raft, step).boxed()),
+            Next::Step(step) => self.membership_change = Some(change_membership(self.core, self.raft, step).boxed()),
             Next::Done if self.core.replica.state.read().membership.log_id() == self.membership.log_id() => {
                 self.settled = Some(placement.version);
                 self.publish();
@@ -295,7 +310,15 @@ impl Leadership<'_> {
         let (me, is_damaged) = (self.core.replica.id, |replica: &_| reachable.is_damaged(replica, self.core.id()));
         // A damaged leader hands over if it can. If it cannot, followers that are no worse may as well take new records.
         let is_fit = |member: &_| reachable.is_alive(member) && (!is_damaged(member) || is_damaged(&me));
-        let in_sync = self.in_sync.wanted(me, self.membership.nodes().map(|(member, ())| *member).filter(is_fit), now);
+        let describe = |id: ReplicaId| {
+            let is_voter = self.membership.voter_ids().any(|voter| voter == id);
+            // One that is to become a voter has to be in sync for a moment, however slow it is.
+            let is_slow = reachable.has_slow_disk(&id) && (is_voter || !placement.voters.contains(&id));
+            Member { id, delay: self.core.peers.delays.of(id.node).unwrap_or_default(), is_slow, is_voter }
+        };
+        let members = Vec::from_iter(self.membership.nodes().map(|(member, ())| *member).filter(is_fit).map(describe));
+        let majority = placement.voters.len().max(self.membership.voter_ids().count()) / 2 + 1;
+        let in_sync = self.in_sync.wanted(me, &members, majority.max(self.core.min_in_sync.load(Relaxed)), now);
         Assignment { placement: placement.clone(), in_sync, leader_run: self.core.peers.identity.run() }
     }
 
@@ -311,16 +334,20 @@ impl Leadership<'_> {
                 && !self.in_sync.is_stalled(replica, now)
                 && !reachable.is_damaged(replica, self.core.id())
         };
+        let (must_step_down, is_set_aside) = (!is_fit(&leader), reachable.is_set_aside(&leader));
         let voter = |&id: &ReplicaId| Voter {
             id,
             is_eligible: self.assignment.in_sync.contains(&id)
                 && is_fit(&id)
                 && self.membership.voter_ids().any(|it| it == id),
+            is_set_aside: reachable.is_set_aside(&id) || (is_set_aside && !reachable.respects_setting_aside(&id)),
             is_confirmed: self.in_sync.confirmed().contains(&id),
         };
         Situation {
             leader,
-            must_step_down: !is_fit(&leader),
+            must_step_down,
+            is_set_aside,
+            delay: if must_step_down { self.core.delay() } else { self.core.own_delay() },
             voters: self.assignment.placement.voters.iter().map(voter).collect(),
             returns_to_preferred: self.core.id() != LogId::CONTROLLER,
             failed_handovers: self.core.failed_handovers.load(Relaxed),
@@ -330,19 +357,29 @@ impl Leadership<'_> {
 
     /// A transfer that fails leaves Raft refusing writes for good, so it is given only so long.
     async fn transfer(mut self, successor: ReplicaId, inbox: &mut Inbox) -> End {
+        tracing::debug!(log = %self.core.id(), to = %successor.node, "handing over a Raft group");
         // It counts as failed until this replica hears from another leader.
         self.core.failed_handovers.fetch_add(1, Relaxed);
         let _ = self.raft.trigger().transfer_leader(successor).await;
-        let deadline = host::now() + timing::HANDOVER_STEP;
+        // The others need not wait for as long as this node's own disk may take to record their new term.
+        let after = |delay| host::now() + timing::HANDOVER_STEP.given(delay);
+        let (mut release, deadline) = (Some(after(self.core.delay())), after(self.core.own_delay()));
         while self.server.borrow_and_update().vote.leader_id.term == self.term {
             tokio::select! {
                 Ok(()) = self.server.changed() => {}
                 Some(request) = inbox.recv() => request.refuse(),
-                () = time::sleep_until(deadline) => return End::Stuck,
+                () = or_never(release.map(time::sleep_until)) => {
+                    self.core.peers.leader_table.set(self.core.id(), None);
+                    release = None;
+                }
+                () = time::sleep_until(deadline) => {
+                    tracing::debug!(log = %self.core.id(), "a handover has failed");
+                    return End::Stuck;
+                }
             }
         }
         // Give the successor the time to win, before this replica campaigns again.
-        *self.core.heard.lock() = Some(host::now());
+        self.core.loyalty.lock().back_candidate();
         End::Deposed
     }
 
@@ -353,13 +390,17 @@ impl Leadership<'_> {
     /// Tells this node's readers and every peer how the group stands.
     fn publish(&self) {
         self.publish_state();
-        let in_sync = self.in_sync.confirmed().iter().map(|replica| replica.node).collect();
+        let in_sync = self.in_sync_nodes();
         let (node, placement) = (self.core.replica.id.node, self.assignment.placement.version);
         let members = self.membership.nodes().map(|(member, ())| member);
         let diverged = members.filter(|member| self.diverged.borrow().contains(member)).map(|it| it.node).collect();
         let (ready, settled) = (self.is_ready(), self.is_settled());
         let claim = Leader { node, term: self.term, ready, in_sync, placement, settled, diverged };
         self.core.peers.leader_table.set(self.core.id(), Some(claim));
+    }
+
+    fn in_sync_nodes(&self) -> Arc<[NodeId]> {
+        self.in_sync.confirmed().iter().map(|replica| replica.node).collect()
     }
 
     fn publish_state(&self) {
@@ -377,8 +418,8 @@ impl Drop for Leadership<'_> {
     }
 }
 
-async fn change_membership(raft: &Raft, step: membership::Step) {
-    let _ = raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
+async fn change_membership(core: &Core, raft: &Raft, step: membership::Step) {
+    core.confirm_leadership(raft).await;
     if let Err(error) = raft.change_membership(step, true).await {
         tracing::debug!(%error, "a change of membership will be retried");
         time::sleep(MEMBERSHIP_RETRY).await;

@@ -9,16 +9,21 @@ mod outbound;
 mod piggyback;
 mod pipeline;
 mod supervisor;
+mod voting;
 
-use std::{any::Any, io, marker::PhantomData, sync::Arc};
+use std::{
+    any::Any,
+    io,
+    marker::PhantomData,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 use flotilla_base::{LogIndex, Placement, ReplicaId};
 use flotilla_storage::Log;
-use openraft::ReadPolicy;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
-use crate::{store::Applier, types::Types};
+use crate::{ClusterTime, store::Applier, types::Types};
 
 pub(crate) use self::core::Core;
 use self::{core::LeaderState, pipeline::Request};
@@ -120,8 +125,8 @@ impl<M: StateMachine> RaftGroup<M> {
     /// Like [`Self::lead`], after checking with a majority that no other replica has taken over.
     pub async fn confirmed_lead(&self) -> Option<Lead<M>> {
         let term = self.lead()?.term;
-        self.core.raft()?.ensure_linearizable(ReadPolicy::ReadIndex).await.ok()?;
-        self.lead().filter(|lead| lead.term == term)
+        let is_confirmed = self.core.confirm_leadership(&self.core.raft()?).await;
+        self.lead().filter(|lead| is_confirmed && lead.term == term)
     }
 
     /// Reads this replica's state, and the number of entries that it covers. On a follower it may be old, and on a
@@ -150,6 +155,24 @@ impl<M: StateMachine> RaftGroup<M> {
             }
             is_newer
         });
+    }
+
+    /// Says how many replicas its proposals need, so that a slow one is not dropped below that.
+    pub fn keep_in_sync(&self, replicas: usize) {
+        if self.core.min_in_sync.swap(replicas, Relaxed) != replicas {
+            // This makes a leader look at its in-sync set again.
+            self.core.placement.send_modify(|_| {});
+        }
+    }
+
+    /// See [`crate::Node::time`].
+    pub fn time(&self) -> ClusterTime {
+        self.core.peers.clocks.time()
+    }
+
+    /// Fires when the agreed time has jumped, and a wait for a date has to be worked out again.
+    pub fn time_jumps(&self) -> watch::Receiver<()> {
+        self.core.peers.clocks.jumped.subscribe()
     }
 
     /// Ready when the replica has been stopped or deleted.

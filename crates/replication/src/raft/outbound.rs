@@ -33,6 +33,8 @@ use crate::{
 /// What one group may have in flight to one follower, so that a group that is catching up leaves room for the others.
 const WINDOW_BYTES: usize = 4 << 20;
 const WINDOW_REQUESTS: usize = 64;
+/// How long a follower may go on reading entries that are due to be purged.
+const MAX_OVERDUE: Duration = Duration::from_secs(5);
 
 impl From<Unreachable> for RPCError<Types> {
     fn from(error: Unreachable) -> Self {
@@ -55,7 +57,7 @@ impl RaftNetworkFactory<Types> for Outbound {
         Target { source, replica, peers, comparisons, backlog_end, lane: |it| &it.log }
     }
 
-    /// A heartbeat renews the lease only if it is back in time, so it must not queue behind other groups' entries. It
+    /// A read may be waiting for a heartbeat, so that must not queue behind other groups' entries. It
     /// names an entry that the follower is known to have, and so may overtake its own group's.
     async fn new_heartbeat_client(&mut self, replica: ReplicaId, _: &()) -> Target {
         Target { lane: |it| &it.control, ..self.new_client(replica, &()).await }
@@ -272,7 +274,7 @@ impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> AppendStream<'_, S> 
         let is_overdue =
             append.entries.first().is_some_and(|first| self.target.source.awaits_purge(first.log_id.index));
         self.overdue_since = is_overdue.then(|| self.overdue_since.unwrap_or_else(host::now));
-        if self.overdue_since.is_some_and(|since| since.elapsed() > timing::STALL) { Err(stalled()) } else { Ok(()) }
+        if self.overdue_since.is_some_and(|since| since.elapsed() > MAX_OVERDUE) { Err(stalled()) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A leader's entries on their way from proposal to acknowledgement: queued, then submitted, then applied.
 
-use std::{collections::VecDeque, pin::Pin};
+use std::{collections::VecDeque, pin::Pin, time::Duration};
 
 use flotilla_base::FeatureLevel;
 use futures::{
@@ -10,7 +10,7 @@ use futures::{
 use openraft::{
     ReadPolicy,
     errors::{ClientWriteError, Fatal, ForwardReason},
-    raft::{WriteOption, WriteResult},
+    raft::{WriteOption, WriteResult, linearizable_read::LinearizerOption},
 };
 use tokio::sync::{mpsc, oneshot};
 
@@ -24,6 +24,9 @@ use crate::{
     machine::{AnyOutcome, AnyView},
     types::{Applied, Assignment, Data, Types},
 };
+
+/// The longest that a leader waits for a majority's first answer, before it attends to its other events.
+const RESUBMIT_INTERVAL: Duration = Duration::from_millis(200);
 
 pub type Inbox = mpsc::UnboundedReceiver<Request>;
 type Results = Peekable<BoxStream<'static, Result<WriteResult<Types>, Fatal<Types>>>>;
@@ -94,7 +97,7 @@ impl Pipeline {
         self.queued.is_empty() && self.submitted.is_empty() && self.applied.is_empty()
     }
 
-    /// Offers Raft everything that is queued. It all stays queued if the leader's lease has lapsed, as an idle one's does.
+    /// Offers Raft everything that is queued. It all stays queued if no majority has answered this leader yet.
     ///
     /// Raft could reject one submission for that reason and accept the next, which would reorder them. So each is a
     /// single message, taken or rejected whole, and its fate is known before another is sent.
@@ -113,7 +116,8 @@ impl Pipeline {
                 if rejection.reason != ForwardReason::LeaseExpired {
                     return Err(Deposed);
                 }
-                let _ = raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
+                let heartbeat = LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(RESUBMIT_INTERVAL);
+                let _ = raft.ensure_linearizable(heartbeat).await;
             }
             _ => {
                 self.submitted.extend(offered);

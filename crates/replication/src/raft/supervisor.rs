@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use flotilla_host as host;
 use openraft::{ServerState, async_runtime::WatchReceiver};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
@@ -66,8 +65,8 @@ async fn run_once(core: &Core, inbox: &mut Inbox, turn: OwnedMutexGuard<()>) -> 
         Raft::new(replica.id, types::CONFIG.clone(), network, store, applier).await.map_err(|e| e.to_string())?;
     let vote = raft.server_metrics().borrow_watched().vote;
     if vote.committed && vote.leader_id.voted_for != replica.id {
-        // openraft starts with a lease for the leader that it followed, and would ignore a campaign until that is over.
-        *core.heard.lock() = Some(host::now());
+        // The leader that it followed is given a moment to call.
+        core.loyalty.lock().hear_leader();
     }
     core.phase.send_replace(Phase::Running(raft.clone()));
 

@@ -4,7 +4,7 @@ use std::{
     fmt::Debug,
     io,
     ops::{Bound, Range, RangeBounds},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use flotilla_base::LogIndex;
@@ -72,7 +72,8 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        self.load(Slot::Vote)
+        let vote = self.load::<Vote>(Slot::Vote)?;
+        Ok(vote.inspect(|vote| _ = self.0.term.fetch_max(vote.leader_id.term, Relaxed)))
     }
 }
 
@@ -93,6 +94,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.0.term.fetch_max(vote.leader_id.term, Relaxed);
         Ok(self.0.log.save_first(Slot::Vote, vote.encode()).await?)
     }
 

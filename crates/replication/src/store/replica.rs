@@ -50,6 +50,8 @@ pub struct Replica {
     pub state: RwLock<State>,
     /// How many entries have been applied.
     pub applied: watch::Sender<u64>,
+    /// The latest that it has voted in, or begun to.
+    pub term: AtomicU64,
     pub receiving: Receiving,
     /// Fires when the machine has let go of more of the log.
     pub trimmed: Notify,
@@ -81,6 +83,7 @@ impl Replica {
             state: RwLock::new(State::load(latest, load_machine).map_err(undecodable)?),
             applied: watch::Sender::new(covers(latest)),
             saved: Mutex::new(Saved { checkpoint: covers(latest), snapshot: snapshot_covers, ..Saved::default() }),
+            term: AtomicU64::new(0),
             receiving: Receiving::default(),
             trimmed: Notify::new(),
             deposed: Notify::new(),
@@ -207,6 +210,9 @@ impl Replica {
 
     /// Removes the entries from this index on.
     pub fn truncate(&self, start: u64) {
+        if start < self.log.indexes().end.0 {
+            tracing::debug!(log = %self.log.id(), start, "cut off entries that were never committed");
+        }
         self.log.truncate(LogIndex(start));
         self.truncations.fetch_add(1, SeqCst);
     }

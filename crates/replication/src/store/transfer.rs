@@ -111,6 +111,7 @@ impl Receiving {
     pub(super) fn take(&self, snapshot: &Checkpoint) -> io::Result<Option<(Replacement, Head)>> {
         let Some(sent) = &snapshot.compacted_section else { return Ok(None) };
         let transfer = self.0.lock().take_if(|it| it.is_at(sent.transfer, sent.chunks)).ok_or_else(interrupted)?;
+        tracing::debug!(chunks = sent.chunks, "received a compacted section");
         let released = LogIndex(covers(snapshot));
         Ok(Some((transfer.replacement, Head { end: sent.end, released, note: sent.note.clone(), ..Head::default() })))
     }

@@ -122,7 +122,8 @@ impl Connection {
             bearer.map_or(Credential::Known(Principal::Unchecked), |bearer| credential_of(&bearer.details));
         let chain = bearer.into_iter().flat_map(Bearer::chain).map(Into::into).collect();
         let end_ms = bearer.and_then(|bearer| bearer.details.set_end()).map(|end| end.0);
-        ConnectionIdentity { credential, listener: self.listener.clone(), chain, end_ms }
+        let expires_ms = bearer.map(|bearer| bearer.details.expiry.0);
+        ConnectionIdentity { credential, listener: self.listener.clone(), chain, end_ms, expires_ms }
     }
 }
 

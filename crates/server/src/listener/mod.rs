@@ -67,7 +67,7 @@ impl FrontEnds {
         let connections = TaskTracker::new();
         while let Some((connection, from)) = self.closing.run_until_cancelled(accept(&socket)).await {
             let Some(place) = self.admission.admit(from.ip()) else { continue };
-            if connection.set_nodelay(true).and_then(|()| keep_alive(&connection, &self.transport)).is_err() {
+            if connection.set_nodelay().and_then(|()| keep_alive(&connection, &self.transport)).is_err() {
                 continue;
             }
             let accepted = host::now();
@@ -96,6 +96,7 @@ impl FrontEnds {
 
 /// Connections inherit them. Set any later, they would come too late for the window that TCP's handshake agrees on.
 fn set_buffers(socket: &TcpListener, transport: &Transport) -> io::Result<()> {
+    let TcpListener::Real(socket) = socket else { return Ok(()) };
     let socket = SockRef::from(socket);
     transport.socket_send_buffer_bytes.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
     transport.socket_receive_buffer_bytes.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))
@@ -103,6 +104,7 @@ fn set_buffers(socket: &TcpListener, transport: &Transport) -> io::Result<()> {
 
 /// Kafka's protocol has no ping, so this is all that finds a client whose machine has gone. TCP counts whole seconds.
 fn keep_alive(connection: &TcpStream, transport: &Transport) -> io::Result<()> {
+    let TcpStream::Real(connection) = connection else { return Ok(()) };
     let [silence, timeout] =
         [transport.keep_alive_interval, transport.keep_alive_timeout].map(|it| it.as_secs().max(1));
     let spacing = timeout.div_ceil(KEEP_ALIVE_PROBES);
@@ -145,6 +147,7 @@ mod tests {
         let (connection, _) = accept(&listener).await;
         keep_alive(&connection, &sized).unwrap();
 
+        let TcpStream::Real(connection) = connection else { panic!("this is no simulation") };
         let socket = SockRef::from(&connection);
         // Linux doubles what it is given, for its own bookkeeping.
         assert_eq!((socket.send_buffer_size().unwrap(), socket.recv_buffer_size().unwrap()), (40_000, 60_000));

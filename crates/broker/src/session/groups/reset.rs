@@ -2,7 +2,6 @@
 
 use flotilla_base::{ErrorKind, GroupName, LogId, Offset, Result};
 use flotilla_groups::{Commit, Committer, requests::CommitOffsets};
-use flotilla_host::now_ms;
 use flotilla_metadata::access::Resource;
 use flotilla_partition::{Extent, Located, Partition, Position};
 
@@ -37,7 +36,7 @@ impl Session {
         let mut resets = Vec::new();
         for (partition, located) in located {
             let previous = positions.get(&partition.log().id).map(|progress| progress.commit.offset);
-            resets.push(Reset { previous, offset: destination(&partition, to, &located)?, partition });
+            resets.push(Reset { previous, offset: destination(&partition, to, &located, self.now_ms())?, partition });
         }
         if !dry_run {
             let commits = resets.iter().map(|it| (it.partition.log().id, Some(it.offset.into()))).collect();
@@ -56,7 +55,7 @@ impl Session {
 
 /// A position beyond the end is a slip, such as a timestamp that was given as an offset. To take it for the end would
 /// skip all that the group has yet to read. One before the start skips nothing.
-fn destination(partition: &Partition, to: Position, located: &Located) -> Result<Offset> {
+fn destination(partition: &Partition, to: Position, located: &Located, now_ms: i64) -> Result<Offset> {
     let Extent { log_start_offset: start, high_watermark: end, .. } = located.extent;
     match to {
         Position::Offset(offset) if offset > end => Err(ErrorKind::OffsetOutOfRange { start, end }.with(format!(
@@ -64,7 +63,7 @@ fn destination(partition: &Partition, to: Position, located: &Located) -> Result
              for a time, give a date; and to move only some partitions, name them"
         ))),
         Position::Offset(offset) => Ok(offset.max(start)),
-        Position::Time(time_ms) if located.timestamp_ms.is_none() && time_ms > now_ms() + CLOCK_SKEW_MS => {
+        Position::Time(time_ms) if located.timestamp_ms.is_none() && time_ms > now_ms + CLOCK_SKEW_MS => {
             Err(ErrorKind::InvalidRequest.with(format!(
                 "the time is in the future, and later than every record of {partition}. To skip them all, ask for the latest"
             )))

@@ -194,6 +194,11 @@ async fn enrol(viewer: &Viewer, form: &Params) -> Result<(UserName, Vec<Credenti
     if lifetime < Duration::from_secs(1) {
         return Err(ErrorKind::InvalidRequest.with("a certificate must last at least 1s"));
     }
+    if viewer.nodes().iter().any(|node| node.id == viewer.node_id() && node.has_wrong_clock()) {
+        let why =
+            "this node's clock is wrong, and so the certificate's dates would be: set it right, or use another node";
+        return Err(ErrorKind::Conflict.with(why));
+    }
     let failed = |cause: String| ErrorKind::Internal.with(format!("cannot make the credentials: {cause}"));
     let bundle = Bundle::for_user(name.as_str(), lifetime, tls.authorities()).map_err(|it| failed(it.to_string()))?;
     let files = bundle.files(name.as_str().as_ref()).map_err(|it| failed(it.to_string()))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::response::Redirect;
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, quoted};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host::{self as host};
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
@@ -41,7 +41,7 @@ pub async fn store(viewer: Viewer, params: Params, Form(form): Form) -> Answer<R
 }
 
 async fn append(viewer: &Viewer, topic: &Arc<Topic>, form: &Params) -> Result<(Partition, Offset)> {
-    let mut record = record(form)?;
+    let mut record = record(form, viewer.now_ms())?;
     if let Some(value) = record.value.as_mut().filter(|_| form.text("format") != "hex") {
         *value = viewer.encode_value(topic, value.clone()).await?;
     }
@@ -58,7 +58,7 @@ async fn append(viewer: &Viewer, topic: &Arc<Topic>, form: &Params) -> Result<(P
     Ok((partition, appended.base_offset))
 }
 
-fn record(form: &Params) -> Result<Record> {
+fn record(form: &Params, timestamp_ms: i64) -> Result<Record> {
     let bytes = |text: &str| Bytes::copy_from_slice(text.as_bytes());
     // A browser sends every line break as CRLF.
     let value = match form.text("format") {
@@ -73,7 +73,7 @@ fn record(form: &Params) -> Result<Record> {
     let headers =
         form.text("headers").lines().filter(|line| !line.trim().is_empty()).map(header).collect::<Result<_>>()?;
     let key = Some(form.raw("key")).filter(|key| !key.is_empty()).map(bytes);
-    Ok(Record { key, value, headers, timestamp_ms: now_ms() })
+    Ok(Record { key, value, headers, timestamp_ms })
 }
 
 fn from_hex(text: &str) -> Result<Bytes> {

@@ -23,6 +23,9 @@ struct Node {
     newest_feature_level: Option<u32>,
     voter: bool,
     draining: bool,
+    maintenance: bool,
+    slow_disk: bool,
+    clock_skew_ms: Option<i64>,
     disk: Option<Disk>,
     reserved_bytes: u64,
     storage: Option<Storage>,
@@ -54,7 +57,8 @@ struct Disk {
 impl Nodes {
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter_map(|node| match node.state() {
-            "up" => None,
+            "up" | "maintenance" => None,
+            "slow" => Some(format!("the disk of node {} is slow", node.id)),
             "full" => Some(format!("the disk of node {} is nearly full", node.id)),
             state => Some(format!("node {} is {state}", node.id)),
         })
@@ -94,6 +98,8 @@ impl Node {
             Self { up: false, .. } => "down",
             Self { draining: true, .. } => "draining",
             Self { disk: Some(Disk { full: true, .. }), .. } => "full",
+            Self { slow_disk: true, .. } => "slow",
+            Self { maintenance: true, .. } => "maintenance",
             _ => "up",
         }
     }
@@ -137,6 +143,9 @@ impl From<Vec<v1::Node>> for Nodes {
             newest_feature_level: node.newest_feature_level,
             voter: node.voter,
             draining: node.draining,
+            maintenance: node.maintenance,
+            slow_disk: node.slow_disk,
+            clock_skew_ms: node.clock_skew_ms,
             disk: node.disk.map(|v1::Disk { total_bytes, free_bytes, full }| Disk { total_bytes, free_bytes, full }),
             reserved_bytes: node.reserved_bytes,
             storage: node.storage.map(Storage::from),

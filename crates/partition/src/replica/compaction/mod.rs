@@ -20,7 +20,6 @@ use tokio::time;
 use self::keys::MAX_KEYS;
 pub use self::progress::Progress;
 pub(super) use self::{pass::Pass, schedule::Schedule};
-use flotilla_host::now_ms;
 
 use super::{Cleaner, Replica};
 use crate::command::Command;
@@ -33,13 +32,16 @@ const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// Sleeps until the partition, its settings or its leader change, or until something that waits is due.
 pub async fn run(replica: &Replica, cleaner: &Cleaner) {
     let (raft, mut schedule, mut settings) = (&replica.raft, Schedule::default(), replica.cleanup.subscribe());
+    let mut time_jumps = raft.time_jumps();
     loop {
         settings.mark_unchanged();
+        time_jumps.mark_unchanged();
         let (applied, acknowledged) = (raft.read(|_, applied| applied), raft.lead().map(|lead| lead.index));
         match attend(replica, cleaner, &mut schedule).await {
             Ok(wait) => tokio::select! {
                 () = time::sleep(wait) => {}
                 _ = settings.changed() => {}
+                _ = time_jumps.changed() => {}
                 () = raft.wait_applied(applied + 1) => {}
                 () = raft.wait_for_lead(|lead| lead.map(|lead| lead.index) != acknowledged) => {}
             },
@@ -54,14 +56,14 @@ pub async fn run(replica: &Replica, cleaner: &Cleaner) {
 async fn attend(replica: &Replica, cleaner: &Cleaner, schedule: &mut Schedule) -> Result<Duration> {
     let mut pass = Pass::new(replica, MAX_KEYS)?;
     pass.drop_trimmed().await?;
-    if pass.has_work() {
+    if pass.has_work() && !replica.raft.time().is_disputed() {
         let _turn = cleaner.compactor.acquire().await;
         Pass::new(replica, MAX_KEYS)?.run().await?;
     }
     let (Some(settings), Some(lead)) = (replica.cleanup.borrow().compaction, replica.raft.lead()) else {
         return Ok(Duration::MAX);
     };
-    let (order, wait) = schedule.review(replica, &settings, &lead.view, now_ms()).await?;
+    let (order, wait) = schedule.review(replica, &settings, &lead.view, replica.calendar(&lead)).await?;
     if let Some(order) = order {
         replica.commit(Command::Compact(order)).await?;
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use flotilla_base::{Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
-use flotilla_host::{self as host, now_ms};
+use flotilla_base::{ErrorKind, Offset, Result, limits::MAX_DECOMPRESSED_BYTES};
+use flotilla_host as host;
 use flotilla_record::{Batch, Record};
 use flotilla_storage::{Edit, Head, Parts};
 
@@ -101,7 +101,7 @@ impl<'a> Pass<'a> {
             };
             batches.retain(|batch| Offset(batch.row.offset) < keys.end);
             let mapped = keys.clone();
-            let mut batches = clean_batches(batches, move |offset, record| mapped.keeps(offset, record)).await?;
+            let mut batches = self.clean(batches, move |offset, record| mapped.keeps(offset, record)).await?;
             unfinished = batches.pop_if(|last| last.row.next_offset() > keys.end);
             self.append(batches).await?;
             if unfinished.is_some() {
@@ -143,7 +143,7 @@ impl<'a> Pass<'a> {
     /// Cleans compacted batches in place, and returns their new rows.
     async fn rewrite(&mut self, batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<IndexRow>> {
         let (mut edit, before) = (Edit::default(), batches.clone());
-        let after = clean_batches(batches, keep).await?;
+        let after = self.clean(batches, keep).await?;
         let rows = after.iter().map(|batch| batch.row).collect();
         for (old, new) in before.into_iter().zip(after).filter(|(old, new)| old.bytes != new.bytes) {
             edit.freed_bytes += old.bytes.len() as u64;
@@ -153,6 +153,15 @@ impl<'a> Pass<'a> {
             self.save(edit).await?;
         }
         Ok(rows)
+    }
+
+    async fn clean(&self, batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<Indexed>> {
+        // It dates the tombstones that it leaves, and a wrong date would end them early, or keep all later ones.
+        let time = Some(self.replica.raft.time()).filter(|time| !time.is_disputed());
+        let now_ms = time.ok_or_else(|| ErrorKind::Unavailable.with("the nodes' clocks disagree"))?.now_ms;
+        let cleaning =
+            move || batches.into_iter().map(|batch| clean_batch(batch, &keep, now_ms)).collect::<Result<_, _>>();
+        host::blocking(cleaning).await.map_err(unreadable)
     }
 
     async fn save(&mut self, edit: Edit) -> Result<()> {
@@ -184,19 +193,18 @@ trait Keep: Fn(Offset, &Record) -> bool + Send + 'static {}
 
 impl<F: Fn(Offset, &Record) -> bool + Send + 'static> Keep for F {}
 
-async fn clean_batches(batches: Vec<Indexed>, keep: impl Keep) -> Result<Vec<Indexed>> {
-    let cleaning = move || batches.into_iter().map(|batch| clean_batch(batch, &keep)).collect::<Result<_, _>>();
-    host::blocking(cleaning).await.map_err(unreadable)
-}
-
-fn clean_batch(Indexed { mut row, bytes }: Indexed, keep: &impl Keep) -> Result<Indexed, flotilla_record::Error> {
+fn clean_batch(
+    Indexed { mut row, bytes }: Indexed,
+    keep: &impl Keep,
+    now_ms: i64,
+) -> Result<Indexed, flotilla_record::Error> {
     let mut has_tombstones = false;
     let batch = Batch::parse(bytes)?.retaining(MAX_DECOMPRESSED_BYTES, |delta, record| {
         let is_kept = keep(Offset(row.offset) + u64::from(delta), record);
         has_tombstones |= is_kept && record.value.is_none();
         is_kept
     })?;
-    row.tombstones_since_ms = has_tombstones.then(|| row.tombstones_since_ms.unwrap_or_else(now_ms));
+    row.tombstones_since_ms = has_tombstones.then(|| row.tombstones_since_ms.unwrap_or(now_ms));
     (row.bytes, row.max_timestamp_ms) = (batch.size() as u32, batch.max_timestamp_ms());
     Ok(Indexed { row, bytes: batch.into_bytes() })
 }

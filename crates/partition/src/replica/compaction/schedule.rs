@@ -9,7 +9,12 @@ use std::time::Duration;
 use flotilla_base::{Compaction, Offset, Result};
 
 use super::Progress;
-use crate::{command::Order, index::ROWS_PER_READ, replica::Replica, state::View};
+use crate::{
+    command::Order,
+    index::ROWS_PER_READ,
+    replica::{Replica, dating::Calendar},
+    state::View,
+};
 
 /// How long writes gather before a pass, and how long a partition must be without any to count as quiet.
 const GATHER_MS: i64 = 5000;
@@ -36,9 +41,10 @@ impl Schedule {
         replica: &Replica,
         settings: &Compaction,
         view: &View,
-        now_ms: i64,
+        calendar: Calendar,
     ) -> Result<(Option<Order>, Duration)> {
-        let (horizon, next_pass_ms) = self.horizon(replica, settings, view, now_ms).await?;
+        let now_ms = calendar.now_ms;
+        let (horizon, next_pass_ms) = self.horizon(replica, settings, view, calendar).await?;
         let (expired, next_expiry_ms) = expired(replica, settings, view, now_ms).await?;
         let mut order = view.compaction;
         order.merge_with(Order { horizon: horizon.0, expired: expired.0 });
@@ -52,12 +58,12 @@ impl Schedule {
         replica: &Replica,
         settings: &Compaction,
         view: &View,
-        now_ms: i64,
+        calendar: Calendar,
     ) -> Result<(Offset, i64)> {
-        let ordered = Offset(view.compaction.horizon);
+        let (ordered, now_ms) = (Offset(view.compaction.horizon), calendar.now_ms);
         let dirty = replica.index(ordered.max(view.extent.log_start_offset)..view.extent.high_watermark);
         let Some(oldest) = dirty.search(|_| true).await? else { return Ok((ordered, i64::MAX)) };
-        let ripe_at = |stored_ms: i64| stored_ms.saturating_add(settings.min_lag_ms);
+        let ripe_at = |stored_ms: i64| calendar.stored_by(stored_ms).saturating_add(settings.min_lag_ms);
         let unripe = match ripe_at(view.stored_ms) > now_ms {
             true => dirty.search(|row| ripe_at(row.stored_ms) > now_ms).await?,
             false => None,
@@ -72,8 +78,8 @@ impl Schedule {
         let backlog = Backlog {
             dirty_bytes: total_bytes.saturating_sub(oldest.bytes_before()),
             clean_bytes: replica.raft.log().compacted_section().head().bytes,
-            oldest_ms: oldest.stored_ms,
-            last_write_ms: view.stored_ms,
+            oldest_ms: calendar.stored_by(oldest.stored_ms),
+            last_write_ms: calendar.stored_by(view.stored_ms),
         };
         Ok(self.wait(&backlog, settings, now_ms).map_or((horizon, ripening_ms), |due| (ordered, due.min(ripening_ms))))
     }
@@ -85,9 +91,12 @@ impl Schedule {
         let gathered_ms = oldest_ms.saturating_add(settings.min_lag_ms).saturating_add(GATHER_MS);
         let pass_ms =
             if has_paid { gathered_ms } else { oldest_ms.saturating_add(settings.max_lag_ms).max(gathered_ms) };
+        // The clock may have been set back since the last sweep.
+        let rest_ms = (clean_bytes / SWEEP_BYTES_PER_MS) as i64;
+        self.rested_at_ms = self.rested_at_ms.min(now_ms + rest_ms);
         let sweep_ms = (last_write_ms + GATHER_MS).max(self.rested_at_ms).max(gathered_ms);
         if sweep_ms <= now_ms && pass_ms > now_ms {
-            self.rested_at_ms = now_ms + (clean_bytes / SWEEP_BYTES_PER_MS) as i64;
+            self.rested_at_ms = now_ms + rest_ms;
         }
         Some(pass_ms.min(sweep_ms)).filter(|due_ms| *due_ms > now_ms)
     }

@@ -18,6 +18,7 @@ use self::model::Model;
 use super::{
     Replica,
     compaction::{Pass, Schedule},
+    dating::Calendar,
     retention::Retention,
 };
 use crate::{
@@ -151,7 +152,7 @@ impl Subject<'_> {
             Step::Retain { age_ms, bytes } => {
                 let retention = Retention { age: Some(Duration::from_millis(age_ms)), bytes: Some(bytes) };
                 let (lead, now_ms) = (self.replica.lead().unwrap(), self.now_ms());
-                let (start, _) = retention.cut(&self.replica, &lead.view, now_ms).await.unwrap();
+                let (start, _) = retention.cut(&self.replica, &lead.view, Calendar::at(now_ms)).await.unwrap();
                 self.replica.trim_to(start, &lead).await.unwrap();
                 self.model.retain(now_ms - age_ms as i64, bytes);
             }
@@ -165,7 +166,8 @@ impl Subject<'_> {
                 let settings =
                     Compaction { delete_retention_ms: 0, min_lag_ms: never, max_lag_ms: never, min_dirty_ratio: 1.0 };
                 let view = self.replica.applied();
-                let (order, _) = Schedule::default().review(&self.replica, &settings, &view, never - 1).await.unwrap();
+                let (order, _) =
+                    Schedule::default().review(&self.replica, &settings, &view, Calendar::at(never - 1)).await.unwrap();
                 self.model.expire_tombstones(self.model.horizon);
                 self.carry_out(order.unwrap_or_default(), 1, 2).await;
             }
@@ -185,7 +187,7 @@ impl Subject<'_> {
         let append = Append { records: batch.record_count(), bytes, max_timestamp_ms, time_ms, ..Append::default() };
         let (command, payload) = (Command::Append(append).into_bytes(), batch.as_bytes().clone());
         self.replica
-            .append(Prepared { command, payload, min_in_sync: 1, full_at_bytes: None }, None)
+            .propose(Prepared { command, payload, min_in_sync: 1, full_at_bytes: None }, None)
             .unwrap()
             .await
             .unwrap();

@@ -27,8 +27,12 @@ impl Observed for Groups {
         self.new.contains(&log.0)
     }
 
-    fn last_heard_from_leader(&self, _: LogId) -> Option<Instant> {
-        self.heard
+    fn loyal_until(&self, _: LogId) -> Option<Instant> {
+        self.heard.map(|heard| heard + timing::LEASE)
+    }
+
+    fn delay(&self, _: LogId) -> Duration {
+        Duration::ZERO
     }
 
     fn jitter(&self) -> f64 {

@@ -1,0 +1,111 @@
+//! When a replica campaigns, and when it votes.
+//!
+//! A replica that has just heard from a leader, or voted for a candidate, stays loyal to it for a moment. It then neither
+//! campaigns nor grants a pre-vote, so that elections do not undo each other. Safety never rests on that.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use flotilla_host::{self as host, Instant};
+use openraft::{
+    ServerState,
+    async_runtime::WatchReceiver,
+    errors::Fatal,
+    raft::{TransferLeaderRequest, VoteRequest, VoteResponse},
+};
+
+use super::{Core, Raft};
+use crate::{
+    Leader,
+    peers::Reachable,
+    timing,
+    types::{self, EntryId, Types, Vote},
+};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Loyalty {
+    /// When a leader last sent this replica anything.
+    heard: Option<Instant>,
+    /// When it last granted a vote, or learned of a handover, unless it has heard from a leader since.
+    backed: Option<Instant>,
+}
+
+impl Loyalty {
+    pub fn hear_leader(&mut self) {
+        *self = Self { heard: Some(host::now()), backed: None };
+    }
+
+    pub fn back_candidate(&mut self) {
+        self.backed = Some(host::now());
+    }
+
+    fn ends(self, delay: Duration) -> Option<Instant> {
+        self.heard.map(|at| at + timing::LEASE).max(self.backed.map(|at| at + timing::CANDIDACY.given(delay)))
+    }
+}
+
+impl Core {
+    /// The reachable node that claims the Raft group, unless this replica knows of a later term than that node does.
+    pub fn current_leader(&self) -> Option<Leader> {
+        self.peers.leader_table.leader(self.id()).filter(|leader| leader.term >= self.replica.term.load(Relaxed))
+    }
+
+    pub fn loyal_until(&self) -> Option<Instant> {
+        let loyalty = *self.loyalty.lock();
+        loyalty.ends(self.own_delay())
+    }
+
+    /// If this replica could win an election now, how many live replicas should try before it. They go in the order of
+    /// the placement, with those on nodes that are set aside last.
+    pub fn candidacy(&self, reachable: &Reachable) -> Option<u32> {
+        let me = self.replica.id;
+        let membership = self.raft()?.server_metrics().borrow_watched().membership_config.clone();
+        let is_voter = |replica: &_| membership.voter_ids().any(|voter| voter == *replica);
+        let could_win = is_voter(&me) && types::has_majority(membership.membership(), |it| reachable.is_alive(it));
+        (could_win && reachable.may_lead(&me)).then(|| {
+            let voters = &self.placement.borrow().voters;
+            let turn = |it: &_| (reachable.is_set_aside(it), voters.iter().take_while(|voter| *voter != it).count());
+            voters
+                .iter()
+                .filter(|voter| is_voter(voter) && reachable.may_lead(voter) && turn(voter) < turn(&me))
+                .count() as u32
+        })
+    }
+
+    pub fn is_candidate(&self) -> bool {
+        self.raft().is_some_and(|raft| raft.server_metrics().borrow_watched().state == ServerState::Candidate)
+    }
+
+    pub fn campaign(&self) {
+        let Some(raft) = self.raft() else { return };
+        host::spawn_detached(async move {
+            // openraft campaigns only once its lease has ended, and a handover, even to nobody, is what ends that.
+            let followed = raft.with_raft_state(|state| *state.vote_ref()).await?;
+            let _ = raft.handle_transfer_leader(TransferLeaderRequest::new(followed, Default::default(), None)).await?;
+            raft.trigger().elect(true).await
+        });
+    }
+
+    /// Otherwise a candidate that is cut off from the leader alone could depose it, again and again.
+    pub(super) fn follows_another(&self, candidate: &Vote) -> bool {
+        let (term, node) = (candidate.leader_id.term, candidate.leader_id.voted_for.node);
+        // A pre-vote is for the term after the candidate's own.
+        self.current_leader().is_some_and(|leader| leader.node != node && leader.term >= term.saturating_sub(1))
+    }
+}
+
+/// Whether this replica would vote for a candidate whose log ends at `last`.
+pub async fn pre_vote(
+    raft: &Raft,
+    candidate: Vote,
+    last: Option<EntryId>,
+    is_loyal: bool,
+) -> Result<VoteResponse<Types>, Fatal<Types>> {
+    let (own, own_last) = raft.with_raft_state(|state| (*state.vote_ref(), state.log_ids.last().copied())).await?;
+    Ok(VoteResponse::new(own, own_last, !is_loyal && last >= own_last && candidate >= own))
+}
+
+/// A candidate that gets this far has won a pre-vote, or has been handed the Raft group. So openraft is told that the
+/// leader whom it follows has given way.
+pub fn vote_request(raft: &Raft, vote: Vote, last_log_id: Option<EntryId>) -> VoteRequest<Types> {
+    VoteRequest { vote, last_log_id, leadership_transfer_from: Some(raft.server_metrics().borrow_watched().vote) }
+}

@@ -22,6 +22,8 @@
 //   DISK_FAILING     A shell pattern, in which * also matches slashes. Fsyncs of the paths that match it fail with EIO.
 //   DISK_STALLED     An fsync waits if it has at least this many bytes to sync. With 0, all of them wait.
 //   DISK_STUCK       A pattern like that of DISK_FAILING. Fsyncs of the paths that match it wait.
+//   DISK_SLOW        Each fsync takes this many milliseconds longer.
+//   DISK_CLOCK       The process's wall clock is this many seconds ahead, or behind if the number is negative.
 //   DISK_INDIRECT    With any value, no file opens with O_DIRECT.
 //   DISK_DESCRIPTORS The soft and hard RLIMIT_NOFILE. It is read when the process starts.
 //
@@ -50,10 +52,12 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "orders.h"
 
+#include "clock.h"
 #include "journal.h"
 #include "space.h"
 
@@ -61,7 +65,7 @@ _Static_assert(sizeof(off_t) == 8, "each call stands in for its 64-bit variant t
 #define SAME_AS(function) __attribute__((alias(#function)))
 
 static char folder[PATH_MAX];
-static const char *failing_order, *stalled_order, *stuck_order, *free_order, *indirect_order;
+static const char *failing_order, *stalled_order, *stuck_order, *slow_order, *free_order, *indirect_order;
 // Guards space.h and journal.h. It is held while a name changes, so that the journal has the changes in their true order.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -140,6 +144,8 @@ __attribute__((constructor)) static void start(void) {
     failing_order = getenv("DISK_FAILING");
     stalled_order = getenv("DISK_STALLED");
     stuck_order = getenv("DISK_STUCK");
+    slow_order = getenv("DISK_SLOW");
+    clock_order = getenv("DISK_CLOCK");
     indirect_order = getenv("DISK_INDIRECT");
     const char *path;
     if ((path = getenv("DISK_JOURNAL"))) {
@@ -487,7 +493,7 @@ static bool is_named_by(const char *order, int descriptor) {
 static int sync_and_note(long call, int descriptor) {
     // An fsync covers only what was done before it was called.
     struct stat before;
-    uint64_t unsynced = 0, least = 0;
+    uint64_t unsynced = 0, least = 0, delay_ms = 0;
     pthread_mutex_lock(&lock);
     off_t began = journal_length();
     int failed = fstat(descriptor, &before);
@@ -500,6 +506,9 @@ static int sync_and_note(long call, int descriptor) {
     pthread_mutex_unlock(&lock);
     while ((read_number(stalled_order, &least) && unsynced >= least) || is_named_by(stuck_order, descriptor)) {
         usleep(2000);
+    }
+    if (read_number(slow_order, &delay_ms)) {
+        usleep(delay_ms * 1000);
     }
     if (is_named_by(failing_order, descriptor)) {
         errno = EIO;

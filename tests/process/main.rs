@@ -25,4 +25,5 @@ mod retention;
 mod shrinking;
 mod storage_settings;
 mod tenants;
+mod timing;
 mod transport;

@@ -5,13 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use flotilla_checker::stage::Stage;
 use rand::prelude::*;
 use tokio::time::sleep;
 
 use super::{
     processes::{OUTAGE_MS, roll},
     runner::Target,
-    stage::Stage,
 };
 use crate::harness::{Cli, Grpc, eventually};
 

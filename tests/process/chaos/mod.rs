@@ -2,17 +2,14 @@
 //!
 //! The seed fixes the faults, their victims and their lengths. It cannot fix how the processes interleave.
 
-mod checker;
 mod containers;
-mod history;
+mod kafka;
 mod processes;
-mod record;
 mod runner;
-mod stage;
 mod storage_faults;
-mod stored;
+mod surroundings;
+mod timing_faults;
 mod upgrade;
-mod workloads;
 
 use std::env;
 

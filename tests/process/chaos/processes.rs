@@ -8,16 +8,11 @@ use std::{
     time::Duration,
 };
 
+use flotilla_checker::{history::Event, stage::Stage};
 use rand::prelude::*;
 use tokio::{net::TcpStream, time::sleep};
 
-use super::{
-    history::Event,
-    runner::{Target, assert_sound},
-    stage::Stage,
-    storage_faults,
-    stored::Stored,
-};
+use super::{runner::Target, storage_faults, surroundings::open_stored, timing_faults};
 use crate::harness::{Cli, Cluster, eventually};
 
 /// From well below the time in which silence is noticed to well above it.
@@ -56,6 +51,16 @@ pub enum Fault {
     FewDescriptors,
     /// A segment of one replica is damaged or deleted, and has to be mended from a peer.
     DamagedSegment,
+    /// Every fsync of every node takes 600 ms.
+    SlowFsyncs,
+    /// Every round trip between nodes takes 450 ms.
+    SlowLinks,
+    /// Each node gets the processor only every 600 ms.
+    Starvation,
+    /// One node's fsyncs take 2 s.
+    SlowDisk,
+    /// A node starts with its clock a year ahead or behind.
+    WrongClock,
     /// A fault for each node, one on top of the other.
     Storm,
     /// Every node loses power, and every disk is searched for the acknowledged records.
@@ -69,12 +74,15 @@ use Fault::*;
 /// Only a node that has storage format 2 has to survive these.
 pub const FORMAT_2_FAULTS: [Fault; 4] = [NoSpace, TornPowerLoss, FewDescriptors, DamagedSegment];
 
+/// Release 0.1 does not survive these either.
+const TIMING_FAULTS: [Fault; 5] = [SlowFsyncs, SlowLinks, Starvation, SlowDisk, WrongClock];
+
 pub struct Processes {
     pub cluster: Cluster,
     paused: Vec<u32>,
     /// Connections that say nothing, until the fault heals.
     idle_clients: Vec<TcpStream>,
-    /// Whether the deck has the [`FORMAT_2_FAULTS`].
+    /// Whether the deck has the [`FORMAT_2_FAULTS`] and the [`TIMING_FAULTS`].
     has_format_2: bool,
 }
 
@@ -140,6 +148,11 @@ impl Processes {
             }
             FewDescriptors => self.idle_clients = storage_faults::use_up_descriptors(cluster, victim).await,
             DamagedSegment => storage_faults::damage_segment(cluster, nodes, dice, stage).await,
+            SlowFsyncs => timing_faults::slow_every_fsync(cluster, stage).await,
+            SlowLinks => timing_faults::slow_every_link(cluster, stage).await,
+            Starvation => timing_faults::starve_every_node(cluster, stage).await,
+            SlowDisk => timing_faults::slow_one_disk(cluster, victim, stage).await,
+            WrongClock => timing_faults::restart_with_wrong_clock(cluster, victim, dice, stage).await,
             Storm => self.storm(nodes, dice, stage).await,
             Blackout => {
                 self.cut_all_power(victim, stage).await;
@@ -187,11 +200,11 @@ impl Processes {
         let copy = self.cluster.folder().join("copy");
         for node in self.cluster.ids() {
             Cli::new("cp").arg("--recursive").args([&self.cluster.data_dir(node), &copy]).run().await.success();
-            let holds = Stored::open(&copy, stage.topic).ids().await;
+            let holds = open_stored(&copy, stage).ids().await;
             stage.note(Event::Disk { node, holds });
             fs::remove_dir_all(&copy).unwrap();
         }
-        assert_sound(stage);
+        stage.assert_sound();
     }
 
     /// Ends every fault, starts the nodes that are down, and waits until all of them serve.
@@ -224,6 +237,7 @@ impl Target for Processes {
         faults.extend([Wipe, PowerLoss, StalledDisk, FailedFsync, FullDisk]);
         if self.has_format_2 {
             faults.extend(FORMAT_2_FAULTS);
+            faults.extend(TIMING_FAULTS);
         }
         // Only in a cluster of three does every node hold every record.
         if self.cluster.ids().len() == 3 {
@@ -249,6 +263,7 @@ impl Target for Processes {
         nodes.shuffle(dice);
         let length = match fault {
             RollingRestart | DamagedSegment | Blackout | DestroyTwo => Duration::ZERO,
+            SlowFsyncs | SlowLinks | Starvation | SlowDisk | WrongClock => Duration::ZERO,
             StalledDisk => roll(STALL_MS, dice),
             _ => roll(OUTAGE_MS, dice),
         };

@@ -8,16 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use flotilla_checker::{record::TOPIC, stage::Stage, workloads};
 use futures::future::join_all;
 use rand::prelude::*;
 use tokio::time::sleep;
 
-use super::{history::Event, record::TOPIC, stage::Stage, stored::Stored, workloads};
+use super::surroundings::{open_stored, set_stage};
 use crate::harness::{PATIENCE, promptly};
 
 const MIN_RECORDS_PER_FAULT: usize = 100;
 const MAX_MEAN_ROUND: Duration = Duration::from_secs(30);
-const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A healthy cluster, and what can be done to it.
 pub trait Target {
@@ -89,7 +89,7 @@ pub async fn run(target: impl Target, plan: Plan) {
 
 /// Runs the workloads for as long as `script` takes, and then checks the history and the replicas.
 pub async fn perform<T: Target>(mut target: T, plan: &Plan, script: impl AsyncFnOnce(&mut Rounds<T>)) {
-    let stage = Stage::new(target.addresses(), target.folder()).await;
+    let stage = set_stage(target.addresses(), target.folder()).await;
     stage.say(&format!("seed {}, with the history in {}", plan.seed, target.folder().display()));
     let mut rounds = Rounds {
         faults: plan.choose(target.faults()),
@@ -110,11 +110,11 @@ pub async fn perform<T: Target>(mut target: T, plan: &Plan, script: impl AsyncFn
         biased;
         _ = join_all(workloads::all(&stage)) => {}
         () = striking => panic!("the workloads did not finish"),
-        () = keep_checking(&stage) => {}
+        () = stage.until_violation() => {}
     }
-    assert_sound(&stage);
+    stage.assert_sound();
     compare_replicas(rounds.target, &stage).await;
-    assert_sound(&stage);
+    stage.assert_sound();
 
     let score = Score { acknowledged: stage.checker().acknowledged(), ..rounds.score };
     assert_eq!(score.shortfall(plan.duration), None, "the run proves too little: {score:?}");
@@ -163,29 +163,11 @@ async fn leader_epochs(stage: &Stage) -> Vec<u32> {
     topic.partitions.iter().map(|partition| partition.leader_epoch).collect()
 }
 
-/// Returns at the first violation, so that the logs end near their cause.
-async fn keep_checking(stage: &Stage) {
-    while stage.checker().findings.is_empty() {
-        sleep(CHECK_INTERVAL).await;
-    }
-}
-
-#[track_caller]
-pub fn assert_sound(stage: &Stage) {
-    let findings = &stage.checker().findings;
-    assert!(findings.is_empty(), "the checker rejects the history:\n{findings}");
-}
-
 async fn compare_replicas(target: &mut impl Target, stage: &Stage) {
     stage.wait_healthy().await;
-    let topic = promptly("the topic's description", stage.client.describe_topic(TOPIC)).await.unwrap();
-    let is_whole = topic.partitions.iter().all(|it| it.replicas.len() == topic.replication_factor as usize);
-    assert!(is_whole, "{} replicas were asked for: {:?}", topic.replication_factor, topic.partitions);
+    let placement = stage.placement().await;
     for (node, folder) in (1..).zip(target.stop().await) {
-        let mut copies = Stored::open(&folder, stage.topic).partitions().await;
-        for partition in topic.partitions.iter().filter(|it| it.replicas.contains(&node)).map(|it| it.partition) {
-            stage.note(Event::Replica { node, partition, records: copies.remove(&partition).unwrap_or_default() });
-        }
+        stage.note_replicas(node, &open_stored(&folder, stage), &placement).await;
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::{fs, time::Duration};
 
+use flotilla_checker::{record::PARTITIONS, stage::Stage};
 use futures::future::join_all;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rand::prelude::*;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::{record::PARTITIONS, stage::Stage};
 use crate::{
     disks::files::{Damage, OPEN_SEGMENTS, SEALED_SEGMENTS, Spot},
     harness::{Cluster, eventually},

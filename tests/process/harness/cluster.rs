@@ -6,6 +6,7 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     thread,
+    time::Duration,
 };
 
 use nix::sys::signal::Signal;
@@ -246,6 +247,11 @@ impl Cluster {
     /// Silences what one node sends to another, and not the way back.
     pub fn cut_one_way(&self, from: u32, to: u32) {
         self.network().block(from, to);
+    }
+
+    /// Delays all that the nodes send each other.
+    pub fn set_round_trip(&self, round_trip: Duration) {
+        self.network().set_round_trip(round_trip);
     }
 
     /// Restores every link.

@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use super::{Cli, Cluster, repository};
@@ -23,10 +24,12 @@ const FREE: &str = "DISK_FREE";
 const FAILING: &str = "DISK_FAILING";
 const STALLED: &str = "DISK_STALLED";
 const STUCK: &str = "DISK_STUCK";
+const SLOW: &str = "DISK_SLOW";
+const CLOCK: &str = "DISK_CLOCK";
 const INDIRECT: &str = "DISK_INDIRECT";
 const DESCRIPTORS: &str = "DISK_DESCRIPTORS";
 /// The orders that [`Cluster::mend_disk`] ends.
-const FAULTS: [&str; 6] = [TAKEN, FREE, FAILING, STALLED, STUCK, DESCRIPTORS];
+const FAULTS: [&str; 7] = [TAKEN, FREE, FAILING, STALLED, STUCK, SLOW, DESCRIPTORS];
 
 /// The contents of `DISK_COUNTERS`.
 #[derive(Default)]
@@ -128,6 +131,16 @@ impl Cluster {
         self.order(id, STALLED, bytes);
     }
 
+    /// From now on, each of a node's fsyncs takes this much longer.
+    pub fn slow_fsyncs(&self, id: u32, delay: Duration) {
+        self.order(id, SLOW, delay.as_millis());
+    }
+
+    /// From now on, a node's wall clock is this far ahead. With 0 it is right again.
+    pub fn set_clock_ahead(&self, id: u32, seconds: i64) {
+        self.order(id, CLOCK, seconds);
+    }
+
     /// A node that starts from now on has this soft and hard limit on descriptors, until it stops.
     pub fn cap_descriptors(&self, id: u32, limit: u64) {
         self.order(id, DESCRIPTORS, limit);
@@ -150,7 +163,7 @@ impl Cluster {
         let Some(library) = self.disk_library() else { return command };
         let command = command.env("LD_PRELOAD", library).env("DISK_FOLDER", self.data_dir(id));
         let named = |command: Cli, variable| command.env(variable, self.control_file(id, variable));
-        [JOURNAL, ATTIC, COUNTERS, SIZE, INDIRECT].into_iter().chain(FAULTS).fold(command, named)
+        [JOURNAL, ATTIC, COUNTERS, SIZE, CLOCK, INDIRECT].into_iter().chain(FAULTS).fold(command, named)
     }
 
     /// An order is a symbolic link, which a rename replaces in one step.

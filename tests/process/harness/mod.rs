@@ -18,12 +18,12 @@ mod observe;
 mod power;
 mod replicas;
 mod running;
-mod wait;
+mod starving;
 
 pub use addresses::Addresses;
 pub use cli::{Cli, Output, binary, flotilla, python, repository};
 pub use cluster::Cluster;
+pub use flotilla_checker::wait::{PATIENCE, eventually, promptly, throughout};
 pub use grpc::{Grpc, details, keyed, record, values};
 pub use load::Load;
 pub use running::Running;
-pub use wait::{PATIENCE, eventually, promptly, throughout};

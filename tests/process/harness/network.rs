@@ -11,6 +11,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 use tokio::{
@@ -19,11 +20,15 @@ use tokio::{
         TcpListener, TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
-    sync::watch,
+    sync::{mpsc, watch},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 use super::Addresses;
+
+/// Each is what one read has returned.
+const CHUNKS_ON_A_WIRE: usize = 128;
 
 /// From one node to another.
 type Direction = (u32, u32);
@@ -36,6 +41,8 @@ pub struct Network {
 #[derive(Default)]
 struct Wires {
     blocked: watch::Sender<BTreeSet<Direction>>,
+    /// Of every link, each way.
+    lag_ms: AtomicU64,
     carried_bytes: AtomicU64,
 }
 
@@ -56,7 +63,12 @@ impl Network {
         self.wires.blocked.send_modify(|blocked| blocked.extend([(from, to)]));
     }
 
+    pub fn set_round_trip(&self, round_trip: Duration) {
+        self.wires.lag_ms.store(round_trip.as_millis() as u64 / 2, Ordering::Relaxed);
+    }
+
     pub fn heal(&self) {
+        self.set_round_trip(Duration::ZERO);
         self.wires.blocked.send_modify(BTreeSet::clear);
     }
 
@@ -93,18 +105,36 @@ impl Wires {
     }
 
     async fn carry(&self, mut source: ReadHalf<'_>, mut sink: WriteHalf<'_>, direction: Direction) -> io::Result<()> {
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let read = source.read(&mut buffer).await;
-            // The news that a connection has closed does not cross a cut link either.
-            self.wait_until_open(direction).await;
-            match read? {
-                0 => return sink.shutdown().await,
-                length => {
-                    sink.write_all(&buffer[..length]).await?;
-                    self.carried_bytes.fetch_add(length as u64, Ordering::Relaxed);
+        let (wire, mut arrivals) = mpsc::channel(CHUNKS_ON_A_WIRE);
+        let reading = async {
+            let mut buffer = vec![0; 64 << 10];
+            loop {
+                let chunk = source.read(&mut buffer).await.map(|length| buffer[..length].to_vec());
+                let lag = Duration::from_millis(self.lag_ms.load(Ordering::Relaxed));
+                let _ = wire.send((chunk, (!lag.is_zero()).then(|| Instant::now() + lag))).await;
+            }
+        };
+        let delivering = async {
+            while let Some((chunk, due)) = arrivals.recv().await {
+                if let Some(due) = due {
+                    sleep_until(due).await;
+                }
+                // The news that a connection has closed does not cross a cut link either.
+                self.wait_until_open(direction).await;
+                match chunk? {
+                    chunk if chunk.is_empty() => break,
+                    chunk => {
+                        sink.write_all(&chunk).await?;
+                        self.carried_bytes.fetch_add(chunk.len() as u64, Ordering::Relaxed);
+                    }
                 }
             }
+            sink.shutdown().await
+        };
+        tokio::select! {
+            biased;
+            delivered = delivering => delivered,
+            () = reading => unreachable!("it reads until the end has been delivered"),
         }
     }
 

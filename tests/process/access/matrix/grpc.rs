@@ -97,6 +97,7 @@ const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Nodes/UpgradeCluster", ClusterAdmin, Works, "{}"),
     ("Nodes/DrainNodes", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/CancelDrain", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
+    ("Nodes/SetMaintenance", ClusterAdmin, Fails(Code::NotFound), r#"{"node": 7}"#),
     ("Nodes/PreviewDeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/DeclareLost", ClusterAdmin, Fails(Code::NotFound), r#"{"nodes": [7]}"#),
     ("Nodes/ScrubNode", ClusterAdmin, Works, r#"{"node": 1}"#),

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use flotilla_checker::{record::TOPIC, stage::Stage};
 use flotilla_proto::v1::AlterTopicRequest;
 
 use super::{
     Rounds,
     releases::{Release, Releases},
 };
-use crate::{
-    chaos::{record::TOPIC, stage::Stage},
-    harness::{eventually, promptly},
-};
+use crate::harness::{eventually, promptly};
 
 /// A busy machine can spoil an election, or move a leader just after one.
 const ATTEMPTS: usize = 6;

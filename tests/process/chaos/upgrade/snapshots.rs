@@ -3,15 +3,13 @@
 use std::env;
 
 use flotilla_base::LogId;
+use flotilla_checker::stage::Stage;
 use flotilla_client::{ConsumerOptions, Event, Message, ProducerOptions};
 use flotilla_proto::v1::{CreateTopicRequest, Replicas};
 use futures::future::join_all;
 
 use super::{Rounds, leaders::write_to_controller, recover};
-use crate::{
-    chaos::stage::Stage,
-    harness::{Cluster, eventually, promptly},
-};
+use crate::harness::{Cluster, eventually, promptly};
 
 /// The messages of both releases that are looked for. Each is followed by the id of a log.
 const COMPACTED: &str = "compacted log=";

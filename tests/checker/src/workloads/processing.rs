@@ -1,18 +1,15 @@
 //! A processor filters, maps and re-keys a stream. Its output must be just what a plain loop over its input gives.
 
-use std::{
-    cell::Cell,
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
 use flotilla_client::{Client, ConsumerOptions, Event, Message, ProducerOptions};
+use flotilla_host::Instant;
 use flotilla_proto::v1::{CreateProcessorRequest, CreateTopicRequest, ProcessorSpec};
 use flotilla_record::partition_for_key;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::chaos::stage::{FOR_EVER, Stage};
+use crate::stage::{FOR_EVER, Stage};
 
 const NAME: &str = "sifter";
 const SOURCE: (&str, u32) = ("raw", 3);
@@ -36,7 +33,7 @@ pub async fn run(stage: &Stage) {
     let watching = async {
         loop {
             let (began, wanted, is_last) = (Instant::now(), acknowledged.get(), is_done.get());
-            sleep(POLL_INTERVAL).await;
+            sleep(stage.rest(POLL_INTERVAL)).await;
             while processed(client).await < Some(wanted) {
                 sleep(POLL_INTERVAL).await;
             }
@@ -84,7 +81,7 @@ async fn write(stage: &Stage, partition: u32, acknowledged: &Cell<u64>) {
         }
         producer.flush().await.unwrap();
         acknowledged.set(acknowledged.get() + BURST_RECORDS);
-        sleep(BURST_INTERVAL).await;
+        sleep(stage.rest(BURST_INTERVAL)).await;
     }
 }
 

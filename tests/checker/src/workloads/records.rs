@@ -10,12 +10,10 @@ use super::{
     marks, producers,
 };
 use crate::{
-    chaos::{
-        history::{Event, Records},
-        record::{Id, PARTITIONS, TOPIC},
-        stage::Stage,
-    },
-    harness::PATIENCE,
+    history::{Event, Records},
+    record::{Id, PARTITIONS, TOPIC},
+    stage::Stage,
+    wait::PATIENCE,
 };
 
 pub async fn run(stage: &Stage) {

@@ -1,17 +1,15 @@
 //! A group for each protocol, whose members commit what they read.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use flotilla_client::{GroupEvent, GroupOptions};
+use flotilla_host::Instant;
 use futures::future::join_all;
 use tokio::time::timeout_at;
 
-use super::kafka::{Driver, Report};
-use crate::chaos::{
+use crate::{
     history::Event,
+    kafka::{Outcome, Report, Role},
     record::{Id, TOPIC},
     stage::Stage,
 };
@@ -32,7 +30,7 @@ async fn over_grpc(stage: &Stage, group: &'static str) {
     let mut consumer = stage.client.subscribe(TOPIC, group, GroupOptions::default()).await.unwrap();
     loop {
         let (began, mut latest) = (Instant::now(), BTreeMap::new());
-        while let Ok(event) = timeout_at((began + COMMIT_INTERVAL).into(), consumer.next()).await {
+        while let Ok(event) = timeout_at(began + stage.rest(COMMIT_INTERVAL), consumer.next()).await {
             if let Some(GroupEvent::Record { consumed, receipt, .. }) = event.unwrap() {
                 let (partition, offset) = (consumed.partition, consumed.offset);
                 let found = Id::of(&consumed.record.value.unwrap_or_default());
@@ -53,19 +51,23 @@ async fn over_grpc(stage: &Stage, group: &'static str) {
 
 async fn over_kafka(stage: &Stage, group: &'static str) {
     let pulse = stage.pulse(format!("commits of group {group}"));
-    let (mut member, mut last_read) = (Driver::start(stage, &["consume", group]), Instant::now());
+    let (mut member, mut last_read) =
+        (stage.setup.surroundings.start_kafka_client(Role::Member(group)), Instant::now());
     loop {
-        let Report { event, partition, offset, value } = member.next().await;
-        if event == "read" {
-            stage.note(Event::Read { group, partition, offset, found: Id::of(value.as_bytes()) });
-            last_read = Instant::now();
-        } else if event == "doubtful" {
-            if stage.has_first_release.get() {
+        let Report { outcome, partition, offset } = member.next().await;
+        match outcome {
+            Outcome::Read(found) => {
+                stage.note(Event::Read { group, partition, offset, found });
+                last_read = Instant::now();
+            }
+            Outcome::Committed => {
+                stage.note(Event::Committed { group, partition, offset });
+                pulse.beat(last_read);
+            }
+            Outcome::Doubtful if stage.has_first_release.get() => {
                 stage.note(Event::CommitInDoubt { group, partition, offset });
             }
-        } else {
-            stage.note(Event::Committed { group, partition, offset });
-            pulse.beat(last_read);
+            Outcome::Doubtful | Outcome::Stored(_) => {}
         }
     }
 }

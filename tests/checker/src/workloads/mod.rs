@@ -5,7 +5,6 @@
 
 mod admin;
 mod groups;
-mod kafka;
 mod marks;
 mod processing;
 mod producers;

@@ -1,5 +1,6 @@
 //! Reads a history, one event at a time, for broken promises. No I/O and no clock.
 
+#[cfg(test)]
 mod tests;
 
 use std::{
@@ -7,7 +8,7 @@ use std::{
     fmt,
 };
 
-use super::{
+use crate::{
     history::{Event, Mark, Records},
     record::{Found, Id},
 };
@@ -191,7 +192,7 @@ impl Findings {
     }
 }
 
-/// `scripts/chaos-mutants` looks for these headings.
+/// The scripts that try broken builds look for these headings.
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (kind, details) in &self.0 {

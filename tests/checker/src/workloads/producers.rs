@@ -1,18 +1,15 @@
 //! An idempotent producer for each protocol. Neither gives up, so every record that is sent must be acknowledged.
 
-use std::{
-    collections::HashMap,
-    future::pending,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, future::pending, time::Duration};
 
 use flotilla_client::{Message, Producer, ProducerOptions};
+use flotilla_host::Instant;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::kafka::Driver;
-use crate::chaos::{
+use crate::{
     history::Event,
+    kafka::{KafkaClient, Outcome, Report, Role},
     record::{Id, PARTITIONS, TOPIC},
     stage::{FOR_EVER, Stage},
 };
@@ -35,13 +32,13 @@ pub async fn run(stage: &Stage) {
         let options = ProducerOptions { delivery_timeout: FOR_EVER, ..Default::default() };
         Grpc { producer: stage.client.producer(TOPIC, options).await.unwrap(), deliveries: FuturesUnordered::new() }
     };
-    let kafka = async { Driver::start(stage, &["produce"]) };
+    let kafka = async { stage.setup.surroundings.start_kafka_client(Role::Producer) };
     tokio::join!(write(stage, "gRPC", 1, grpc), write(stage, "Kafka", 2, kafka));
 }
 
 async fn write(stage: &Stage, protocol: &str, producer: u32, sink: impl Future<Output = impl Sink>) {
     let pulses = Vec::from_iter((0..PARTITIONS).map(|it| stage.pulse(format!("{protocol} writes to partition {it}"))));
-    let (mut sink, mut ticks, mut turns) = (sink.await, interval(BURST_INTERVAL), (0..PARTITIONS).cycle());
+    let (mut sink, mut ticks, mut turns) = (sink.await, interval(stage.rest(BURST_INTERVAL)), (0..PARTITIONS).cycle());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut sent, mut acknowledged) = ([0; PARTITIONS as usize], [0; PARTITIONS as usize]);
     let mut sent_at = HashMap::new();
@@ -89,13 +86,15 @@ impl Sink for Grpc {
     }
 }
 
-impl Sink for Driver {
+impl Sink for Box<dyn KafkaClient> {
     async fn send(&mut self, id: Id) {
-        self.tell(&format!("{} {}", id.partition, id.value())).await;
+        KafkaClient::send(&mut **self, id).await;
     }
 
     async fn acknowledgement(&mut self) -> (Id, u64) {
-        let report = self.next().await;
-        (Id::of(report.value.as_bytes()).unwrap(), report.offset)
+        match KafkaClient::next(&mut **self).await {
+            Report { outcome: Outcome::Stored(id), offset, .. } => (id, offset),
+            other => panic!("a Kafka producer reports {other:?}"),
+        }
     }
 }

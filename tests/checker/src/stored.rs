@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::Path,
     sync::Arc,
 };
 
@@ -12,7 +11,7 @@ use flotilla_record::Batch;
 use flotilla_storage::{Log, Parts, Storage};
 use prost::Message;
 
-use super::{
+use crate::{
     history::Records,
     record::{Found, Id},
 };
@@ -34,9 +33,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// Like the start of a node, this rewrites some of the folder's files.
-    pub fn open(folder: &Path, topic: TopicId) -> Self {
-        let storage = Storage::open(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    pub fn new(storage: Storage, topic: TopicId) -> Self {
         Self { logs: storage.logs().into_iter().filter(|log| log.topic() == topic).collect(), _storage: storage }
     }
 

@@ -1,15 +1,8 @@
 //! What the clients and the disks have shown, in the order in which it became known.
 
-use std::{
-    collections::HashSet,
-    fmt,
-    fs::File,
-    io::{BufWriter, Write},
-    path::Path,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{collections::HashSet, fmt};
 
-use super::record::{Found, Id};
+use crate::record::{Found, Id};
 
 /// An offset that must never fall.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,34 +66,16 @@ pub enum Event {
     },
 }
 
-/// The history as a text file, with the time of day in UTC, as in the nodes' logs.
-pub struct Journal(BufWriter<File>);
-
-impl Journal {
-    pub fn create(path: &Path) -> Self {
-        Self(BufWriter::new(File::create(path).unwrap()))
-    }
-
-    pub fn record(&mut self, event: &Event) {
-        match event {
-            Event::Disk { node, holds } => self.remark(format_args!("node {node}'s disk has {} records", holds.len())),
-            Event::Log { partition, records } => {
-                self.remark(format_args!("partition {partition} has {} records", records.len()));
+/// A line for whoever reads the history after a failure.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Disk { node, holds } => write!(f, "node {node}'s disk has {} records", holds.len()),
+            Self::Log { partition, records } => write!(f, "partition {partition} has {} records", records.len()),
+            Self::Replica { node, partition, records } => {
+                write!(f, "node {node} has {} records of partition {partition}", records.len())
             }
-            Event::Replica { node, partition, records } => {
-                self.remark(format_args!("node {node} has {} records of partition {partition}", records.len()));
-            }
-            brief => self.remark(format_args!("{brief:?}")),
+            brief => write!(f, "{brief:?}"),
         }
     }
-
-    pub fn remark(&mut self, text: fmt::Arguments) {
-        writeln!(self.0, "{} {text}", time_of_day()).unwrap();
-    }
-}
-
-pub fn time_of_day() -> String {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
-    let seconds = now.as_secs();
-    format!("{:02}:{:02}:{:02}.{:03}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60, now.subsec_millis())
 }

@@ -5,25 +5,25 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use flotilla_client::{Client, ConsumerOptions, Event, Message, ProducerOptions};
+use flotilla_host::Instant;
 use flotilla_proto::v1::{AlterTopicRequest, CreateTopicRequest, TrimPartitionRequest, trim_partition_request::Before};
 use tokio::time::sleep;
 
 use crate::{
-    chaos::{
-        checker::Violation::Doubled,
-        record::TOPIC,
-        stage::{FOR_EVER, Pulse, Stage},
-    },
-    harness::eventually,
+    checker::Violation::Doubled,
+    record::TOPIC,
+    stage::{FOR_EVER, Pulse, Stage},
+    wait::eventually,
 };
 
 /// A topic lives through several faults before it is checked and deleted.
-const LIVE_TOPICS: usize = 6;
+const LIVE_TOPICS: u32 = 6;
 const INTERVAL: Duration = Duration::from_millis(400);
+const MAX_INTERVAL: Duration = Duration::from_millis(2500);
 const RECORDS: u64 = 6;
 /// A replica that is refilled after this needs a snapshot.
 const TRIMMED_RECORDS: u64 = 4;
@@ -45,10 +45,10 @@ pub async fn run(stage: &Stage) {
     for number in (0..).take_while(|_| !stage.is_ending()) {
         live.push_back(admin.make(format!("scratch-{number}")).await);
         admin.change_replication_factor(number).await;
-        if live.len() > LIVE_TOPICS {
+        if live.len() as u32 > LIVE_TOPICS.div_ceil(stage.setup.slowdown) {
             let oldest = live.pop_front().unwrap();
             check(client, &oldest).await;
-            admin.change(&format!("delete {}", oldest.name), client.delete_topic(&oldest.name)).await;
+            admin.change(&format!("delete {}", oldest.name), || client.delete_topic(&oldest.name)).await;
             deleted.insert(oldest.id);
         }
     }
@@ -63,7 +63,7 @@ impl Admin<'_> {
     async fn make(&self, name: String) -> Made {
         let client = &self.stage.client;
         let create = CreateTopicRequest { name: name.clone(), ..Default::default() };
-        let id = self.change(&format!("create {name}"), client.create_topic(create)).await.id;
+        let id = self.change(&format!("create {name}"), || client.create_topic(create.clone())).await.id;
 
         let options = ProducerOptions { delivery_timeout: FOR_EVER, ..Default::default() };
         let producer = client.producer(&name, options).await.unwrap();
@@ -74,33 +74,40 @@ impl Admin<'_> {
             assert_eq!(stored, offset, "{name} has lost a record");
         }
         let before = Some(Before::Offset(TRIMMED_RECORDS));
-        let trim = client.trim_partition(TrimPartitionRequest { topic: name.clone(), partition: 0, before });
+        let trim = || client.trim_partition(TrimPartitionRequest { topic: name.clone(), partition: 0, before });
         assert_eq!(self.change(&format!("trim {name}"), trim).await, TRIMMED_RECORDS);
 
         let set = [(RETENTION.0.into(), RETENTION.1.into())].into();
         let alter = AlterTopicRequest { name: name.clone(), partitions: Some(2), set, ..Default::default() };
-        self.change(&format!("alter {name}"), client.alter_topic(alter)).await;
+        self.change(&format!("alter {name}"), || client.alter_topic(alter.clone())).await;
         Made { name, id }
     }
 
     /// Of the topic under load, and never below three, so that it outlives a wiped disk.
     async fn change_replication_factor(&self, turn: usize) {
-        let factors = Vec::from_iter((3..=self.stage.addresses.len() as u32).rev());
+        let factors = Vec::from_iter((3..=self.stage.setup.min_nodes).rev());
         if factors.len() > 1 {
             let factor = factors[turn % factors.len()];
             let alter =
                 AlterTopicRequest { name: TOPIC.into(), replication_factor: Some(factor), ..Default::default() };
-            self.change(&format!("give {TOPIC} {factor} replicas"), self.stage.client.alter_topic(alter)).await;
+            self.change(&format!("give {TOPIC} {factor} replicas"), || self.stage.client.alter_topic(alter.clone()))
+                .await;
         }
     }
 
-    async fn change<T>(&self, what: &str, call: impl Future<Output = flotilla_client::Result<T>>) -> T {
-        sleep(INTERVAL).await;
+    async fn change<T, F: Future<Output = flotilla_client::Result<T>>>(&self, what: &str, call: impl Fn() -> F) -> T {
+        sleep(self.stage.rest(INTERVAL).min(MAX_INTERVAL)).await;
         while self.stage.awaits_health() {
             sleep(INTERVAL).await;
         }
         let began = Instant::now();
-        let answer = call.await.unwrap_or_else(|error| panic!("could not {what}: {error}"));
+        let answer = loop {
+            match call().await {
+                // After a forced recovery, until the lost nodes have been replaced.
+                Err(error) if error.to_string().contains("nodes, and the cluster has") => sleep(INTERVAL).await,
+                answer => break answer.unwrap_or_else(|error| panic!("could not {what}: {error}")),
+            }
+        };
         self.stage.remark(&format!("it took {:.1?} to {what}", began.elapsed()));
         self.pulse.beat(began);
         answer

@@ -81,6 +81,10 @@ build_flotilla() {
     cargo build --locked --workspace --bin flotilla --test version
 }
 
+build_simulator() {
+    cargo build --locked --profile sim --package flotilla-sim
+}
+
 # Builds the debug binary, and sets FLOTILLA to its path.
 need_flotilla() {
     need_rust

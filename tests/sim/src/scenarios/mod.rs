@@ -1,0 +1,36 @@
+//! Scripted runs, under the same workloads and checks as a seed's.
+//!
+//! A seed means the same faults only until the code changes. So each bug that one has found is kept here, as the few
+//! steps that brought it about.
+
+mod bugs;
+mod timing;
+
+use futures::{FutureExt, future::LocalBoxFuture};
+
+type Scenario = fn() -> LocalBoxFuture<'static, ()>;
+
+macro_rules! scenarios {
+    ($($module:ident::$name:ident),* $(,)?) => {
+        &[$((stringify!($name), || $module::$name().boxed_local())),*]
+    };
+}
+
+const ALL: &[(&str, Scenario)] = scenarios![
+    bugs::a_subscription_that_was_given_up_arrives_late,
+    timing::every_fsync_is_slow,
+    timing::every_link_is_slow,
+    timing::every_node_is_starved,
+    timing::a_healthy_cluster_fails_over_fast,
+    timing::one_disk_is_slow,
+    timing::one_clock_is_a_year_ahead,
+    timing::two_nodes_start_and_disagree_on_the_date,
+];
+
+pub fn names() -> impl Iterator<Item = &'static str> + Send {
+    ALL.iter().map(|(name, _)| *name)
+}
+
+pub fn run(name: &str) -> LocalBoxFuture<'static, ()> {
+    ALL.iter().find(|(it, _)| *it == name).expect("the name has been checked").1()
+}

@@ -14,7 +14,7 @@ mod schedule;
 
 use std::time::Duration;
 
-use flotilla_base::{ErrorKind, Result};
+use flotilla_base::{ErrorKind, Offset, Result};
 use tokio::time;
 
 use self::keys::MAX_KEYS;
@@ -54,18 +54,36 @@ pub async fn run(replica: &Replica, cleaner: &Cleaner) {
 
 /// Does what has been ordered and, on the leader, orders what is due. Returns how long it is until more may be.
 async fn attend(replica: &Replica, cleaner: &Cleaner, schedule: &mut Schedule) -> Result<Duration> {
-    let mut pass = Pass::new(replica, MAX_KEYS)?;
-    pass.drop_trimmed().await?;
-    if pass.has_work() && !replica.raft.time().is_disputed() {
-        let _turn = cleaner.compactor.acquire().await;
-        Pass::new(replica, MAX_KEYS)?.run().await?;
-    }
+    let rest = carry_out(replica, cleaner).await?;
     let (Some(settings), Some(lead)) = (replica.cleanup.borrow().compaction, replica.raft.lead()) else {
-        return Ok(Duration::MAX);
+        return Ok(rest);
     };
     let (order, wait) = schedule.review(replica, &settings, &lead.view, replica.calendar(&lead)).await?;
     if let Some(order) = order {
         replica.commit(Command::Compact(order)).await?;
     }
-    Ok(wait)
+    Ok(wait.min(rest))
+}
+
+/// Returns how long it is until more of the order may be carried out.
+///
+/// A replica that is late finds a tombstone's end ordered while it still shows readers the value before it. So each
+/// replica also gives a tombstone its full time, counted from its own pass.
+pub(super) async fn carry_out(replica: &Replica, cleaner: &Cleaner) -> Result<Duration> {
+    let (mut pass, time) = (Pass::new(replica, MAX_KEYS)?, replica.raft.time());
+    pass.drop_trimmed().await?;
+    if !pass.has_work() || time.is_disputed() {
+        return Ok(Duration::MAX);
+    }
+    let settings = replica.cleanup.borrow().compaction;
+    let (expired, next_expiry_ms) = match settings {
+        Some(settings) => schedule::expired(replica, &settings, &replica.applied(), time.now_ms).await?,
+        None => (Offset(0), i64::MAX),
+    };
+    if !pass.sparing_tombstones_from(expired).has_work() {
+        return Ok(Duration::from_millis(next_expiry_ms.abs_diff(time.now_ms)));
+    }
+    let _turn = cleaner.compactor.acquire().await;
+    Pass::new(replica, MAX_KEYS)?.sparing_tombstones_from(expired).run().await?;
+    Ok(Duration::ZERO)
 }

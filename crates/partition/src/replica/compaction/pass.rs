@@ -34,6 +34,11 @@ impl<'a> Pass<'a> {
         Ok(Self { replica, max_keys, start: view.extent.log_start_offset, order: view.compaction, head, progress })
     }
 
+    pub fn sparing_tombstones_from(mut self, Offset(first): Offset) -> Self {
+        self.order.expired = self.order.expired.min(first);
+        self
+    }
+
     /// Deletes the compacted batches that lie before the partition's start.
     pub async fn drop_trimmed(&mut self) -> Result<()> {
         while self.head.bytes > 0 {

@@ -103,7 +103,7 @@ impl Schedule {
 }
 
 /// The offset before which every tombstone has had its time, and when the next will have.
-async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
+pub async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
     let head = replica.raft.log().compacted_section().head();
     let mut expired = Offset(0);
     let Some(first) = Progress::of(&head)?.first_tombstone else { return Ok((expired, i64::MAX)) };

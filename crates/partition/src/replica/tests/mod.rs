@@ -16,8 +16,8 @@ use tokio::{runtime::Runtime, time};
 
 use self::model::Model;
 use super::{
-    Replica,
-    compaction::{Pass, Schedule},
+    Cleaner, Replica,
+    compaction::{Pass, Schedule, carry_out},
     dating::Calendar,
     retention::Retention,
 };
@@ -80,6 +80,28 @@ fn trimming_matches_a_naive_model() {
 #[test]
 fn compaction_matches_a_naive_model() {
     play(compacting_step());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_is_late_gives_a_tombstone_its_full_time() {
+    let folder = TempDir::new().unwrap();
+    let (node, stored) = start(folder.path()).await;
+    let mut subject = Subject { replica: replica(&node, &stored, LogId(100)).await, model: &mut Model::default() };
+    subject.replica.raft.wait_for_lead(|lead| lead.is_some()).await;
+    let record = |value| Record { key: Some("key".into()), value, timestamp_ms: 0, headers: vec![] };
+    for value in [Some("value".into()), None] {
+        subject.append(vec![record(value)], Compression::None).await;
+    }
+    subject.replica.commit(Command::Compact(Order { horizon: 2, expired: 2 })).await.unwrap();
+
+    let cleaner = Cleaner::once(Default::default());
+    for (delete_retention_ms, left) in [(3_600_000, vec![(1, record(None))]), (0, vec![])] {
+        let settings = Compaction { delete_retention_ms, min_lag_ms: 0, max_lag_ms: 0, min_dirty_ratio: 0.0 };
+        subject.replica.cleanup.send_modify(|cleanup| cleanup.compaction = Some(settings));
+        while carry_out(&subject.replica, &cleaner).await.unwrap().is_zero() {}
+        assert_eq!(subject.read_from(0, LIMIT).await, left);
+    }
+    node.stop().await;
 }
 
 /// Runs a node three times on one folder, with a seeded script for each partition. Shrinking those would take too long.

@@ -19,6 +19,7 @@ use super::{
     voting::{self, Loyalty},
 };
 use crate::{
+    timing,
     types::{Types, Vote},
     wire::{self, RaftRequest, Wired, raft_request::Body, response},
 };
@@ -57,7 +58,8 @@ impl Core {
             Some(Body::PreVote(_)) if self.follows_another(&vote) => refuse("the group has a leader"),
             Some(Body::PreVote(it)) => {
                 let (last, is_loyal) = (it.last.map(Wired::from_wire), self.loyal_until() > Some(host::now()));
-                async move { Ok(ballot(voting::pre_vote(&raft, vote, last, is_loyal).await?)) }.boxed()
+                let candidacy = timing::CANDIDACY.given(self.own_delay());
+                async move { Ok(ballot(voting::pre_vote(&raft, vote, last, is_loyal, candidacy).await?)) }.boxed()
             }
             Some(Body::Campaign(it)) => campaign(raft, vote, it, self.loyalty.clone()).boxed(),
             Some(Body::Transfer(it)) => {

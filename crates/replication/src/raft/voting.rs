@@ -7,7 +7,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use flotilla_host::{self as host, Instant};
 use openraft::{
-    ServerState,
+    Instant as _, ServerState,
     async_runtime::WatchReceiver,
     errors::Fatal,
     raft::{TransferLeaderRequest, VoteRequest, VoteResponse},
@@ -99,9 +99,13 @@ pub async fn pre_vote(
     candidate: Vote,
     last: Option<EntryId>,
     is_loyal: bool,
+    candidacy: Duration,
 ) -> Result<VoteResponse<Types>, Fatal<Types>> {
-    let (own, own_last) = raft.with_raft_state(|state| (*state.vote_ref(), state.log_ids.last().copied())).await?;
-    Ok(VoteResponse::new(own, own_last, !is_loyal && last >= own_last && candidate >= own))
+    let (own, voted_at, own_last) =
+        raft.with_raft_state(|it| (*it.vote_ref(), it.vote_last_modified(), it.log_ids.last().copied())).await?;
+    // Its own candidacy gets the same time as another's, or a rival could void an election that it has just won.
+    let is_standing = own.leader_id.voted_for == *raft.node_id() && voted_at.is_some_and(|at| at.elapsed() < candidacy);
+    Ok(VoteResponse::new(own, own_last, !is_loyal && !is_standing && last >= own_last && candidate >= own))
 }
 
 /// A candidate that gets this far has won a pre-vote, or has been handed the Raft group. So openraft is told that the

@@ -2,21 +2,15 @@
 
 use std::time::Duration;
 
-use flotilla_checker::{record::TOPIC, stage::FOR_EVER};
-use flotilla_client::{Client, ClientOptions, GroupOptions};
+use flotilla_checker::record::TOPIC;
+use flotilla_client::GroupOptions;
 use tokio::time::{sleep, timeout};
 
+use super::client_of;
 use crate::{
     cluster::{Shape, perform},
-    node::CLIENT_PORT,
-    world::{self, CLIENTS, Condition, Machine, impose},
+    world::{CLIENTS, Condition, impose},
 };
-
-/// A client of its own, which asks this node for as long as it answers.
-async fn client_of(node: Machine) -> Client {
-    let address = world::address(node, CLIENT_PORT).to_string().parse().unwrap();
-    Client::connect_with(&[address], ClientOptions { timeout: FOR_EVER, ..Default::default() }).await.unwrap()
-}
 
 /// A node held a consumer's join while it was cut off, and passed it on after the consumer had subscribed elsewhere. The
 /// group took it for a later consumer with the same id, and ended the true one for good.

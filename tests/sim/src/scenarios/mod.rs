@@ -6,7 +6,14 @@
 mod bugs;
 mod timing;
 
+use flotilla_checker::stage::FOR_EVER;
+use flotilla_client::{Client, ClientOptions};
 use futures::{FutureExt, future::LocalBoxFuture};
+
+use crate::{
+    node::CLIENT_PORT,
+    world::{self, Machine},
+};
 
 type Scenario = fn() -> LocalBoxFuture<'static, ()>;
 
@@ -33,4 +40,10 @@ pub fn names() -> impl Iterator<Item = &'static str> + Send {
 
 pub fn run(name: &str) -> LocalBoxFuture<'static, ()> {
     ALL.iter().find(|(it, _)| *it == name).expect("the name has been checked").1()
+}
+
+/// A client of its own, which asks this node for as long as it answers.
+async fn client_of(node: Machine) -> Client {
+    let address = world::address(node, CLIENT_PORT).to_string().parse().unwrap();
+    Client::connect_with(&[address], ClientOptions { timeout: FOR_EVER, ..Default::default() }).await.unwrap()
 }

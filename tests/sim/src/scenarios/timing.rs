@@ -9,6 +9,7 @@ use flotilla_checker::{
 use flotilla_proto::v1::Partition;
 use tokio::time::{sleep, timeout};
 
+use super::client_of;
 use crate::{
     cluster::{Cluster, Shape, perform},
     world::{self, Condition, Machine, impose},
@@ -56,14 +57,19 @@ pub async fn a_healthy_cluster_fails_over_fast() {
         // A death closes the connections. A freeze shows only as silence.
         for (victim, is_frozen) in NODES.into_iter().flat_map(|node| [(node, false), (node, true)]) {
             cluster.stage.wait_healthy().await;
+            let witness = client_of(victim % 3 + 1).await;
+            let leaders = async || {
+                Vec::from_iter(witness.describe_topic(TOPIC).await.unwrap().partitions.iter().map(|it| it.leader))
+            };
+            eventually("the victim leads", async || leaders().await.contains(&Some(victim))).await;
             let (_fault, limit) = if is_frozen {
                 (impose(Condition::Frozen(victim)), ms(2000))
             } else {
                 (cluster.node(victim).kill(), ms(1200))
             };
             let began = world::now();
-            let is_led = |it: &Partition| it.leader.is_some_and(|leader| leader != victim);
-            eventually("every partition has a leader", async || partitions(cluster).await.iter().all(is_led)).await;
+            let is_led = |leader: &Option<Machine>| leader.is_some_and(|leader| leader != victim);
+            eventually("every partition has a leader", async || leaders().await.iter().all(is_led)).await;
             assert!(world::now() - began < limit, "the failover has taken {:?}", world::now() - began);
         }
     })

@@ -112,7 +112,9 @@ impl Cluster {
     /// Waits until every replica is in sync, however long faults keep that from happening.
     pub async fn until_healthy(&self) {
         loop {
-            self.stage.members.replace(self.members());
+            // One that is draining may leave at any moment, so nothing is expected of it.
+            let staying = self.nodes.iter().filter(|node| node.membership.get() == Membership::Member);
+            self.stage.members.replace(staying.map(|node| node.id).collect());
             let is_draining = self.nodes.iter().any(|node| node.membership.get() == Membership::Draining);
             if !is_draining && timeout(ANSWER_PATIENCE, self.stage.is_healthy()).await == Ok(true) {
                 return;

@@ -101,10 +101,13 @@ pub async fn pre_vote(
     is_loyal: bool,
     candidacy: Duration,
 ) -> Result<VoteResponse<Types>, Fatal<Types>> {
-    let (own, voted_at, own_last) =
-        raft.with_raft_state(|it| (*it.vote_ref(), it.vote_last_modified(), it.log_ids.last().copied())).await?;
-    // Its own candidacy gets the same time as another's, or a rival could void an election that it has just won.
-    let is_standing = own.leader_id.voted_for == *raft.node_id() && voted_at.is_some_and(|at| at.elapsed() < candidacy);
+    let (own, voted_at, role, own_last) = raft
+        .with_raft_state(|it| (*it.vote_ref(), it.vote_last_modified(), it.server_state, it.log_ids.last().copied()))
+        .await?;
+    // Its own candidacy gets the same time as another's, or a rival could void an election that it has just won. The vote
+    // alone does not show a candidacy: openraft gives a new replica a fresh vote for itself.
+    let has_campaigned = matches!(role, ServerState::Candidate | ServerState::Leader);
+    let is_standing = has_campaigned && voted_at.is_some_and(|at| at.elapsed() < candidacy);
     Ok(VoteResponse::new(own, own_last, !is_loyal && !is_standing && last >= own_last && candidate >= own))
 }
 

@@ -26,18 +26,21 @@ use crate::command::Command;
 
 /// The least time between two looks at a busy partition.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// A pass that met damage would only meet it again, after the same work.
-const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(60);
+/// The wait after a failure doubles up to this. A full disk may soon have room, but a pass that met damage would only
+/// meet it again, after the same work.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 /// Sleeps until the partition, its settings or its leader change, or until something that waits is due.
 pub async fn run(replica: &Replica, cleaner: &Cleaner) {
     let (raft, mut schedule, mut settings) = (&replica.raft, Schedule::default(), replica.cleanup.subscribe());
-    let mut time_jumps = raft.time_jumps();
+    let (mut time_jumps, mut retry_delay) = (raft.time_jumps(), Duration::ZERO);
     loop {
         settings.mark_unchanged();
         time_jumps.mark_unchanged();
         let (applied, acknowledged) = (raft.read(|_, applied| applied), raft.lead().map(|lead| lead.index));
-        match attend(replica, cleaner, &mut schedule).await {
+        let outcome = attend(replica, cleaner, &mut schedule).await;
+        retry_delay = if outcome.is_ok() { Duration::ZERO } else { retry_delay };
+        match outcome {
             Ok(wait) => tokio::select! {
                 () = time::sleep(wait) => {}
                 _ = settings.changed() => {}
@@ -45,7 +48,10 @@ pub async fn run(replica: &Replica, cleaner: &Cleaner) {
                 () = raft.wait_applied(applied + 1) => {}
                 () = raft.wait_for_lead(|lead| lead.map(|lead| lead.index) != acknowledged) => {}
             },
-            Err(error) if error.kind == ErrorKind::Internal => time::sleep(RETRY_AFTER_FAILURE).await,
+            Err(error) if error.kind == ErrorKind::Internal => {
+                retry_delay = (2 * retry_delay).clamp(INTERVAL, MAX_RETRY_DELAY);
+                time::sleep(retry_delay).await;
+            }
             Err(error) => tracing::debug!(log = %raft.log().id(), %error, "compaction will try again"),
         }
         time::sleep(INTERVAL).await;
@@ -75,9 +81,13 @@ pub(super) async fn carry_out(replica: &Replica, cleaner: &Cleaner) -> Result<Du
     if !pass.has_work() || time.is_disputed() {
         return Ok(Duration::MAX);
     }
-    let settings = replica.cleanup.borrow().compaction;
+    let (settings, end) = (replica.cleanup.borrow().compaction, replica.raft.log().compacted_section().head().end);
     let (expired, next_expiry_ms) = match settings {
-        Some(settings) => schedule::expired(replica, &settings, &replica.applied(), time.now_ms).await?,
+        Some(settings) => match schedule::expired(replica, &settings, &replica.applied(), time.now_ms).await? {
+            // With none left to wait for, the pass also forgets the tombstones that a trim has taken.
+            (_, i64::MAX) => (Offset(end), i64::MAX),
+            waiting => waiting,
+        },
         None => (Offset(0), i64::MAX),
     };
     if !pass.sparing_tombstones_from(expired).has_work() {

@@ -18,6 +18,8 @@ const DEAD_LETTERS: (&str, u32) = ("unsiftable", 1);
 const BURST_RECORDS: u64 = 6;
 const BURST_INTERVAL: Duration = Duration::from_millis(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
+/// A run cannot end before two more looks.
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// For each topic, partition and source partition, the keys and values in order.
 type Streams = BTreeMap<(&'static str, u32, u32), Vec<(String, String)>>;
@@ -33,7 +35,7 @@ pub async fn run(stage: &Stage) {
     let watching = async {
         loop {
             let (began, wanted, is_last) = (Instant::now(), acknowledged.get(), is_done.get());
-            sleep(stage.rest(POLL_INTERVAL)).await;
+            sleep(stage.rest(POLL_INTERVAL).min(MAX_POLL_INTERVAL)).await;
             while processed(client).await < Some(wanted) {
                 sleep(POLL_INTERVAL).await;
             }

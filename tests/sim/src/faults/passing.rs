@@ -111,7 +111,7 @@ impl Storm {
             SlowDisks => {
                 let delay = roll_ms(100..2500);
                 let _slow = each(&|node| Condition::SlowDisk(node, delay));
-                return self.last(roll_ms(1000..25_000)).await;
+                return self.last(roll_ms(pick(&[1000, 15_000])..30_000)).await;
             }
             StalledDisk => all([Condition::StalledDisk(victim)]),
             FailedFsync => all([Condition::FailingDisk(victim)]),

@@ -1,15 +1,18 @@
-//! The bugs that seeds have found.
+//! The bugs that seeds have found. `scripts/simulate-mutants` puts each back, and expects its scenario to fail.
 
-use std::time::Duration;
-
-use flotilla_checker::record::TOPIC;
-use flotilla_client::GroupOptions;
+use flotilla_checker::{
+    record::TOPIC,
+    wait::{eventually, throughout},
+};
+use flotilla_client::{Client, GroupOptions, Message};
+use flotilla_proto::v1::Partition;
 use tokio::time::{sleep, timeout};
 
-use super::client_of;
+use super::{client_of, ms};
 use crate::{
     cluster::{Shape, perform},
-    world::{CLIENTS, Condition, impose},
+    workloads::{create, read_all},
+    world::{self, CLIENTS, Condition, impose},
 };
 
 /// A node held a consumer's join while it was cut off, and passed it on after the consumer had subscribed elsewhere. The
@@ -19,16 +22,88 @@ pub async fn a_subscription_that_was_given_up_arrives_late() {
         let client = client_of(1).await;
         client.describe_topic(TOPIC).await.unwrap();
         let isolated = [2, 3].map(|peer| [Condition::Cut(1, peer), Condition::Cut(peer, 1)].map(impose));
-        sleep(Duration::from_secs(2)).await;
+        sleep(ms(2000)).await;
         let (consumer, _unheard) = tokio::join!(client.subscribe(TOPIC, "late", GroupOptions::default()), async {
-            sleep(Duration::from_millis(500)).await;
+            sleep(ms(500)).await;
             [Condition::Cut(1, CLIENTS), Condition::Cut(CLIENTS, 1)].map(impose)
         });
         drop(isolated);
         let mut consumer = consumer.unwrap();
         let reading = async { while consumer.next().await.unwrap().is_some() {} };
-        timeout(Duration::from_secs(8), reading).await.expect_err("the subscription has ended");
+        timeout(ms(8000), reading).await.expect_err("the subscription has ended");
         cluster.stage.say("the consumer has kept its place");
     })
     .await;
+}
+
+/// A replica had yet to compact when the leader ordered a tombstone's end. It took over, showed a reader the old value,
+/// and then removed that and the tombstone in one pass, so the reader never learned of the deletion.
+pub async fn a_replica_that_compacts_late_takes_over() {
+    perform(Shape::of(3), async |cluster| {
+        let (stage, client) = (&cluster.stage, &cluster.stage.client);
+        let settings = [("cleanup.policy", "compact"), ("delete.retention.ms", "5000")];
+        let producer = create(stage, "table", 1, &settings).await;
+        let (value, mut tombstone) = (Message::new("old").key("key"), Message::new("").key("key"));
+        tombstone.value = None;
+        for message in [value, tombstone] {
+            producer.send(message).await.unwrap().await.unwrap();
+        }
+        let offsets = async || Vec::from_iter(read_all(stage, "table").await.iter().map(|it| it.offset));
+
+        let late = only_partition(client, "table").await.replicas[0];
+        let full = impose(Condition::FreeSpace(late, 0));
+        client.set_maintenance(late, true).await.unwrap();
+        eventually("the others have removed the value and the tombstone", async || offsets().await.is_empty()).await;
+        client.set_maintenance(late, false).await.unwrap();
+        eventually("the late replica shows the value", async || offsets().await == [0, 1]).await;
+
+        drop(full);
+        eventually("it has compacted", async || offsets().await != [0, 1]).await;
+        throughout(ms(4000), async || assert_eq!(offsets().await, [1], "violation DeletedEarly: the tombstone")).await;
+        eventually("the tombstone has had its time", async || offsets().await.is_empty()).await;
+    })
+    .await;
+}
+
+/// The second in line began its own campaign while its vote for the first was on its way to the disk. The first granted
+/// that pre-vote, and was deposed as soon as it had won.
+pub async fn a_voter_campaigns_while_it_stores_its_vote() {
+    perform(Shape::of(3), async |cluster| {
+        create(&cluster.stage, "quiet", 1, &[]).await;
+        let replicas = only_partition(&cluster.stage.client, "quiet").await.replicas;
+        let [leader, first, second] = replicas[..].try_into().unwrap();
+        let witness = client_of(first).await;
+        let partition = async || only_partition(&witness, "quiet").await;
+        // With one of these the vote arrives just before the second's head start is over.
+        for lag_ms in [40, 55, 70] {
+            eventually("the preferred replica leads", async || partition().await.leader == Some(leader)).await;
+            sleep(ms(3000)).await;
+            let epoch = partition().await.leader_epoch;
+            let _down = cluster.node(leader).kill();
+            let _slow = [Condition::Lag(first, second, ms(lag_ms)), Condition::SlowDisk(second, ms(60))].map(impose);
+            eventually("another leads", async || partition().await.leader.is_some_and(|it| it != leader)).await;
+            sleep(ms(2000)).await;
+            assert_eq!(partition().await.leader_epoch, epoch + 1, "the failover has taken more than one election");
+        }
+    })
+    .await;
+}
+
+/// A new replica took its first vote for a candidacy of its own, and refused every pre-vote for 500 ms.
+pub async fn a_new_topic_gets_its_leader_at_once() {
+    perform(Shape::of(3), async |cluster| {
+        let (client, mut times) = (&cluster.stage.client, Vec::new());
+        for name in ["one", "two", "three", "four", "five"] {
+            let began = world::now();
+            create(&cluster.stage, name, 1, &[]).await;
+            eventually("it has a leader", async || only_partition(client, name).await.leader).await;
+            times.push(world::now() - began);
+        }
+        assert!(times.iter().any(|time| *time < ms(500)), "new topics have waited for their leaders: {times:?}");
+    })
+    .await;
+}
+
+async fn only_partition(client: &Client, topic: &str) -> Partition {
+    client.describe_topic(topic).await.unwrap().partitions.remove(0)
 }

@@ -6,6 +6,8 @@
 mod bugs;
 mod timing;
 
+use std::time::Duration;
+
 use flotilla_checker::stage::FOR_EVER;
 use flotilla_client::{Client, ClientOptions};
 use futures::{FutureExt, future::LocalBoxFuture};
@@ -25,6 +27,9 @@ macro_rules! scenarios {
 
 const ALL: &[(&str, Scenario)] = scenarios![
     bugs::a_subscription_that_was_given_up_arrives_late,
+    bugs::a_replica_that_compacts_late_takes_over,
+    bugs::a_voter_campaigns_while_it_stores_its_vote,
+    bugs::a_new_topic_gets_its_leader_at_once,
     timing::every_fsync_is_slow,
     timing::every_link_is_slow,
     timing::every_node_is_starved,
@@ -40,6 +45,10 @@ pub fn names() -> impl Iterator<Item = &'static str> + Send {
 
 pub fn run(name: &str) -> LocalBoxFuture<'static, ()> {
     ALL.iter().find(|(it, _)| *it == name).expect("the name has been checked").1()
+}
+
+const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
 }
 
 /// A client of its own, which asks this node for as long as it answers.

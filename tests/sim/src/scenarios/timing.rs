@@ -1,7 +1,5 @@
 //! Slow is only slow, one slow disk holds nobody up, and one wrong clock deletes nothing.
 
-use std::time::Duration;
-
 use flotilla_checker::{
     record::TOPIC,
     wait::{eventually, throughout},
@@ -9,7 +7,7 @@ use flotilla_checker::{
 use flotilla_proto::v1::Partition;
 use tokio::time::{sleep, timeout};
 
-use super::client_of;
+use super::{client_of, ms};
 use crate::{
     cluster::{Cluster, Shape, perform},
     world::{self, Condition, Machine, impose},
@@ -17,10 +15,6 @@ use crate::{
 
 const NODES: [Machine; 3] = [1, 2, 3];
 const YEAR_MS: i64 = 365 * 86_400_000;
-
-const fn ms(milliseconds: u64) -> Duration {
-    Duration::from_millis(milliseconds)
-}
 
 pub async fn every_fsync_is_slow() {
     serves_and_fails_over(NODES.map(|node| Condition::SlowDisk(node, ms(600)))).await;

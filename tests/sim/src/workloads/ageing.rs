@@ -74,7 +74,13 @@ pub async fn compact(stage: &Stage) {
 
 /// Compares the topic with each key's latest value and the time of its sending, and returns the number of records.
 async fn check_latest(stage: &Stage, latest: &BTreeMap<u8, (Option<u64>, Duration)>) -> usize {
-    let records = read_all(stage, COMPACTED).await;
+    let records = loop {
+        let (began, records) = (world::now(), read_all(stage, COMPACTED).await);
+        // A reader that a fault holds up for longer is not promised the tombstones of the values that it has read.
+        if world::now() - began + TOLERANCE < TOMBSTONE_RETENTION {
+            break records;
+        }
+    };
     let found = BTreeMap::from_iter(records.iter().map(|it| (it.record.key.as_ref().unwrap()[0], number_in(it))));
     for (key, (value, sent_at)) in latest {
         let (found, age) = (found.get(key), world::now() - *sent_at);

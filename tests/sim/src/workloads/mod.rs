@@ -19,7 +19,7 @@ pub fn all(stage: &Stage) -> Vec<LocalBoxFuture<'_, ()>> {
 }
 
 /// Makes a topic, and a producer for it that never gives up.
-async fn create(stage: &Stage, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Producer {
+pub async fn create(stage: &Stage, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Producer {
     let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let request =
         CreateTopicRequest { name: name.into(), partitions: Some(partitions), settings, ..Default::default() };
@@ -27,7 +27,7 @@ async fn create(stage: &Stage, name: &str, partitions: u32, settings: &[(&str, &
     stage.client.producer(name, ProducerOptions { delivery_timeout: FOR_EVER, ..Default::default() }).await.unwrap()
 }
 
-async fn read_all(stage: &Stage, topic: &str) -> Vec<ConsumedRecord> {
+pub async fn read_all(stage: &Stage, topic: &str) -> Vec<ConsumedRecord> {
     let options = ConsumerOptions { until_end: true, ..Default::default() };
     let (mut consumer, mut records) = (stage.client.consumer(topic, options).await.unwrap(), Vec::new());
     while let Some(event) = consumer.next().await.unwrap() {

@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
-use flotilla_host::{self as host};
+use flotilla_host as host;
 use flotilla_metadata::{Metadata, processor::Processor};
 use flotilla_partition::{
     Partition, Replica,

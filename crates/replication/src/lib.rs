@@ -35,6 +35,6 @@ pub use error::{Error, Fencing, Refusal, Result};
 pub use identity::Generation;
 pub use machine::{Committed, StateMachine, Undecodable};
 pub use node::{CallHandler, Config, NewReplica, Node};
-pub use peers::{CLOSE_MS, ClusterTime, Leader, MAX_SKEW_MS, Unreachable};
+pub use peers::{CLOSE_MS, ClusterTime, Leader, MAX_SKEW_MS, Unreachable, is_wrong_clock};
 pub use raft::{Budget, Lead, Proposal, RaftGroup};
 pub use store::Inspection;

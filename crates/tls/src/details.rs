@@ -77,13 +77,17 @@ impl Details {
 
     pub(crate) fn check_current(&self) -> Result<()> {
         if now_ms() < self.starts_ms {
-            return Err(error!("{self} is not valid yet: check the clocks"));
+            return Err(error!("{self} is not valid yet, {}: check the clocks", by_this_clock()));
         }
         self.check_unexpired()
     }
 
     pub(crate) fn check_unexpired(&self) -> Result<()> {
-        if self.expiry.left().is_zero() { Err(error!("{self} expired at {}", self.expiry)) } else { Ok(()) }
+        if self.expiry.left().is_zero() {
+            Err(error!("{self} expired at {}, {}", self.expiry, by_this_clock()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether it is so near its end that no automatic renewal can be expected. Those come with a third of its life left.
@@ -129,6 +133,11 @@ impl fmt::Display for Expiry {
         let time = OffsetDateTime::from_unix_timestamp(self.0 / 1000).unwrap_or(OffsetDateTime::UNIX_EPOCH);
         write!(f, "{}T{:02}:{:02}:{:02}Z", time.date(), time.hour(), time.minute(), time.second())
     }
+}
+
+/// A date that is refused may be right, and the clock wrong.
+fn by_this_clock() -> String {
+    format!("by a clock that says {}", Expiry(now_ms()))
 }
 
 pub fn parse<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>> {

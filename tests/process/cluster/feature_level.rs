@@ -41,6 +41,8 @@ async fn an_upgrade_waits_for_consent_and_for_every_node() {
     assert_rows(&shown, &["Feature level 1"]);
     assert!(shown.contains("run `flotilla cluster upgrade`"), "{shown}");
     cluster.cli("cluster upgrade").run().await.failure(1, &["from 1 to 2 needs --yes", "no node can go back"]);
+    let refusal = ["maintenance needs feature level 2", "flotilla cluster upgrade"];
+    cluster.cli("node maintenance 1 on").run().await.failure(1, &refusal);
 
     cluster.kill(3);
     for node in [1, 2] {

@@ -14,6 +14,14 @@ async fn scrape(cluster: &Cluster, node: u32) -> String {
     get(&format!("{}/metrics", console(cluster, node).await)).expect(200).await
 }
 
+/// Has Prometheus run one of its rule tests against `deploy/alerts.yml`.
+pub async fn test_alerts(test: Value) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = json!({"rule_files": [repository().join("deploy/alerts.yml")], "tests": [test]});
+    fs::write(folder.path().join("test.yml"), file.to_string()).unwrap();
+    Cli::new("promtool").words("test rules test.yml").current_dir(&folder).run().await.success();
+}
+
 fn value(metrics: &str, series: &str) -> Option<f64> {
     metrics
         .lines()

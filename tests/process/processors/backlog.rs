@@ -1,7 +1,5 @@
 //! A processor that needs a person says so, and so does one whose input was deleted.
 
-use std::fs;
-
 use flotilla_proto::v1::trim_partition_request::Before;
 
 use super::*;
@@ -11,8 +9,9 @@ use crate::{
         console,
         http::get,
         http_flag,
+        monitoring::test_alerts,
     },
-    harness::{Cli, record, repository},
+    harness::record,
 };
 
 async fn start() -> Cluster {
@@ -51,7 +50,6 @@ async fn the_status_and_the_metrics_show_a_processor_that_is_blocked_or_stopped(
 
 #[tokio::test]
 async fn the_alerts_fire_for_a_blocked_processor_and_for_missed_records() {
-    let folder = tempfile::tempdir().unwrap();
     let series =
         |metric, values| json!({"series": format!("flotilla_processor_{metric}{{processor=\"p\"}}"), "values": values});
     let firing = |time, alert| {
@@ -63,9 +61,7 @@ async fn the_alerts_fire_for_a_blocked_processor_and_for_missed_records() {
         "input_series": [series("blocked", "1x30"), series("missed_records", "0x20 5x10")],
         "promql_expr_test": [firing("5m", "Blocked"), firing("25m", "MissedRecords")],
     });
-    let file = json!({"rule_files": [repository().join("deploy/alerts.yml")], "tests": [test]});
-    fs::write(folder.path().join("test.yml"), file.to_string()).unwrap();
-    Cli::new("promtool").words("test rules test.yml").current_dir(&folder).run().await.success();
+    test_alerts(test).await;
 }
 
 #[tokio::test]

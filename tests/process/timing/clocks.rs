@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{run, start, status_says};
 use crate::{
-    access::secured::Secured,
+    access::secured::{ADMIN, Secured},
     console::{console, http::get, monitoring::total},
     harness::{Cluster, eventually, keyed, throughout},
 };
@@ -110,4 +110,36 @@ async fn a_node_whose_clock_is_behind_lets_no_expired_certificate_in() {
     let is_refused = async || secured.cli("guest", &at_node_1).run().await.stderr.contains("has expired");
     eventually("node 1 refuses the certificate", is_refused).await;
     secured.admin(&at_node_1).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_clock_is_outside_its_certificate_names_the_clock_and_deletes_nothing() {
+    let mut secured = Secured::plan(Cluster::plan(3).with_faulty_disks()).await.launch().await;
+    secured.admin("topic create week --partitions 1 --config retention.ms=7d").await;
+    secured.cli(ADMIN, "produce week").stdin("kept\n").run().await.success();
+    secured.cluster.kill(1);
+    for (years, cause) in [(2, "expired at"), (-1, "is not valid yet")] {
+        secured.cluster.set_clock_ahead(1, years * YEAR_SECONDS);
+        let serve = secured.cluster.on_disk_of(1, secured.cluster.serve(1));
+        serve.run().await.failure(2, &[cause, "by a clock that says"]);
+    }
+    secured.cluster.set_clock_ahead(1, 0);
+    secured.cluster.spawn(1);
+    secured.wait_healthy().await;
+    assert_eq!(secured.admin("consume week --from-beginning --until-end").await, "kept\n");
+}
+
+#[tokio::test]
+async fn the_charts_of_a_node_with_a_wrong_clock_go_by_the_time_of_the_cluster() {
+    let cluster = start().await;
+    cluster.set_clock_ahead(1, YEAR_SECONDS);
+    status_says(&cluster, "ahead of", 1).await;
+    cluster.create_topic_on("elsewhere", &[2], &[]).await;
+    eventually("node 1 charts the traffic of node 2", async || {
+        cluster.grpc(2).append("elsewhere", "x").await.unwrap();
+        let page = get(&console(&cluster, 1).await).expect(200).await;
+        let (_, peak) = page.split_once("Records, with a peak of ").unwrap();
+        !peak.starts_with("0/s") && !peak.starts_with("0 ")
+    })
+    .await;
 }

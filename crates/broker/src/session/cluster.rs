@@ -8,7 +8,7 @@ use flotilla_metadata::{
     access::{Resource, Right},
 };
 use flotilla_partition::Partition;
-use flotilla_replication::MAX_SKEW_MS;
+use flotilla_replication::is_wrong_clock;
 
 use super::Session;
 use crate::{Concern, Space, StorageFigures, Subject};
@@ -200,7 +200,7 @@ impl Session {
 
 impl NodeStatus {
     pub fn has_wrong_clock(&self) -> bool {
-        self.clock_skew_ms.is_some_and(|skew_ms| skew_ms.abs() > MAX_SKEW_MS)
+        self.clock_skew_ms.is_some_and(is_wrong_clock)
     }
 }
 

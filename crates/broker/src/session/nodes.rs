@@ -50,11 +50,7 @@ impl Session {
     /// Moves leadership off a node and keeps it away, or lets it return. The node need not be up.
     pub async fn set_maintenance(&self, node: NodeId, on: bool) -> Result<()> {
         let parts = self.permit().change_cluster()?;
-        if parts.controller.current_metadata().await?.level < FeatureLevel::V2 {
-            return Err(
-                ErrorKind::Conflict.with("maintenance needs feature level 2: run `flotilla cluster upgrade` first")
-            );
-        }
+        parts.controller.current_metadata().await?.require_level(FeatureLevel::V2, "maintenance")?;
         let what = format!("{} the maintenance of node {node}", if on { "begin" } else { "end" });
         self.administer(parts, what, Command::Nodes(Change::Maintain { node, on })).await
     }

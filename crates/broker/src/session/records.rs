@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, limits::MAX_FETCH_WAIT_MS};
-use flotilla_host::{self as host};
+use flotilla_host as host;
 use flotilla_memory::Reader;
 use flotilla_partition::{Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
 use flotilla_record::Compression;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use flotilla_base::{ErrorKind, Result, TopicName};
-use flotilla_host::{self as host};
+use flotilla_host as host;
 use flotilla_metadata::{Command, LaggingGroup, Phase, ShrinkStep, Terms, Topic, access::Resource};
 use flotilla_partition::Partition;
 use flotilla_replication::{ClusterTime, rpc::ELECTION_PATIENCE};

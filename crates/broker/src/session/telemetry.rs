@@ -6,7 +6,7 @@ use std::{
 };
 
 use flotilla_base::{GroupName, NodeId, Result, TopicId};
-use flotilla_host::{self as host, now_ms};
+use flotilla_host as host;
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},
@@ -93,7 +93,7 @@ impl Session {
             field: field.clone(),
             reason: why.to_string(),
             batches: 1,
-            last_ms: now_ms(),
+            last_ms: self.now_ms(),
         };
         if self.permit().use_resources().telemetry.refusals.lock().note(topic.id, refusal, host::now()) {
             tracing::warn!(

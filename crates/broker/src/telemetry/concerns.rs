@@ -18,7 +18,7 @@ use flotilla_metadata::{
     processor::{Processor, ProcessorName},
     tenant::Limit,
 };
-use flotilla_replication::MAX_SKEW_MS;
+use flotilla_replication::is_wrong_clock;
 use serde::{Deserialize, Serialize};
 use tokio::time;
 
@@ -289,9 +289,7 @@ impl Telemetry {
                 if skew_ms > 0 { "ahead of" } else { "behind" }
             ),
         };
-        Vec::from_iter(
-            self.node.clock_skews_ms().remove(&node).filter(|skew_ms| skew_ms.abs() > MAX_SKEW_MS).map(concern),
-        )
+        Vec::from_iter(self.node.clock_skews_ms().remove(&node).filter(|skew_ms| is_wrong_clock(*skew_ms)).map(concern))
     }
 
     fn full_topics(&self) -> Vec<Concern> {

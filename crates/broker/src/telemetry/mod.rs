@@ -20,7 +20,7 @@ use std::{
 use flotilla_base::NodeId;
 use flotilla_controller::Controller;
 use flotilla_groups::Groups;
-use flotilla_host::{Tasks, now_ms};
+use flotilla_host::Tasks;
 use flotilla_partition::Partitions;
 use flotilla_processors::Processors;
 use flotilla_replication::{
@@ -114,7 +114,7 @@ impl Telemetry {
     /// Takes samples at round times, so that those of all nodes line up.
     async fn keep_history(self: Arc<Self>) -> Infallible {
         let (Self { meters, refusals, history, .. }, step_ms) = (&*self, TRAFFIC_INTERVAL.as_millis() as i64);
-        let mut known = Arc::downgrade(&self.controller.metadata());
+        let (mut known, now_ms) = (Arc::downgrade(&self.controller.metadata()), || self.node.time().now_ms);
         loop {
             let wait_ms = step_ms - now_ms() % step_ms;
             time::sleep(Duration::from_millis(wait_ms as u64)).await;

@@ -52,7 +52,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Page {
                     }
                     (chart::ranges(&params, "/"))
                 }
-                div #throughput.charts data-live { (throughput(reports, &params)) }
+                div #throughput.charts data-live { (throughput(reports, viewer.now_ms(), &params)) }
             }
         }
         section #nodes.card data-live {
@@ -116,7 +116,7 @@ fn verdict(viewer: &Viewer, status: &ClusterStatus, health: &Health) -> Markup {
     }
 }
 
-fn throughput(reports: &Reports, params: &Params) -> Markup {
+fn throughput(reports: &Reports, now_ms: i64, params: &Params) -> Markup {
     let mut sums = BTreeMap::<_, Traffic>::new();
     for (time_ms, traffic) in reports.values().flat_map(|report| &report.traffic) {
         *sums.entry(*time_ms).or_default() += *traffic;
@@ -125,7 +125,7 @@ fn throughput(reports: &Reports, params: &Params) -> Markup {
         name,
         points: sums.iter().map(|(time_ms, it)| (*time_ms, pick(it) as f64 / TRAFFIC_INTERVAL.as_secs_f64())).collect(),
     };
-    let chart = |title, unit, series| Chart { title, unit, interval: TRAFFIC_INTERVAL, series }.render(params);
+    let chart = |title, unit, series| Chart { title, unit, interval: TRAFFIC_INTERVAL, series }.render(now_ms, params);
     html! {
         (chart("Records", "/s", vec![series("In", |it| it.produced_records), series("Out", |it| it.consumed_records)]))
         (chart("Bytes", "B/s", vec![series("In", |it| it.produced_bytes), series("Out", |it| it.consumed_bytes)]))

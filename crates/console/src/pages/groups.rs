@@ -107,7 +107,9 @@ async fn show(viewer: Viewer, params: Params) -> Answer {
         }
         section.card {
             header { h2 { "Lag over time" } (chart::ranges(&params, "/groups/show")) }
-            div #history.charts data-live { (Chart { title: "Records", unit: "", interval: LAG_INTERVAL, series }.render(&params)) }
+            div #history.charts data-live {
+                (Chart { title: "Records", unit: "", interval: LAG_INTERVAL, series }.render(viewer.now_ms(), &params))
+            }
         }
         section #partitions.card data-live {
             header { h2 { "Lag by partition" } }

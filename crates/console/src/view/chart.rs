@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use flotilla_host::now_ms;
 use maud::{Markup, html};
 
 use super::time;
@@ -44,10 +43,11 @@ fn span(params: &Params) -> i64 {
 }
 
 impl Chart<'_> {
-    pub fn render(mut self, params: &Params) -> Markup {
+    /// `now_ms` is the cluster's time, by which the points are dated.
+    pub fn render(mut self, now_ms: i64, params: &Params) -> Markup {
         let (span_ms, step_ms) = (span(params), self.interval.as_millis() as i64);
         // The newest samples may not all have been taken yet.
-        let end_ms = (now_ms() - 1000) / step_ms * step_ms;
+        let end_ms = (now_ms - 1000) / step_ms * step_ms;
         let start_ms = end_ms - span_ms;
         self.series.iter_mut().for_each(|it| it.points.retain(|(time_ms, _)| (start_ms..=end_ms).contains(time_ms)));
         let peak = self.series.iter().flat_map(|it| &it.points).map(|(_, value)| *value).fold(0.0, f64::max);

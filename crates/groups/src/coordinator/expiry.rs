@@ -9,7 +9,7 @@ use std::{
 };
 
 use flotilla_base::{GroupName, LogId, Offset, Result};
-use flotilla_host::{self as host};
+use flotilla_host as host;
 use flotilla_metadata::Metadata;
 use futures::{
     FutureExt,

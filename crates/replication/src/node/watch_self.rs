@@ -8,7 +8,7 @@ use tokio::time;
 
 use crate::{
     peers::{
-        ClusterTime, MAX_SKEW_MS, Peers,
+        ClusterTime, Peers, is_wrong_clock,
         slow_disk::{SLOW_SYNC, SlowDisk},
     },
     timing,
@@ -95,7 +95,7 @@ impl ClockWatch {
             peers.clocks.jumped.send_replace(());
         }
         let skew_ms = peers.clocks.skews_ms()[&peers.me];
-        match (std::mem::replace(&mut self.is_wrong, skew_ms.abs() > MAX_SKEW_MS), self.is_wrong) {
+        match (std::mem::replace(&mut self.is_wrong, is_wrong_clock(skew_ms)), self.is_wrong) {
             (false, true) => tracing::warn!(skew_ms, "this node's clock disagrees with its peers' clocks"),
             (true, false) => tracing::info!("this node's clock agrees with its peers' clocks again"),
             _ => {}

@@ -17,6 +17,11 @@ pub const CLOSE_MS: i64 = 5000;
 /// A clock that is further than this from the cluster's time is reported as wrong.
 pub const MAX_SKEW_MS: i64 = 10_000;
 
+/// Takes how far a clock is ahead of the cluster's time.
+pub fn is_wrong_clock(skew_ms: i64) -> bool {
+    skew_ms.abs() > MAX_SKEW_MS
+}
+
 /// Both are in milliseconds since 1970. They are equal, and this node's own time, while all the clocks agree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ClusterTime {
@@ -75,7 +80,7 @@ impl Clocks {
     /// A wrong clock may be put right while its node is away. Kept, it could side with the next one that goes wrong.
     pub fn forget_wrong(&self, is_away: impl Fn(NodeId) -> bool) {
         for (node, _) in
-            self.skews_ms().into_iter().filter(|(node, skew_ms)| skew_ms.abs() > MAX_SKEW_MS && is_away(*node))
+            self.skews_ms().into_iter().filter(|(node, skew_ms)| is_wrong_clock(*skew_ms) && is_away(*node))
         {
             self.known.write().readings.remove(&node);
         }

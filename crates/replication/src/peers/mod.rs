@@ -28,7 +28,7 @@ use flotilla_host::Tasks;
 use flotilla_tls::NodeTls;
 
 use self::delays::Delays;
-pub use clocks::{CLOSE_MS, Clocks, ClusterTime, MAX_SKEW_MS};
+pub use clocks::{CLOSE_MS, Clocks, ClusterTime, MAX_SKEW_MS, is_wrong_clock};
 pub use handshake::connect;
 pub use lane::{Lane, Unreachable};
 pub use leader_table::{Leader, LeaderTable};

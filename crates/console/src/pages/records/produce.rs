@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::response::Redirect;
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, quoted};
-use flotilla_host::{self as host};
+use flotilla_host as host;
 use flotilla_metadata::{
     Topic,
     access::{Resource, Right},

@@ -62,7 +62,11 @@ pub fn run(format1: &Format1, logs: &Logs) -> Result<()> {
     for log in logs.all() {
         shared.stopping.check()?;
         while let Err(cause) = conversion::convert(&log).wait() {
-            if matches!(cause, Error::Full) { migrator.wait_for_room()? } else { return Err(cause) }
+            match cause {
+                Error::Full => migrator.wait_for_room()?,
+                Error::Replaced => break,
+                _ => return Err(cause),
+            }
         }
     }
     migrator.free_originals()?;

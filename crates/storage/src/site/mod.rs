@@ -106,13 +106,17 @@ impl Site {
         self.enqueue(Job::Quick(Box::new(job)));
     }
 
-    /// Runs a job that blocks.
+    /// Runs a job that blocks. It fails with [`Error::Replaced`] if the log has been erased before its turn.
     pub fn work<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
     ) -> Flush<T> {
         let (flush, done) = Flush::new();
-        self.enqueue(Job::Blocking(Box::new(|site| done(work(site).inspect_err(|it| site.shared.note_failure(it))))));
+        self.enqueue(Job::Blocking(Box::new(|site| {
+            let is_erased = site.places.lock().is_erased;
+            let outcome = if is_erased { Err(Error::Replaced) } else { work(site) };
+            done(outcome.inspect_err(|cause| site.shared.note_failure(cause)));
+        })));
         flush
     }
 
@@ -230,7 +234,8 @@ impl Site {
     /// Adds the changes that remove the whole log.
     pub fn erase(&self, places: &mut Places, write: &mut Write) {
         places.segments().for_each(|segment| segment.drop_file(write));
-        places.shelves = Default::default();
+        // A later job that looked for these would take their absence for damage.
+        (places.shelves, places.tail) = Default::default();
         self.set_tail_bytes(places, 0);
         places.is_erased = true;
         places.compacted_moves += 1;

@@ -240,3 +240,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn work_that_comes_after_a_deletion_finds_no_damage() {
+    let folder = TempDir::new().unwrap();
+    let (storage, log) = format_2(folder.path());
+    log.append(vec![(LogIndex(0), entry(0, 1000))], Result::unwrap);
+    storage.delete_logs(&[log.id()].into()).unwrap();
+
+    assert!(matches!(log.site.work(|site| site.move_tail()).wait(), Err(Error::Replaced)));
+    // A busy log's append first moves its tail.
+    append(&log, 1);
+    append(&only_log(&storage), 0);
+}

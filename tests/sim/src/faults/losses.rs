@@ -166,6 +166,7 @@ impl Storm {
             // A repeat is refused if the node has left meanwhile.
             let outcome = self.cluster.stage.client.drain_nodes(&[victim.id]).await;
             self.cluster.stage.say(&format!("draining node {}: {outcome:?}", victim.id));
+            self.cluster.stage.members.borrow_mut().remove(&victim.id);
         }
     }
 }

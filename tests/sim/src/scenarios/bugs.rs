@@ -104,6 +104,23 @@ pub async fn a_new_topic_gets_its_leader_at_once() {
     .await;
 }
 
+/// A log was deleted while it waited for its turn to be moved to a segment. The mover then missed its entries, took that
+/// for damage to the tail, and stopped the node.
+pub async fn a_topic_is_deleted_while_it_leaves_the_tail() {
+    perform(Shape::of(3), async |cluster| {
+        let producer = create(&cluster.stage, "doomed", 24, &[("write.buffer.size", "64KiB")]).await;
+        let _slow = impose(Condition::SlowDisk(2, ms(200)));
+        for partition in 0..24 {
+            drop(producer.send(Message::new("x".repeat(4000)).partition(partition)).await.unwrap());
+        }
+        producer.flush().await.unwrap();
+        cluster.stage.client.delete_topic("doomed").await.unwrap();
+        // A node that stops by itself fails the run.
+        sleep(ms(10_000)).await;
+    })
+    .await;
+}
+
 async fn only_partition(client: &Client, topic: &str) -> Partition {
     client.describe_topic(topic).await.unwrap().partitions.remove(0)
 }

@@ -30,6 +30,7 @@ const ALL: &[(&str, Scenario)] = scenarios![
     bugs::a_replica_that_compacts_late_takes_over,
     bugs::a_voter_campaigns_while_it_stores_its_vote,
     bugs::a_new_topic_gets_its_leader_at_once,
+    bugs::a_topic_is_deleted_while_it_leaves_the_tail,
     timing::every_fsync_is_slow,
     timing::every_link_is_slow,
     timing::every_node_is_starved,

@@ -46,8 +46,7 @@ class Cluster:
         peers = ",".join(f"{node}={self.host}:{23200 + node}" for node in NODES)
         for node in nodes:
             variables = [f"{name}={value}" for name, value in self.variables.get(node, {}).items()]
-            # This ends the node even when the benchmark is killed, and so unwinds nothing.
-            command: list[object] = ["setpriv", "--pdeathsig", "KILL", "env", *variables]
+            command: list[object] = [*machine.ENDS_WITH_US, "env", *variables]
             command += [self.binary, "serve", "--node-id", node, "--data-dir", self.data(node)]
             command += ["--listen", self.address(node), "--peers", peers]
             command += ["--tls-dir", self.tls / "node"] if self.tls else []
@@ -116,9 +115,11 @@ def disk_baseline(size: int) -> float:
     return float(json.loads(report)["megabytes_per_second"])
 
 
-def flat_out(direction: str, topic: str, size: int, most_seconds: int = machine.PATIENCE_SECONDS) -> machine.Command:
-    """The arguments that produce or consume this much, in batches as large as kcat's."""
-    batches = ["--batch-size", "1MB"] if direction == "produce" else []
+def flat_out(
+    direction: str, topic: str, size: int, most_seconds: int = machine.PATIENCE_SECONDS, batch_size: str = "1MB"
+) -> machine.Command:
+    """The arguments that produce or consume this much, by default in batches as large as kcat's."""
+    batches = ["--batch-size", batch_size] if direction == "produce" else []
     return ["bench", direction, "--topic", topic, "--size", size, "--duration", f"{most_seconds}s", *batches]
 
 

@@ -1,5 +1,6 @@
 """Measurements that use nothing but the Kafka protocol, and so run against any broker that speaks it."""
 
+import math
 import os
 import secrets
 import time
@@ -49,6 +50,11 @@ def new_name() -> str:
     return f"flotilla-bench-{secrets.token_hex(4)}"
 
 
+def percentiles(latencies: Sequence[float]) -> dict[str, float]:
+    """Takes them in rising order."""
+    return {f"p{percent}": latencies[math.ceil(len(latencies) * percent / 100) - 1] for percent in (50, 99)}
+
+
 class Brokers:
     def __init__(self, properties: Mapping[str, str]) -> None:
         self.properties = dict(properties)
@@ -57,17 +63,23 @@ class Brokers:
         self.producer = Producer(config | SAFE | PROMPT)
         self.errors: list[KafkaError] = []
 
-    def create(self, topics: Sequence[str], partitions: int) -> None:
-        wanted = [NewTopic(topic, partitions, REPLICAS) for topic in topics]
+    def wait_for_all(self) -> None:
+        """Apache Kafka's brokers listen before they have joined."""
+        machine.wait_until(
+            "the brokers to join", lambda: len(self.admin.list_topics(timeout=READY_SECONDS).brokers) >= REPLICAS
+        )
+
+    def create(self, topics: Sequence[str], partitions: int, settings: Mapping[str, str] = {}) -> None:
+        wanted = [NewTopic(topic, partitions, REPLICAS, config=dict(settings)) for topic in topics]
         answers = self.admin.create_topics(wanted, operation_timeout=READY_SECONDS, request_timeout=READY_SECONDS)
         for answer in answers.values():
             answer.result()
 
     @contextmanager
-    def topic(self, partitions: int) -> Iterator[str]:
+    def topic(self, partitions: int, settings: Mapping[str, str] = {}) -> Iterator[str]:
         """A temporary one, with a record in every partition."""
         name = new_name()
-        self.create([name], partitions)
+        self.create([name], partitions, settings)
         try:
             self.write_everywhere([name], partitions)
             yield name
@@ -103,9 +115,9 @@ class Brokers:
         flags = [word for key, value in {**self.properties, **properties}.items() for word in ("-X", f"{key}={value}")]
         return ["kcat", "-b", self.properties["bootstrap.servers"], *flags, *arguments]
 
-    def produce(self, topic: str, lines: Path) -> None:
+    def produce(self, topic: str, lines: Path, properties: Mapping[str, str] = {}) -> None:
         """kcat fails unless every record is acknowledged."""
-        machine.run(self.kcat(SAFE | BULK_WRITES, "-P", "-t", topic, "-l", lines))
+        machine.run(self.kcat({**SAFE, **BULK_WRITES, **properties}, "-P", "-t", topic, "-l", lines))
 
     def consume(self, topic: str, records: int) -> None:
         """kcat prints a byte for each record, by which they are counted."""

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import socket
 import subprocess
@@ -19,6 +20,9 @@ from . import settings
 # No single step may take longer, so that every benchmark ends by itself.
 PATIENCE_SECONDS = 600
 READY_SECONDS = 120
+
+# Before a server's command, this ends it even when the benchmark is killed, and so unwinds nothing.
+ENDS_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
 
 Command = Sequence[object]
 
@@ -117,14 +121,22 @@ def memory_mib(pids: Iterable[int], field: str = "VmRSS") -> float:
 class Cost:
     seconds: float = 0
     cpu_seconds: float = 0
+    # Of the commands that ran and ended within the block.
+    client_cpu_seconds: float = 0
+
+
+def ended_commands_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 @contextmanager
 def cost(pids: Sequence[int]) -> Iterator[Cost]:
     """What the block took, in time and in these processes' CPU. It is filled in as the block ends."""
-    spent, cpu, start = Cost(), cpu_seconds(pids), time.monotonic()
+    spent, cpu, client_cpu, start = Cost(), cpu_seconds(pids), ended_commands_cpu_seconds(), time.monotonic()
     yield spent
     spent.seconds, spent.cpu_seconds = time.monotonic() - start, cpu_seconds(pids) - cpu
+    spent.client_cpu_seconds = ended_commands_cpu_seconds() - client_cpu
 
 
 def cores_used(pids: Sequence[int], seconds: float) -> float:

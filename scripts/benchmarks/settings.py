@@ -23,10 +23,10 @@ def words(name: str) -> list[str]:
     return text(name).replace(",", " ").split()
 
 
-def count(name: str, default: int) -> int:
+def count(name: str, default: int, least: int = 1) -> int:
     value = text(name, str(default))
-    if not value.isdecimal() or int(value) == 0:
-        sys.exit(f"error: {name} is {value!r}, but must be a whole number above 0")
+    if not value.isdecimal() or int(value) < least:
+        sys.exit(f"error: {name} is {value!r}, but must be a whole number, {least} or more")
     return int(value)
 
 

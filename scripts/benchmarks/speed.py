@@ -1,13 +1,12 @@
 """scripts/bench: throughput, latency and footprint."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from . import cluster, jetstream, kafka, machine, settings, speed_report
+from . import apache, cluster, jetstream, kafka, machine, settings, speed_report, versus
 from .results import Results, recording
 from .settings import PARTITIONS, RECORD_BYTES
 
@@ -53,7 +52,7 @@ def kafka_traffic(brokers: kafka.Brokers, pids: Sequence[int]) -> Figures:
             brokers.consume(topic, PARTITIONS + records)
         latencies = brokers.latencies_ms(topic, SECONDS)
     figures |= {"produce": SIZE / 1e6 / producing.seconds, "consume": SIZE / 1e6 / consuming.seconds}
-    figures |= {f"p{percent}": latencies[math.ceil(len(latencies) * percent / 100) - 1] for percent in (50, 99)}
+    figures |= kafka.percentiles(latencies)
     if pids:
         figures |= {"cpu": producing.cpu_seconds / (SIZE / 1e9), "loaded_memory": machine.memory_mib(pids, "VmHWM")}
     return figures
@@ -119,7 +118,10 @@ def run_once(results: Results, parts: Sequence[str], run: str) -> None:
 
 
 def main() -> None:
-    parts = settings.parts(KAFKA_PARTS if BOOTSTRAP else PARTS)
+    # Brokers on other machines are compared only with a Kafka that is not on this one either.
+    can_compare = bool(BOOTSTRAP) == bool(settings.text("BENCH_KAFKA_BOOTSTRAP"))
+    chosen = settings.parts([*(KAFKA_PARTS if BOOTSTRAP else PARTS), *(["versus"] if can_compare else [])])
+    parts = [part for part in chosen if part != "versus"]
     for pid in settings.words("BENCH_PIDS"):
         if not (pid.isdecimal() and Path("/proc", pid).exists()):
             sys.exit(f"error: BENCH_PIDS names {pid!r}, which is not the id of a process on this machine")
@@ -127,9 +129,14 @@ def main() -> None:
     workload = f"{brokers}, {PARTITIONS} partitions, 1 kB records, {RUNS} x {SIZE / 1e9:g} GB"
     if "jetstream" in parts:
         workload += f". JetStream is nats-server {jetstream.version()}, which does not fsync before acknowledging"
+    if "versus" in chosen:
+        workload += f". The Java client, and any Apache Kafka on this machine, are of release {apache.version()}"
     with recording("bench", workload) as results:
         for run in range(1, RUNS + 1):
             run_once(results, parts, f"Run {run} of {RUNS}")
+        if "versus" in chosen:
+            with results.attempt("Beside Apache Kafka"):
+                versus.measure(results, RUNS, SIZE, SECONDS)
         print(speed_report.markdown(results))
 
 

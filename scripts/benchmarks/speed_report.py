@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from .results import Results, number, spread, table, verdict
+from .versus_report import comparison
 
 PROTOCOLS = {"grpc": "gRPC", "kafka": "Kafka protocol"}
 COLUMNS = PROTOCOLS | {"jetstream": "JetStream, no fsync"}
@@ -100,4 +101,4 @@ def markdown(results: Results) -> str:
     opening = f"{results.setup}. Medians, with ranges in brackets."
     if baseline := results.of("disk", "rate"):
         opening += f" The disk baseline is {spread(baseline)} MB/s."
-    return "\n\n".join([opening, *traffic(results), *footprint(results), *tls(results)])
+    return "\n\n".join([opening, *comparison(results), *traffic(results), *footprint(results), *tls(results)])

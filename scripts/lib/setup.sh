@@ -133,3 +133,20 @@ need_promtool() {
     mv "$scratch/files" "$prefix"
     rm -rf "$scratch"
 }
+
+# Sets KAFKA_JARS to a folder with Apache Kafka's broker, client and tools, from Maven Central.
+need_kafka() {
+    local pom=scripts/benchmarks/pom.xml pins
+    pins=$(sha256sum <$pom)
+    export KAFKA_JARS=$CACHE_DIR/kafka-${pins:0:12}
+    have java || need_packages default-jre-headless
+    mkdir -p "$CACHE_DIR"
+    {
+        flock 9
+        [[ ! -e $KAFKA_JARS/complete ]] || return 0
+        have mvn || need_packages maven
+        say "Installing Apache Kafka into $KAFKA_JARS"
+        mvn --batch-mode --quiet --file $pom dependency:copy-dependencies -DoutputDirectory="$KAFKA_JARS" >&2
+        touch "$KAFKA_JARS/complete"
+    } 9>"$KAFKA_JARS.lock"
+}

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Cli, Cluster, Output, binary, repository};
+use crate::harness::{Cli, Cluster, Output, PATIENCE, binary, repository};
 
 const TINY: [(&str, &str); 6] = [
     ("BENCH_RUNS", "1"),
@@ -101,6 +101,17 @@ async fn jetstream_and_a_cold_start_are_measured() {
     assert!(report.contains("nats-server v") && report.contains("does not fsync"), "{report}");
     bench.assert_measured("jetstream", &["produce", "cpu"]);
     bench.assert_measured("start", &["seconds"]);
+}
+
+#[tokio::test]
+async fn both_protocols_are_compared_with_apache_kafka() {
+    let bench = Bench::new();
+    // It starts nine Java virtual machines.
+    let report = bench.script("bench", "versus").env("BENCH_WARM_UPS", "0").run_within(5 * PATIENCE).await.success();
+    assert!(report.contains("| Apache Kafka, `flush.messages=1` | Ratios to Kafka |"), "{report}");
+    for part in ["versus-kafka", "versus-grpc", "versus-apache", "versus-apache-flush"] {
+        bench.assert_measured(part, &["produce", "produce_small", "consume", "cpu", "client_cpu", "p50", "p99"]);
+    }
 }
 
 #[tokio::test]

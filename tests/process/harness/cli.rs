@@ -6,14 +6,16 @@ use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
     process::{self, Stdio},
+    time::Duration,
 };
 
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
+    time::timeout,
 };
 
-use super::promptly;
+use super::PATIENCE;
 
 /// The binary that cargo built along with the tests, unless `FLOTILLA_TEST_BINARY` names another.
 pub fn binary() -> PathBuf {
@@ -91,13 +93,19 @@ impl Cli {
     }
 
     /// Runs it to its end.
-    pub async fn run(mut self) -> Output {
+    pub async fn run(self) -> Output {
+        self.run_within(PATIENCE).await
+    }
+
+    /// For a command that is known to take long.
+    pub async fn run_within(mut self, patience: Duration) -> Output {
         let (description, input) = (format!("{:?}", self.command), std::mem::take(&mut self.stdin));
         let mut child = self.spawn();
         let mut stdin = child.stdin.take().unwrap();
         // A command may rightly exit before it has read everything.
         let feed = async move { stdin.write_all(&input).await.ok() };
-        let (_, output) = promptly(&description, async { tokio::join!(feed, child.wait_with_output()) }).await;
+        let ended = timeout(patience, async { tokio::join!(feed, child.wait_with_output()) }).await;
+        let (_, output) = ended.unwrap_or_else(|_| panic!("gave up waiting for {description}"));
         output.unwrap().into()
     }
 

@@ -58,7 +58,8 @@ pub async fn a_replica_that_compacts_late_takes_over() {
         eventually("the late replica shows the value", async || offsets().await == [0, 1]).await;
 
         drop(full);
-        eventually("it has compacted", async || offsets().await != [0, 1]).await;
+        let compacting = eventually("it has compacted", async || offsets().await != [0, 1]);
+        timeout(ms(30_000), compacting).await.expect("a short failure has put compaction off for long");
         throughout(ms(4000), async || assert_eq!(offsets().await, [1], "violation DeletedEarly: the tombstone")).await;
         eventually("the tombstone has had its time", async || offsets().await.is_empty()).await;
     })

@@ -102,7 +102,8 @@ impl Schedule {
     }
 }
 
-/// The offset before which every tombstone has had its time, and when the next will have.
+/// The offset before which every tombstone has had its time, and when the next will have, which is `i64::MAX` only if
+/// none is waiting.
 pub async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
     let head = replica.raft.log().compacted_section().head();
     let mut expired = Offset(0);
@@ -111,7 +112,7 @@ pub async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_
     while !index.offsets.is_empty() {
         for row in index.next_rows(ROWS_PER_READ).await? {
             match row.tombstones_since_ms.map(|since| since.saturating_add(settings.delete_retention_ms)) {
-                Some(expiry_ms) if expiry_ms > now_ms => return Ok((expired, expiry_ms)),
+                Some(expiry_ms) if expiry_ms > now_ms => return Ok((expired, expiry_ms.min(i64::MAX - 1))),
                 Some(_) => expired = row.next_offset(),
                 None => {}
             }

@@ -94,8 +94,8 @@ async fn a_replica_that_is_late_gives_a_tombstone_its_full_time() {
     }
     subject.replica.commit(Command::Compact(Order { horizon: 2, expired: 2 })).await.unwrap();
 
-    let cleaner = Cleaner::once(Default::default());
-    for (delete_retention_ms, left) in [(3_600_000, vec![(1, record(None))]), (0, vec![])] {
+    let (cleaner, kept) = (Cleaner::once(Default::default()), vec![(1, record(None))]);
+    for (delete_retention_ms, left) in [(3_600_000, kept.clone()), (i64::MAX, kept), (0, vec![])] {
         let settings = Compaction { delete_retention_ms, min_lag_ms: 0, max_lag_ms: 0, min_dirty_ratio: 0.0 };
         subject.replica.cleanup.send_modify(|cleanup| cleanup.compaction = Some(settings));
         while carry_out(&subject.replica, &cleaner).await.unwrap().is_zero() {}

@@ -106,7 +106,7 @@ async fn jetstream_and_a_cold_start_are_measured() {
 #[tokio::test]
 async fn both_protocols_are_compared_with_apache_kafka() {
     let bench = Bench::new();
-    // It starts nine Java virtual machines.
+    // It starts nine Java virtual machines, most of them in turn.
     let report = bench.script("bench", "versus").env("BENCH_WARM_UPS", "0").run_within(5 * PATIENCE).await.success();
     assert!(report.contains("| Apache Kafka, `flush.messages=1` | Ratios to Kafka |"), "{report}");
     for part in ["versus-kafka", "versus-grpc", "versus-apache", "versus-apache-flush"] {

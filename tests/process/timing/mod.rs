@@ -41,9 +41,7 @@ async fn the_alerts_name_the_node_that_is_slow_has_a_wrong_clock_or_was_left_in_
         ("clock_skew_seconds", 3600, "ClockIsWrong"),
         ("in_maintenance", 1, "MaintenanceLeftOn"),
     ] {
-        let series = |node, value| {
-            json!({"series": format!("flotilla_{metric}{{instance=\"{node}\"}}"), "values": format!("{value}x1500")})
-        };
+        let series = |node, value| json!({"series": format!("flotilla_{metric}{{instance=\"{node}\"}}"), "values": format!("{value}x1500")});
         let firing = format!("count by (instance) (ALERTS{{alertname=\"Flotilla{alert}\", alertstate=\"firing\"}})");
         let expected = json!([{"labels": "{instance=\"unwell\"}", "value": 1}]);
         test_alerts(json!({

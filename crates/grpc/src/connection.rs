@@ -24,6 +24,8 @@ use crate::{RequestMemory, request_memory::Jam, response_memory, status::IntoSta
 const FRAME_BYTES: u32 = 64 << 10;
 /// How many calls at a time a client that is refused may have open.
 const REFUSED_CALLS: u32 = 100;
+/// How long the refusal of a call waits for the call's first message.
+const REFUSAL_PATIENCE: Duration = Duration::from_millis(250);
 
 /// A client's connection, with or without TLS.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -67,10 +69,15 @@ pub fn refuse(socket: Box<dyn Socket>, error: Error) -> BoxFuture<'static, ()> {
 }
 
 async fn answer_with(socket: Box<dyn Socket>, error: Error) {
-    let called = Notify::new();
-    let service = service_fn(|_| {
-        called.notify_one();
-        future::ready(Ok::<_, Infallible>(error.clone().into_status().into_http::<Body>()))
+    let called = Arc::new(Notify::new());
+    let service = service_fn(|request: Request<Incoming>| {
+        let (called, answer) = (called.clone(), error.clone().into_status().into_http::<Body>());
+        async move {
+            // hyper's client reports a GOAWAY in place of the answer, if that comes before it has begun to send its message.
+            let _ = timeout(REFUSAL_PATIENCE, request.into_body().frame()).await;
+            called.notify_one();
+            Ok::<_, Infallible>(answer)
+        }
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.initial_connection_window_size(FRAME_BYTES).max_concurrent_streams(REFUSED_CALLS);
@@ -139,5 +146,48 @@ impl Calls {
         while timeout(limit, self.begun.notified()).await.is_ok() {
             self.open.closed().await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flotilla_base::ErrorKind;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+
+    use super::*;
+
+    const DATA: u8 = 0;
+    const HEADERS: u8 = 1;
+    const SETTINGS: u8 = 4;
+    const GOAWAY: u8 = 7;
+
+    fn frame(kind: u8, flags: u8, stream: u8, payload: &[u8]) -> Vec<u8> {
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
+    }
+
+    /// The kinds of the frames that arrive before the server falls silent.
+    async fn received(client: &mut DuplexStream) -> Vec<u8> {
+        let (mut kinds, mut head) = (Vec::new(), [0; 9]);
+        while let Ok(Ok(_)) = timeout(REFUSAL_PATIENCE / 10, client.read_exact(&mut head)).await {
+            client.read_exact(&mut vec![0; u16::from_be_bytes([head[1], head[2]]).into()]).await.unwrap();
+            kinds.push(head[3]);
+        }
+        kinds
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_ends_the_connection_only_after_the_first_message() {
+        let (mut client, server) = duplex(1 << 16);
+        let refusing = refuse(Box::new(server), ErrorKind::Unauthenticated.with("no"));
+        let calling = async move {
+            // The whole of the headers: POST, http and /.
+            let call = [frame(SETTINGS, 0, 0, &[]), frame(HEADERS, 4, 1, &[0x83, 0x86, 0x84])].concat();
+            client.write_all(&[&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &call].concat()).await.unwrap();
+            assert!(!received(&mut client).await.contains(&GOAWAY));
+            client.write_all(&frame(DATA, 1, 1, &[0; 5])).await.unwrap();
+            let kinds = received(&mut client).await;
+            assert!(kinds.contains(&HEADERS) && kinds.contains(&GOAWAY), "{kinds:?}");
+        };
+        tokio::join!(refusing, calling);
     }
 }

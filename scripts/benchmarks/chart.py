@@ -7,8 +7,8 @@ from html import escape
 from pathlib import Path
 from statistics import median
 
-from .results import Results, number
-from .speed_report import COLUMNS, TRAFFIC, Measure
+from .results import Measure, Results, number
+from .speed_report import COLUMNS, TRAFFIC
 
 PANELS = ["produce", "consume", "cpu", "loaded_memory", "p50", "p99"]
 MARGIN, PANEL_WIDTH, LABEL_WIDTH, PLOT_WIDTH, ROW_HEIGHT, BAR_HEIGHT, LINE_HEIGHT = 24, 420, 140, 200, 26, 16, 16

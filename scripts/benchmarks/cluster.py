@@ -15,6 +15,10 @@ NODES = (1, 2, 3)
 SPARE_BYTES = 2e9
 
 
+def answer_of(command: machine.Command) -> Any:
+    return json.loads(machine.run([*command, "--output", "json"]))
+
+
 class Cluster:
     def __init__(self, folder: Path, stack: ExitStack, tls: bool) -> None:
         self.folder, self.stack = folder, stack
@@ -65,7 +69,7 @@ class Cluster:
         return [self.binary, *arguments, "--bootstrap-server", self.bootstrap, *credentials]
 
     def ask(self, *arguments: object) -> Any:
-        return json.loads(machine.run(self.command(*arguments, "--output", "json")))
+        return answer_of(self.command(*arguments))
 
     @contextmanager
     def asking(self, *arguments: object) -> Iterator[tuple[subprocess.Popen[bytes], Callable[[], Any]]]:
@@ -111,8 +115,8 @@ def running(payload_bytes: int = 0, tls: bool = False) -> Iterator[Cluster]:
 def disk_baseline(size: int) -> float:
     """In MB/s: what the disk takes of three synced copies, with no cluster."""
     with machine.scratch(size * settings.REPLICAS) as folder:
-        report = machine.run([settings.binary(), "bench", "disk", "--dir", folder, "--size", size, "--output", "json"])
-    return float(json.loads(report)["megabytes_per_second"])
+        report = answer_of([settings.binary(), "bench", "disk", "--dir", folder, "--size", size])
+    return float(report["megabytes_per_second"])
 
 
 def flat_out(

@@ -12,7 +12,7 @@ SIZE = settings.size("BENCH_SIZE", "2GB")
 SECONDS = settings.seconds("BENCH_DURATION", "3s")
 
 # Each with its name in the table, and the longest stall that it may cause, in ms.
-FAULTS = {"kill": ("kill -9", 1000), "freeze": ("freeze", 2000)}
+FAULTS = {"kill": ("kill -9", 250), "freeze": ("freeze", 2000)}
 
 
 def stall_ms(nodes: Cluster, fault: str, node: int) -> float:

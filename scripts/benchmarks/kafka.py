@@ -33,6 +33,7 @@ BULK_READS = {
 PROMPT = {"linger.ms": "0", "socket.nagle.disable": "true", "retry.backoff.ms": "20", "retry.backoff.max.ms": "100"}
 # More than a batch holds, so that no codec could see the same bytes twice.
 POOL_RECORDS = 8192
+ANY_PARTITION = -1
 
 
 def random_values() -> Iterator[bytes]:
@@ -101,6 +102,10 @@ class Brokers:
                 self.producer.produce(topic, value, partition=partition, on_delivery=self.note_error)
         self.flush()
 
+    def leaders(self, topic: str) -> dict[int, int]:
+        found = self.producer.list_topics(topic, READY_SECONDS).topics[topic]
+        return {number: partition.leader for number, partition in found.partitions.items()}
+
     def note_error(self, error: KafkaError | None, _: Message) -> None:
         if error:
             self.errors.append(error)
@@ -125,8 +130,11 @@ class Brokers:
         if len(printed) != records:
             raise Failure(f"kcat read {len(printed)} records, but {records} were written")
 
-    def latencies_ms(self, topic: str, seconds: float) -> list[float]:
-        """In rising order. Each counts from when its record was due, so a stall is charged to all that it held up."""
+    def latencies_ms(self, topic: str, seconds: float, partitions: int = 0) -> list[float]:
+        """In rising order. Each counts from when its record was due, so a stall is charged to all that it held up.
+
+        The records go to this many partitions in turn, or else to those that the client chooses.
+        """
         latencies: list[float] = []
 
         def acknowledged(due: float, error: KafkaError | None, message: Message) -> None:
@@ -139,7 +147,8 @@ class Brokers:
             for index in range(max(1, round(seconds * RECORDS_PER_SECOND))):
                 due = start + index / RECORDS_PER_SECOND
                 time.sleep(max(0, due - time.monotonic()))
-                self.producer.produce(topic, next(values), on_delivery=partial(acknowledged, due))
+                partition = index % partitions if partitions else ANY_PARTITION
+                self.producer.produce(topic, next(values), partition=partition, on_delivery=partial(acknowledged, due))
 
         with ThreadPoolExecutor() as threads:
             sender = threads.submit(send)

@@ -85,11 +85,13 @@ def own_loopback() -> str:
     return f"127.{random.randint(1, 254)}.{random.randint(1, 254)}.{random.randint(2, 254)}"
 
 
-def wait_until(what: str, condition: Callable[[], object], interval: float = 0.02) -> None:
-    deadline = time.monotonic() + READY_SECONDS
+def wait_until(
+    what: str, condition: Callable[[], object], interval: float = 0.02, patience: int = READY_SECONDS
+) -> None:
+    deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
-            raise Failure(f"waited {READY_SECONDS} s in vain for {what}")
+            raise Failure(f"waited {patience} s in vain for {what}")
         time.sleep(interval)
 
 

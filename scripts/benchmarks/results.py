@@ -14,6 +14,24 @@ from typing import Self
 
 from . import machine, settings
 
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Measure:
+    key: str
+    name: str
+    target: float | None = None
+    more_is_better: bool = False
+
+    def judge(self, samples: dict[str, list[float]]) -> list[str]:
+        """The cells for the target and for whether the medians meet it, which name those that do not."""
+        if self.target is None or not samples:
+            return ["", ""]
+        sign = 1 if self.more_is_better else -1
+        missed = [name for name, values in samples.items() if sign * median(values) < sign * self.target]
+        return [f"{self.target:g} or {'more' if self.more_is_better else 'less'}", outcome(missed, len(samples))]
+
 
 @dataclass
 class Results:
@@ -91,6 +109,10 @@ def spread(values: Sequence[float]) -> str:
 
 def verdict(met: bool) -> str:
     return "yes" if met else "NO"
+
+
+def outcome(missed: list[str], judged: int) -> str:
+    return verdict(not missed) + (f": {', '.join(missed)}" if 0 < len(missed) < judged else "")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from . import apache, cluster, jetstream, kafka, machine, settings, speed_report, versus
-from .results import Results, recording
+from .results import Figures, Results, recording
 from .settings import PARTITIONS, RECORD_BYTES
 
 RUNS = settings.count("BENCH_RUNS", 5)
@@ -17,8 +17,6 @@ MANY_PARTITIONS = settings.count("BENCH_PARTITIONS", 1000)
 BOOTSTRAP = settings.text("BENCH_BOOTSTRAP")
 # After their first records, partitions still tell their followers what was committed.
 SETTLE_SECONDS = 2
-
-Figures = dict[str, float]
 
 
 def over_grpc(tls: bool = False) -> Figures:

@@ -1,30 +1,13 @@
 """The tables of scripts/bench, and the targets that they are held against."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import median
 
-from .results import Results, number, spread, table, verdict
+from .results import Measure, Results, number, outcome, spread, table
 from .versus_report import comparison
 
 PROTOCOLS = {"grpc": "gRPC", "kafka": "Kafka protocol"}
 COLUMNS = PROTOCOLS | {"jetstream": "JetStream, no fsync"}
-
-
-@dataclass(frozen=True)
-class Measure:
-    key: str
-    name: str
-    target: float | None = None
-    more_is_better: bool = False
-
-    def judge(self, samples: dict[str, list[float]]) -> list[str]:
-        """The cells for the target and for whether the medians meet it, which name those that do not."""
-        if self.target is None or not samples:
-            return ["", ""]
-        sign = 1 if self.more_is_better else -1
-        missed = [name for name, values in samples.items() if sign * median(values) < sign * self.target]
-        return [f"{self.target:g} or {'more' if self.more_is_better else 'less'}", outcome(missed, len(samples))]
 
 
 TRAFFIC = [
@@ -38,10 +21,6 @@ TRAFFIC = [
     Measure("idle_memory", "Memory of the largest node, idle, MiB", 64),
     Measure("loaded_memory", "Memory of the largest node, loaded, MiB", 400),
 ]
-
-
-def outcome(missed: list[str], judged: int) -> str:
-    return verdict(not missed) + (f": {', '.join(missed)}" if 0 < len(missed) < judged else "")
 
 
 def traffic(results: Results) -> Iterator[str]:

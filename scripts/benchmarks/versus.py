@@ -1,6 +1,5 @@
 """The part of scripts/bench that gives Flotilla and Apache Kafka the same work, in turns."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import apache, cluster, kafka, machine, settings
-from .results import Results
+from .results import Figures, Results
 from .settings import PARTITIONS, RECORD_BYTES
 
 # Kafka's figures go on rising for about this many rounds, as its virtual machines compile it.
@@ -19,8 +18,14 @@ WARM_UPS = settings.count("BENCH_WARM_UPS", 4, least=0)
 SMALL_BATCH_SHARE = 4
 # With idempotence kcat 1.7.1 spins while it waits, and takes the processor from brokers on the same machine.
 NOT_SPINNING = {"enable.idempotence": "false"}
+# Otherwise kcat fills one partition at a time.
+SPREADING = NOT_SPINNING | {"sticky.partitioning.linger.ms": "0"}
+MANY_PARTITIONS = settings.count("BENCH_PARTITIONS", 1000)
+# A virtual disk syncs slowly for a while after gigabytes have been written and deleted.
+REST_SECONDS_PER_GB = 20
+FLUSHING = {"flush.messages": "1"}
 
-Figures = dict[str, float]
+Turns = dict[str, Callable[[], Figures]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,12 @@ class Servers:
     bootstrap: str
     # Empty if they are on other machines.
     pids: Sequence[int] = ()
+
+    def over_kafka(self) -> kafka.Brokers:
+        return kafka.Brokers({"bootstrap.servers": self.bootstrap})
+
+    def ask(self, arguments: machine.Command) -> Any:
+        return cluster.answer_of([settings.binary(), *arguments, "--bootstrap-server", self.bootstrap])
 
 
 @dataclass(frozen=True)
@@ -53,40 +64,51 @@ class Work:
         return brokers | {"client_cpu": spent.client_cpu_seconds / gigabytes}
 
 
-def over_kafka(servers: Servers, work: Work, topic_settings: Mapping[str, str] = {}) -> Figures:
-    brokers = kafka.Brokers({"bootstrap.servers": servers.bootstrap})
+def latency_over_kafka(servers: Servers, work: Work, topic_settings: Mapping[str, str] = {}) -> Figures:
+    brokers = servers.over_kafka()
     with brokers.topic(PARTITIONS, topic_settings) as topic:
-        latencies = brokers.latencies_ms(topic, work.seconds)
+        return kafka.percentiles(brokers.latencies_ms(topic, work.seconds))
+
+
+def latency_over_grpc(servers: Servers, work: Work) -> Figures:
+    with servers.over_kafka().topic(PARTITIONS) as topic:
+        latency = servers.ask(cluster.steadily(topic, work.seconds))
+    return {"p50": latency["p50_ms"], "p99": latency["p99_ms"]}
+
+
+def rates_over_kafka(servers: Servers, work: Work, topic_settings: Mapping[str, str] = {}) -> Figures:
+    brokers = servers.over_kafka()
+    with brokers.topic(PARTITIONS, topic_settings) as topic:
         with machine.cost(servers.pids) as spent:
-            began = time.monotonic()
-            brokers.produce(topic, work.lines, NOT_SPINNING)
-            produced = time.monotonic()
-            brokers.consume(topic, PARTITIONS + len(latencies) + work.records)
-        consuming_seconds = spent.seconds - (produced - began)
+            with machine.cost([]) as producing:
+                brokers.produce(topic, work.lines, NOT_SPINNING)
+            with machine.cost([]) as consuming:
+                brokers.consume(topic, PARTITIONS + work.records)
         # Kafka would otherwise write the large batches out while the small ones are measured.
         machine.flush(settings.directory())
         small = apache.produce(servers.bootstrap, topic, work.small_records, work.payloads)
-    rates = {
-        "produce": work.size / 1e6 / (produced - began),
-        "produce_small": small,
-        "consume": (work.size + len(latencies) * RECORD_BYTES) / 1e6 / consuming_seconds,
-    }
-    return rates | work.costs(spent, servers) | kafka.percentiles(latencies)
+    rates = {"produce": work.size / 1e6 / producing.seconds, "consume": work.size / 1e6 / consuming.seconds}
+    return rates | {"produce_small": small} | work.costs(spent, servers)
 
 
-def over_grpc(servers: Servers, work: Work) -> Figures:
-    def ask(*arguments: object) -> Any:
-        command = [settings.binary(), *arguments, "--bootstrap-server", servers.bootstrap, "--output", "json"]
-        return json.loads(machine.run(command))
-
-    with kafka.Brokers({"bootstrap.servers": servers.bootstrap}).topic(PARTITIONS) as topic:
-        latency = ask(*cluster.steadily(topic, work.seconds))
+def rates_over_grpc(servers: Servers, work: Work) -> Figures:
+    with servers.over_kafka().topic(PARTITIONS) as topic:
         with machine.cost(servers.pids) as spent:
-            rates = {way: ask(*cluster.flat_out(way, topic, work.size)) for way in ("produce", "consume")}
+            rates = {way: servers.ask(cluster.flat_out(way, topic, work.size)) for way in ("produce", "consume")}
         small_size = work.small_records * RECORD_BYTES
-        rates["produce_small"] = ask(*cluster.flat_out("produce", topic, small_size, batch_size="16KiB"))
-    figures = {name: float(report["megabytes_per_second"]) for name, report in rates.items()}
-    return figures | work.costs(spent, servers) | {"p50": latency["p50_ms"], "p99": latency["p99_ms"]}
+        rates["produce_small"] = servers.ask(cluster.flat_out("produce", topic, small_size, batch_size="16KiB"))
+    return {name: float(report["megabytes_per_second"]) for name, report in rates.items()} | work.costs(spent, servers)
+
+
+def rates_by_partitions(servers: Servers, work: Work) -> Figures:
+    """Each record goes to a partition of its own choosing, so all the partitions are busy all the time."""
+    brokers, figures = servers.over_kafka(), {"many": float(MANY_PARTITIONS)}
+    for name, partitions in (("spread_few", PARTITIONS), ("spread_many", MANY_PARTITIONS)):
+        with brokers.topic(partitions) as topic, machine.cost([]) as producing:
+            brokers.produce(topic, work.lines, SPREADING)
+        figures[name] = work.size / 1e6 / producing.seconds
+        machine.flush(settings.directory())
+    return figures
 
 
 @contextmanager
@@ -107,21 +129,35 @@ def measure(results: Results, runs: int, size: int, seconds: float) -> None:
         work = Work(size // RECORD_BYTES, seconds, folder / "lines", folder / "payloads")
         kafka.write_input(work.lines, work.records)
         apache.write_payloads(work.payloads)
-        turns: dict[str, Callable[[], Figures]] = {
-            "versus-kafka": partial(over_kafka, ours, work),
-            "versus-apache": partial(over_kafka, theirs, work),
-            "versus-grpc": partial(over_grpc, ours, work),
-            "versus-apache-flush": partial(over_kafka, theirs, work, {"flush.messages": "1"}),
+        latency_turns: Turns = {
+            "versus-kafka": partial(latency_over_kafka, ours, work),
+            "versus-apache": partial(latency_over_kafka, theirs, work),
+            "versus-grpc": partial(latency_over_grpc, ours, work),
+            "versus-apache-flush": partial(latency_over_kafka, theirs, work, FLUSHING),
+        }
+        rate_turns: Turns = {
+            "versus-kafka": partial(rates_over_kafka, ours, work),
+            "versus-apache": partial(rates_over_kafka, theirs, work),
+            "versus-grpc": partial(rates_over_grpc, ours, work),
+            "versus-apache-flush": partial(rates_over_kafka, theirs, work, FLUSHING),
+        }
+        # The disk of brokers on other machines cannot be measured from here.
+        if ours.pids:
+            rate_turns["versus-disk"] = lambda: {"rate": cluster.disk_baseline(size)}
+        spread_turns: Turns = {
+            "versus-kafka": partial(rates_by_partitions, ours, work),
+            "versus-apache": partial(rates_by_partitions, theirs, work),
         }
         for warm_up in range(1, WARM_UPS + 1):
             with results.attempt(f"Warming Kafka up, {warm_up} of {WARM_UPS}"):
-                turns["versus-apache"]()
-        for run in range(1, runs + 1):
-            # The disk of brokers on other machines cannot be measured from here.
-            if ours.pids:
-                results.add("versus-disk", {"rate": cluster.disk_baseline(size)})
-            # Backwards in every other run, so that none always follows the same other.
-            for name in list(turns)[:: 1 if run % 2 else -1]:
-                with results.attempt(f"Run {run} of {runs}: {name}"):
-                    results.add(name, turns[name]())
-                machine.flush(settings.directory())
+                latency_turns["versus-apache"]()
+                rate_turns["versus-apache"]()
+        machine.flush(settings.directory())
+        time.sleep(REST_SECONDS_PER_GB * size / 1e9)
+        for phase, turns in (("latency", latency_turns), ("rates", rate_turns), ("busy partitions", spread_turns)):
+            for run in range(1, runs + 1):
+                # Backwards in every other run, so that none always follows the same other.
+                for name in list(turns)[:: 1 if run % 2 else -1]:
+                    with results.attempt(f"Run {run} of {runs} for {phase}: {name}"):
+                        results.add(name, turns[name]())
+                    machine.flush(settings.directory())

@@ -99,12 +99,8 @@ need_python() {
     local pins venv
     pins=$(cat scripts/requirements.txt examples/python/requirements.txt | sha256sum)
     venv=$CACHE_DIR/python-${pins:0:12}
-    mkdir -p "$CACHE_DIR"
-    # Tests that run side by side may all get here.
-    {
-        flock 9
-        [[ -e $venv/complete && -x $venv/bin/python ]] || install_python "$venv"
-    } 9>"$venv.lock"
+    [[ -x $venv/bin/python ]] || rm -f "$venv/complete"
+    install_once "$venv" install_python
     PATH=$venv/bin:$PATH
 }
 
@@ -113,7 +109,6 @@ install_python() {
     say "Installing Python packages into $1"
     python3 -m venv --clear "$1"
     "$1/bin/pip" install --quiet --requirement scripts/requirements.txt >&2
-    touch "$1/complete"
 }
 
 # Puts promtool on the PATH. Installing Debian's package would also start a Prometheus server, so it is only unpacked.
@@ -140,13 +135,23 @@ need_kafka() {
     pins=$(sha256sum <$pom)
     export KAFKA_JARS=$CACHE_DIR/kafka-${pins:0:12}
     have java || need_packages default-jre-headless
+    install_once "$KAFKA_JARS" install_kafka "$pom"
+}
+
+install_kafka() {
+    have mvn || need_packages maven
+    say "Installing Apache Kafka into $1"
+    mvn --batch-mode --quiet --file "$2" dependency:copy-dependencies -DoutputDirectory="$1" >&2
+}
+
+# Fills the folder $1 by calling $2 with it and any further arguments, unless that has been done. Tests that run side by
+# side may all get here.
+install_once() {
     mkdir -p "$CACHE_DIR"
     {
         flock 9
-        [[ ! -e $KAFKA_JARS/complete ]] || return 0
-        have mvn || need_packages maven
-        say "Installing Apache Kafka into $KAFKA_JARS"
-        mvn --batch-mode --quiet --file $pom dependency:copy-dependencies -DoutputDirectory="$KAFKA_JARS" >&2
-        touch "$KAFKA_JARS/complete"
-    } 9>"$KAFKA_JARS.lock"
+        [[ ! -e $1/complete ]] || return 0
+        "$2" "$1" "${@:3}"
+        touch "$1/complete"
+    } 9>"$1.lock"
 }

@@ -7,8 +7,9 @@ use tempfile::TempDir;
 
 use crate::harness::{Cli, Cluster, Output, PATIENCE, binary, repository};
 
-const TINY: [(&str, &str); 6] = [
+const TINY: [(&str, &str); 7] = [
     ("BENCH_RUNS", "1"),
+    ("BENCH_LIMIT_TOPICS", "3"),
     ("BENCH_SIZE", "1MB"),
     ("BENCH_DURATION", "200ms"),
     ("BENCH_PARTITIONS", "3"),
@@ -112,6 +113,7 @@ async fn both_protocols_are_compared_with_apache_kafka() {
     for part in ["versus-kafka", "versus-grpc", "versus-apache", "versus-apache-flush"] {
         bench.assert_measured(part, &["produce", "produce_small", "consume", "cpu", "client_cpu", "p50", "p99"]);
     }
+    assert!(report.contains("| Busy partitions |"), "{report}");
 }
 
 #[tokio::test]
@@ -128,6 +130,8 @@ async fn growth_is_measured_at_ten_times_the_size() {
     let bench = Bench::new();
     for (part, larger, measure) in [
         ("topics", "30 topics", "Create, and write to every partition, s"),
+        ("failover", "failover", "idle"),
+        ("limits", "limits", "replica_memory"),
         ("grpc-connections", "30 gRPC connections", "Memory that they add to the node, MiB"),
         ("kafka-connections", "30 Kafka connections", "Memory that they add to the node, MiB"),
     ] {

@@ -17,9 +17,9 @@ pub const MAX_CONVENTION_BYTES: usize = 512;
 pub const MAX_TENANTS: usize = 1_000;
 /// The changes of one `plan` or `apply`.
 pub const MAX_PLAN_STEPS: usize = 10_000;
-pub const MAX_TOPICS: usize = 4_000;
+pub const MAX_TOPICS: usize = 20_000;
 /// Over all topics.
-pub const MAX_PARTITIONS: usize = 20_000;
+pub const MAX_PARTITIONS: usize = 100_000;
 /// The unfinished groups that a shrink names.
 pub const MAX_LAGGING_GROUPS: usize = 100;
 

@@ -43,6 +43,11 @@ number! {
 impl LogId {
     /// The controller's log.
     pub const CONTROLLER: Self = Self(0);
+
+    /// The others are the controller's and the coordinators', which are few, and which every client depends on.
+    pub fn is_partition(self) -> bool {
+        self.0 > crate::limits::COORDINATORS as u64
+    }
 }
 
 impl Add<u64> for Offset {

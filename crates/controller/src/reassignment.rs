@@ -19,6 +19,8 @@ use tokio::time;
 use crate::{Controller, Plan, Reconciler};
 
 const ROUND: Duration = Duration::from_millis(100);
+/// A new plan looks at every log. While changes keep coming, the loop rests for this many times as long as that took.
+const REST_AFTER_PLANNING: u32 = 10;
 /// A voter that is down for longer than a restart takes gives its vote to another node.
 const VOTER_PATIENCE: Duration = Duration::from_secs(10);
 const SURVEY_INTERVAL: Duration = Duration::from_millis(500);
@@ -40,18 +42,21 @@ pub async fn run(reconciler: Arc<Reconciler>) -> Infallible {
         let mut leader =
             Leader { controller, reconciler: &reconciler, down_since: BTreeMap::new(), next_survey: host::now() };
         while controller.raft.lead().is_some() {
-            if let Err(error) = leader.round().await {
+            let began = host::now();
+            let plan = controller.plan();
+            let rest = ROUND.max(began.elapsed() * REST_AFTER_PLANNING);
+            if let Err(error) = leader.round(&plan).await {
                 tracing::debug!(%error, "reassignment is held up");
             }
-            time::sleep(ROUND).await;
+            time::sleep(rest).await;
         }
     }
 }
 
 impl Leader<'_> {
-    async fn round(&mut self) -> Result<()> {
-        let (plan, generation) = (self.controller.plan(), self.controller.node.generation());
-        let Plan { metadata, conditions: Conditions { live, .. }, moves, has_unsettled } = &*plan;
+    async fn round(&mut self, plan: &Plan) -> Result<()> {
+        let generation = self.controller.node.generation();
+        let Plan { metadata, conditions: Conditions { live, .. }, moves, has_unsettled } = plan;
         if generation.number > metadata.generation {
             tracing::warn!(generation = generation.number, "going on without the lost nodes");
             return self

@@ -22,6 +22,7 @@ use crate::{
     cluster, coordinator, groups,
     limits::MAX_REQUEST_FIELDS,
     metadata, records,
+    records::FetchAnswer,
     reply::{Answer, Reply, ready},
     wire::{self, Decoder},
 };
@@ -131,9 +132,9 @@ fn at_once(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Repl
 }
 
 /// The frame is counted before the response gives back the room of its records.
-fn with_records(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Reply> {
-    let frame = wire::encode(&response, call.header.correlation_id, call.version())?;
-    Ok(future::ok(Answer::Charged(call.client.account.charge(frame.into()))).boxed())
+fn with_records(call: &Call, response: FetchAnswer) -> Result<Reply> {
+    let frame = response.frame(call.header.correlation_id, call.version())?;
+    Ok(future::ok(Answer::Charged(call.client.account.charge_pieces(frame))).boxed())
 }
 
 /// For a call that waits for other clients or for replicas. Its handler returns a future of the response, which is

@@ -30,6 +30,7 @@ use crate::{
 
 /// The topics that one request creates. Its client asks again about the rest.
 const MAX_CREATIONS: usize = 32;
+const UNKNOWN_EPOCH: i32 = -1;
 
 type Found = (TopicKey, Result<Arc<Topic>, ResponseError>);
 
@@ -132,14 +133,17 @@ impl View<'_> {
             .with_partition_index(partition.number() as i32)
             .with_replica_nodes(replicas().map(broker_id).collect())
             .with_offline_replicas(replicas().filter(|node| !self.brokers.serves(*node)).map(broker_id).collect());
-        match self.call.session().leadership(partition).filter(|leader| self.brokers.serves(leader.node)) {
-            Some(leader) => {
-                self.leaders.insert(leader.node);
-                let in_sync = leader.in_sync.into_iter().map(broker_id).collect();
-                answer
-                    .with_leader_id(broker_id(leader.node))
-                    .with_leader_epoch(leader.epoch as i32)
-                    .with_isr_nodes(in_sync)
+        let session = self.call.session();
+        let leader = match session.leadership(partition) {
+            Some(leader) => Some((leader.node, leader.epoch as i32, leader.in_sync)),
+            // A client sends nothing to a partition without a leader, so it would wait behind all the idle ones.
+            None => session.next_leader(partition).map(|node| (node, UNKNOWN_EPOCH, vec![node])),
+        };
+        match leader.filter(|(node, ..)| self.brokers.serves(*node)) {
+            Some((node, epoch, in_sync)) => {
+                self.leaders.insert(node);
+                let in_sync = in_sync.into_iter().map(broker_id).collect();
+                answer.with_leader_id(broker_id(node)).with_leader_epoch(epoch).with_isr_nodes(in_sync)
             }
             None => answer.with_leader_id(BrokerId(-1)).with_error_code(ResponseError::LeaderNotAvailable.code()),
         }

@@ -81,6 +81,15 @@ pub async fn resolve<T>(session: &Session, topics: ByTopic<T>, number: fn(&T) ->
     resolved
 }
 
+/// Like [`resolve`], for a request that only a leader can answer. Metadata names a node for an idle partition that has no
+/// leader, and the first request that comes there brings on the election.
+pub async fn resolve_led<T>(session: &Session, topics: ByTopic<T>, number: fn(&T) -> i32) -> ByTopic<Target<T>> {
+    let resolved = resolve(session, topics, number).await;
+    let elections = session.await_leaders(&mut resolved.iter().flat_map(|it| &it.1).flat_map(|it| &it.partition));
+    elections.await;
+    resolved
+}
+
 /// Keeps the first mention of each partition, so that repeating one does not multiply the work.
 pub fn without_repeats<T>(mut topics: ByTopic<T>, number: fn(&T) -> i32) -> ByTopic<T> {
     let mut seen = HashSet::new();
@@ -98,7 +107,7 @@ pub async fn answer_each<T, A, F: Future<Output = A>>(
     answer: impl Fn(Target<T>) -> F,
 ) -> ByTopic<A> {
     let (mut shape, mut targets) = (Vec::new(), Vec::new());
-    for (key, of_topic) in resolve(session, without_repeats(topics, number), number).await {
+    for (key, of_topic) in resolve_led(session, without_repeats(topics, number), number).await {
         shape.push((key, of_topic.len()));
         targets.extend(of_topic);
     }

@@ -4,9 +4,12 @@
 //! only once they exist. So every answer is also counted until it is written, and while the node holds too many, the
 //! connections with the most are closed.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use bytes::Bytes;
@@ -50,10 +53,14 @@ impl Account {
     /// Counts an encoded answer until the last of its bytes is dropped. Drop the records that it was made from after this
     /// call, so that their room is never seen to be free.
     pub fn charge(self: &Arc<Self>, data: Bytes) -> Unsent {
-        let (size, node) = (data.len(), &self.memory.unread);
-        if size == 0 {
-            return Unsent { rest: data, step: 0, hold: None, account: self.clone() };
-        }
+        self.charge_pieces(vec![data])
+    }
+
+    /// The same for an answer that lies in several buffers.
+    pub fn charge_pieces(self: &Arc<Self>, pieces: Vec<Bytes>) -> Unsent {
+        let mut rest = VecDeque::from_iter(pieces.into_iter().filter(|piece| !piece.is_empty()));
+        let (size, node) = (rest.iter().map(Bytes::len).sum(), &self.memory.unread);
+        let Some(data) = rest.pop_back() else { return Unsent { rest, step: 0, hold: None, account: self.clone() } };
         let before = self.unread_bytes.fetch_add(size, Relaxed);
         let holders = node.holders.fetch_add(usize::from(before == 0), Relaxed) + usize::from(before == 0);
         let total = node.bytes.fetch_add(size, Relaxed) + size;
@@ -62,14 +69,14 @@ impl Account {
         }
         let hold = (size > UNPOOLED_BYTES).then(|| Arc::new(self.memory.answers.force(size)));
         hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.client.hang_up));
-        let rest = Bytes::from_owner(Charged { data, account: self.clone(), _hold: hold.clone() });
+        rest.push_back(Bytes::from_owner(Charged { data, size, account: self.clone(), _hold: hold.clone() }));
         Unsent { rest, step: step_bytes(size), hold, account: self.clone() }
     }
 }
 
 /// An answer in pieces. Take each when the one before it has been written, because that counts as the client's progress.
 pub struct Unsent {
-    rest: Bytes,
+    rest: VecDeque<Bytes>,
     step: usize,
     hold: Option<Arc<Hold>>,
     account: Arc<Account>,
@@ -79,16 +86,17 @@ impl Iterator for Unsent {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        if self.rest.is_empty() {
-            return None;
-        }
+        let first = self.rest.front_mut()?;
         self.hold.iter().for_each(|hold| hold.expect_progress(hold.reading_limit(), &self.account.client.hang_up));
-        Some(self.rest.split_to(self.step.min(self.rest.len())))
+        if first.len() > self.step { Some(first.split_to(self.step)) } else { self.rest.pop_front() }
     }
 }
 
+/// The last piece of an answer.
 struct Charged {
     data: Bytes,
+    /// Of the whole answer.
+    size: usize,
     account: Arc<Account>,
     _hold: Option<Arc<Hold>>,
 }
@@ -101,7 +109,7 @@ impl AsRef<[u8]> for Charged {
 
 impl Drop for Charged {
     fn drop(&mut self) {
-        let (node, size) = (&self.account.memory.unread, self.data.len());
+        let (node, size) = (&self.account.memory.unread, self.size);
         node.bytes.fetch_sub(size, Relaxed);
         if self.account.unread_bytes.fetch_sub(size, Relaxed) == size {
             node.holders.fetch_sub(1, Relaxed);

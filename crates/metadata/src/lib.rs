@@ -17,8 +17,10 @@ mod shape;
 mod shrink;
 pub mod tenant;
 pub mod tightening;
+mod topics;
 
 pub use command::{Command, Entropy, TopicChange, TopicSpec};
 pub use metadata::{Log, Metadata, Node, Topic};
 pub use shape::Shape;
 pub use shrink::{LaggingGroup, Phase, Shrink, ShrinkStep, Terms};
+pub use topics::Topics;

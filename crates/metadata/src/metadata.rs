@@ -12,7 +12,7 @@ use flotilla_base::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Shape,
+    Shape, Topics,
     access::Access,
     data_model::Models,
     nodes::{Former, QuorumLoss, Recovery},
@@ -44,7 +44,7 @@ pub struct Metadata {
     pub controller: Placement,
     /// The logs that hold consumer groups.
     pub coordinators: Vec<Log>,
-    pub topics: BTreeMap<TopicName, Arc<Topic>>,
+    pub topics: Topics,
     pub tenants: Tenants,
     pub access: Arc<Access>,
     #[serde(default)]
@@ -90,7 +90,7 @@ pub struct Topic {
 pub struct Log {
     pub id: LogId,
     pub first_offset: Offset,
-    /// The leader epoch is this plus the Raft term.
+    /// The leader epoch is this plus the Raft term in which the leader took the log over.
     pub first_epoch: u32,
     /// The first placement's voters. Only they start the Raft group; any later replica is added by its leader.
     #[serde(rename = "founders")]

@@ -185,12 +185,13 @@ impl Batch {
         Self::seal(bytes, self.compression)
     }
 
-    /// Writes the batch as a Kafka consumer expects it: with its place in the partition filled in.
-    pub fn write_stamped(&self, base_offset: u64, leader_epoch: i32, out: &mut impl BufMut) {
+    /// Writes the start of the batch as a Kafka consumer expects it, with its place in the partition filled in, and returns
+    /// the rest.
+    pub fn write_stamp(&self, base_offset: u64, leader_epoch: i32, out: &mut impl BufMut) -> Bytes {
         out.put_u64(base_offset);
         out.put_i32(layout::LENGTH.get(&self.bytes));
         out.put_i32(leader_epoch);
-        out.put_slice(&self.bytes[layout::MAGIC.start..]);
+        self.bytes.slice(layout::MAGIC.start..)
     }
 
     fn records_in(&self, body: Bytes) -> Records {

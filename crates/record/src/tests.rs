@@ -73,14 +73,16 @@ fn reads_kafka_pythons_batches() {
 #[test]
 fn writes_the_same_bytes_as_kafka_python() {
     let mut ours = Vec::new();
-    plain(&sample()).write_stamped(0, 0, &mut ours);
+    let rest = plain(&sample()).write_stamp(0, 0, &mut ours);
+    ours.extend(rest);
     assert_eq!(ours, unhex(KAFKA_PYTHON.lines().next().unwrap()));
 }
 
 #[test]
 fn stamping_keeps_the_checksum() {
     let mut bytes = Vec::new();
-    plain(&sample()).write_stamped(1 << 40, 9, &mut bytes);
+    let rest = plain(&sample()).write_stamp(1 << 40, 9, &mut bytes);
+    bytes.extend(rest);
     assert_eq!(bytes[..8], (1u64 << 40).to_be_bytes());
     assert_eq!(layout::LEADER_EPOCH.get(&bytes), 9);
     assert_eq!(Batch::parse(bytes.into()).unwrap().verify_checksum(), Ok(()));

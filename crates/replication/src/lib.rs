@@ -4,6 +4,7 @@
 //!   to readers. Raft's own commit, at a majority, is never visible outside this crate.
 //! - **Idle groups are silent.** Nodes ping each other and tell each other which groups they lead. A group holds an
 //!   election only when no reachable node claims it.
+//! - **An idle partition's replicas sleep**, without an instance of openraft. Its leader keeps its claim and its epoch.
 //! - **Slow is only slow.** Time-outs follow the round trips and syncs that are measured, and no guarantee rests on one.
 //! - **A replica id is never reused**, so a node that lost its disk cannot vote on what it forgot.
 //! - **A copy of a data folder takes no part** until it has met every peer, any of which may know it to be out of date.

@@ -27,6 +27,7 @@ impl From<Undecodable> for std::io::Error {
 #[derive(Debug, Clone, Copy)]
 pub struct Committed<'a> {
     pub index: LogIndex,
+    /// The term in which its leader took the group over. The election by which a sleeping leader wakes does not count.
     pub term: u64,
     pub command: &'a [u8],
 }

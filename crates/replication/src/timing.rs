@@ -48,12 +48,17 @@ pub const REMINDER_INTERVAL: Duration = ms(60_000);
 /// Between two looks at this node's disk and clock.
 pub const WATCH_INTERVAL: Duration = ms(100);
 
-/// For this long after hearing from its leader, a follower refuses to vote. It is the floor under a failover.
+/// For this long after hearing from its leader, a follower refuses to vote, unless it has lost that leader's node.
 pub const LEASE: Duration = ms(400);
 /// The head start that each live replica has over the next, in the order of the placement.
-pub const CAMPAIGN_STAGGER: Patience = Patience::new(ms(200), 3);
+const CAMPAIGN_STAGGER: Patience = Patience::new(ms(200), 3);
 /// The same for a new group, whose preferred leader may still be creating its replica.
-pub const FIRST_CAMPAIGN_STAGGER: Patience = Patience::new(ms(1500), 6);
+const FIRST_CAMPAIGN_STAGGER: Patience = Patience::new(ms(1500), 6);
+
+pub fn stagger(is_new: bool) -> Patience {
+    if is_new { FIRST_CAMPAIGN_STAGGER } else { CAMPAIGN_STAGGER }
+}
+
 /// How long a candidate waits for its votes, each of which takes a flush here and one at the voter. A voter
 /// gives the candidate as long to take over.
 pub const CANDIDACY: Patience = Patience::new(ms(500), 5);
@@ -75,6 +80,21 @@ pub const APPEND_TIMEOUT: Duration = ms(10_000);
 pub const SETTLE: Duration = ms(2000);
 /// Each step of a handover: finishing what is in flight, then the successor's election.
 pub const HANDOVER_STEP: Patience = Patience::new(ms(1500), 6);
+
+/// A replica that has had nothing to do for this long may sleep.
+pub const QUIET: Patience = Patience::new(ms(500), 4);
+/// The longest that a replica stays awake for the sake of a next write.
+pub const MAX_LINGER: Duration = ms(3_600_000);
+/// The wait after an idle replica could not sleep doubles from the first of these to the second.
+pub const SLEEP_RETRY: (Duration, Duration) = (ms(200), ms(30_000));
+/// The pauses of a new group's preferred replica, after which it holds an election like any other.
+pub const FIRST_CLAIM_RETRIES: [Duration; 6] = [ms(2), ms(5), ms(15), ms(50), ms(150), ms(300)];
+/// How long a waking leader campaigns before it gives up its claim.
+pub const RENEWAL: Patience = Patience::new(ms(2000), 10);
+/// The longest that a waking replica keeps its turn.
+pub const WAKING_TURN: Patience = Patience::new(ms(1000), 10);
+/// For this long after a client has asked for a group without a leader, it is expected to get one at any moment.
+pub const WANTED_ELECTION: Duration = ms(1000);
 
 /// Between checkpoints of a group that is being written to, and so the most that a restart replays.
 pub const CHECKPOINT_INTERVAL: Duration = ms(2000);

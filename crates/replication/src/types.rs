@@ -61,6 +61,9 @@ pub struct Assignment {
     pub in_sync: BTreeSet<ReplicaId>,
     /// The run of the node that proposed it, or 0. It tells apart two leaders that won the same term.
     pub leader_run: u64,
+    /// The earlier term in which its leader took the group over, if that leader has only slept and woken since. Every
+    /// leader commits an assignment before any command.
+    pub epoch: Option<u64>,
 }
 
 /// What applying an entry gives its proposer.

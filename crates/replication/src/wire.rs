@@ -1,7 +1,7 @@
 //! Translation between this crate's types and the protobuf messages in which they travel and are stored.
 
 use bytes::Bytes;
-use flotilla_base::{FeatureLevel, Incarnation, NodeId, Placement, ReplicaId};
+use flotilla_base::{FeatureLevel, Incarnation, LogId, NodeId, Placement, ReplicaId};
 pub use flotilla_proto::peer::*;
 use flotilla_storage as storage;
 use openraft::{EntryPayload, impls::leader_id_std::LeaderId};
@@ -39,6 +39,16 @@ pub fn list<'a>(replicas: impl IntoIterator<Item = &'a ReplicaId>) -> Vec<flotil
 
 pub fn collect<C: FromIterator<ReplicaId>>(replicas: Vec<flotilla_proto::peer::ReplicaId>) -> C {
     replicas.into_iter().map(Wired::from_wire).collect()
+}
+
+pub fn raft_request_to(
+    log: LogId,
+    replica: &ReplicaId,
+    vote: Option<&types::Vote>,
+    body: raft_request::Body,
+) -> request::Body {
+    let (to, vote) = (Some(replica.to_wire()), vote.map(Wired::to_wire));
+    request::Body::Raft(RaftRequest { log: log.0, to, vote, body: Some(body) })
 }
 
 /// Level 1 is left out, as release 0.1.0 leaves it.
@@ -115,14 +125,14 @@ impl Wired for types::Assignment {
 
     fn to_wire(&self) -> Assignment {
         let Placement { version, voters, learners } = &self.placement;
-        let (in_sync, leader_run) = (list(&self.in_sync), self.leader_run);
-        Assignment { version: *version, voters: list(voters), learners: list(learners), in_sync, leader_run }
+        let (in_sync, leader_run, epoch) = (list(&self.in_sync), self.leader_run, self.epoch);
+        Assignment { version: *version, voters: list(voters), learners: list(learners), in_sync, leader_run, epoch }
     }
 
     fn from_wire(wire: Assignment) -> Self {
         let placement =
             Placement { version: wire.version, voters: collect(wire.voters), learners: collect(wire.learners) };
-        Self { placement, in_sync: collect(wire.in_sync), leader_run: wire.leader_run }
+        Self { placement, in_sync: collect(wire.in_sync), leader_run: wire.leader_run, epoch: wire.epoch }
     }
 }
 

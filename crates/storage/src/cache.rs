@@ -9,7 +9,7 @@ use bytes::Bytes;
 use flotilla_base::TopicId;
 use parking_lot::Mutex;
 
-use crate::{Entry, topic::Topic};
+use crate::{Entry, Parts, topic::Topic};
 
 /// What an item costs beyond its bytes: its place in a run, its ticket, and its allocations.
 pub const ITEM_OVERHEAD_BYTES: usize = 256;
@@ -21,6 +21,23 @@ pub struct Cached {
     pub rows: Run<Bytes>,
     /// Counts the log's writes. Unlike an index, it never repeats after a truncation.
     pub writes: u64,
+    /// The entries of this write and all earlier ones have only their headers here.
+    stripped_write: u64,
+}
+
+impl Cached {
+    /// The index from which it has these parts of every entry.
+    pub fn first_entry(&self, parts: Parts) -> Option<u64> {
+        let stripped = if parts == Parts::Whole { self.entries.count_through(self.stripped_write) } else { 0 };
+        self.entries.0.get(stripped).map(|(index, ..)| *index)
+    }
+
+    /// Lets go of the payloads of a write that is on disk, and of all before it.
+    pub fn strip_through(&mut self, write: u64) {
+        let [start, end] = [self.stripped_write, write].map(|write| self.entries.count_through(write));
+        self.entries.0.range_mut(start..end.max(start)).for_each(|(.., entry)| entry.payload = Bytes::new());
+        self.stripped_write = self.stripped_write.max(write);
+    }
 }
 
 /// Numbered items in order, each with the write that brought it.
@@ -56,9 +73,13 @@ impl<T> Run<T> {
         self.0.drain(..self.position(start));
     }
 
+    fn count_through(&self, last_write: u64) -> usize {
+        self.0.partition_point(|(_, write, _)| *write <= last_write)
+    }
+
     fn evict_through(&mut self, last_write: u64) {
-        self.0.drain(..self.0.partition_point(|(_, write, _)| *write <= last_write));
-        if self.0.capacity() > 4 * self.0.len() + 16 {
+        self.0.drain(..self.count_through(last_write));
+        if self.0.capacity() > 4 * self.0.len() {
             self.0.shrink_to(2 * self.0.len());
         }
     }

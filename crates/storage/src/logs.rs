@@ -60,15 +60,18 @@ impl Registry {
     }
 
     fn add(&mut self, log: Arc<Log>) {
-        self.topic(log.topic(), &log.site.shared.tuning).1.insert(log.id());
+        let (topic, siblings) = self.topic(log.topic(), &log.site.shared.tuning);
+        siblings.insert(log.id());
+        topic.logs.store(siblings.len() as u64, Relaxed);
         self.logs.insert(log.id(), log);
     }
 
     /// Also returns whether it was the last of its topic.
     fn remove(&mut self, id: LogId) -> Option<(Arc<Log>, bool)> {
         let log = self.logs.remove(&id)?;
-        let (_, siblings) = self.topics.get_mut(&log.topic())?;
+        let (topic, siblings) = self.topics.get_mut(&log.topic())?;
         siblings.remove(&id);
+        topic.logs.store(siblings.len() as u64, Relaxed);
         let was_last = siblings.is_empty() && self.topics.remove(&log.topic()).is_some();
         Some((log, was_last))
     }

@@ -252,3 +252,21 @@ fn hold_writer(log: &Log) -> std::sync::mpsc::Sender<()> {
     entered.1.recv().unwrap();
     resume.0
 }
+
+#[test]
+fn payloads_that_nobody_is_expected_to_read_leave_the_cache_and_are_read_from_the_disk() {
+    let folder = TempDir::new().unwrap();
+    let storage = Storage::open(folder.path()).unwrap();
+    let (log, entries) = (only_log(&storage), Vec::from_iter((0..3).map(|tag| (LogIndex(tag), entry(tag, 50_000)))));
+    for (entry, has_readers) in entries.iter().zip([false, false, true]) {
+        log.expect_readers(has_readers);
+        log.append(vec![entry.clone()], drop);
+    }
+    block_on(log.flush()).unwrap();
+    assert!((50_000..60_000).contains(&storage.statistics().cached_bytes));
+
+    let disk_reads = storage.statistics().disk_reads;
+    assert_eq!(block_on(log.read(log.indexes(), Parts::Headers, usize::MAX)).unwrap().len(), 3);
+    assert_eq!(storage.statistics().disk_reads, disk_reads);
+    assert_eq!(Vec::from_iter(block_on(read_all(&log))), entries);
+}

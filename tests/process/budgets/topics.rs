@@ -31,7 +31,6 @@ async fn a_topic_costs_the_same_among_40_and_among_4000() {
     let cluster = plan(1).launch().await;
     create_topics(&cluster, 0..40).await;
     let among_few = cost_of_a_topic(&cluster).await;
-    // The topic that is measured is the last that the cluster has room for.
     create_topics(&cluster, 40..3999).await;
     let among_many = cost_of_a_topic(&cluster).await;
 

@@ -29,7 +29,7 @@ async fn a_refused_topic_is_not_half_made() {
         ("u --config max.message.bytes=1GB", "max.message.bytes cannot be"),
         ("u --replication-factor 2", "needs 2 nodes, and the cluster has 1"),
         ("u --partitions 0", "at least 1 partition"),
-        ("u --partitions 20001", "the cluster's limit of 20000"),
+        ("u --partitions 100001", "the cluster's limit of 100000"),
         ("t", "already exists"),
     ] {
         cluster.cli(&format!("topic create {arguments}")).run().await.failure(1, &[phrase]);

@@ -10,4 +10,5 @@ mod many_producers;
 mod membership;
 mod partitions;
 mod resizing;
+mod sleep;
 mod startup;

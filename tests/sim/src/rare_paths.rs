@@ -6,6 +6,9 @@ use std::{cell::RefCell, collections::BTreeSet};
 pub const ALL: &[&str] = &[
     "leading",
     "acknowledged",
+    "falling asleep",
+    "waking",
+    "a waking leader has lost its group",
     "handing over a Raft group",
     "a handover has failed",
     "cut off entries that were never committed",

@@ -121,6 +121,21 @@ impl Session {
         self.leadership_of(partition.log())
     }
 
+    /// The node that will lead a partition which has no leader, as soon as a request for the partition comes there.
+    pub fn next_leader(&self, partition: &Partition) -> Option<NodeId> {
+        self.permit().describe_cluster().node.next_leader(partition.log().id, &partition.log().placement)
+    }
+
+    /// Waits a moment for the elections of those of the partitions that this node is to lead next.
+    pub fn await_leaders(
+        &self,
+        partitions: &mut dyn Iterator<Item = &Partition>,
+    ) -> impl Future<Output = ()> + use<'_> {
+        let node = &self.permit().describe_cluster().node;
+        let due_here = partitions.filter(|partition| self.next_leader(partition) == Some(node.id()));
+        node.await_leaders(due_here.map(|partition| partition.log().id).collect())
+    }
+
     pub fn cluster_status(&self) -> ClusterStatus {
         let parts = self.permit().describe_cluster();
         let (metadata, plan) = (parts.controller.metadata(), parts.controller.plan());
@@ -194,7 +209,7 @@ impl Session {
     fn leadership_of(&self, log: &Log) -> Option<Leadership> {
         let leader = self.permit().describe_cluster().node.leader(log.id).filter(|leader| leader.ready)?;
         let in_sync = log.holders().map(|replica| replica.node).filter(|node| leader.in_sync.contains(node));
-        Some(Leadership { node: leader.node, epoch: log.first_epoch + leader.term as u32, in_sync: in_sync.collect() })
+        Some(Leadership { node: leader.node, epoch: log.first_epoch + leader.epoch as u32, in_sync: in_sync.collect() })
     }
 }
 

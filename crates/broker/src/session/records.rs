@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, limits::MAX_FETCH_WAIT_MS};
 use flotilla_host as host;
-use flotilla_memory::Reader;
+use flotilla_memory::{Hold, Reader};
 use flotilla_partition::{Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
 use flotilla_record::Compression;
 use flotilla_replication::Budget;
@@ -31,6 +31,21 @@ impl Session {
         batch: Bytes,
         room: impl Send + Sync + 'static,
     ) -> Result<PendingAppend> {
+        self.queue(partition, batch, room, partition.topic().models.current().is_some()).await
+    }
+
+    /// Like [`Self::append`], for values that have passed [`Self::check_values`] with this partition's topic.
+    pub async fn append_checked(&self, partition: &Partition, batch: Bytes) -> Result<PendingAppend> {
+        self.queue(partition, batch, (), false).await
+    }
+
+    async fn queue(
+        &self,
+        partition: &Partition,
+        batch: Bytes,
+        room: impl Send + Sync + 'static,
+        checks_values: bool,
+    ) -> Result<PendingAppend> {
         let parts = self.permit().produce(&partition.topic().name)?;
         let (topic, routed_by) = (partition.topic().clone(), partition.routed_by);
         // A batch that has followed its partition to a retired topic may be a retry, which only the log can tell.
@@ -44,7 +59,7 @@ impl Session {
         let permit = parts.budgets.writes.clone().acquire_many_owned(cost as u32).await;
         let budget: Option<Budget> = Some(Box::new((permit, room)));
         let now_ms = self.now_ms();
-        let batch = if batch.compression() == Compression::None && topic.models.current().is_none() {
+        let batch = if batch.compression() == Compression::None && !checks_values {
             Prepared::validate(batch, &topic, routed_by, now_ms)?
         } else {
             let (session, partitions) = (self.clone(), parts.partitions.clone());
@@ -74,15 +89,26 @@ impl Session {
         max_bytes: usize,
         patience: Duration,
     ) -> Result<Option<Fetched>> {
-        let parts = self.permit().consume(&partition.topic().name)?;
-        let (reader, began) = (self.reader(patience), host::now());
-        let fetch = |max_bytes, room| self.fetch_within(partition, offset, max_bytes, Some(room));
-        let Some((mut fetched, hold)) = Fetched::within_memory(reader, max_bytes, fetch).await? else {
+        let Some((mut fetched, hold)) = self.fetch_with_room(partition, offset, max_bytes, patience).await? else {
             return Ok(None);
         };
-        reader.attach(hold, fetched.batches.iter_mut().map(|batch| &mut batch.bytes));
-        parts.telemetry.meters.note_fetch(partition.topic().id, offset, &fetched, began);
+        self.reader(patience).attach(hold, fetched.batches.iter_mut().map(|batch| &mut batch.bytes));
         Ok(Some(fetched))
+    }
+
+    /// Like [`Self::fetch_in_time`], but the batches do not keep their room. The caller does, until it has counted them.
+    pub async fn fetch_with_room(
+        &self,
+        partition: &Partition,
+        offset: Offset,
+        max_bytes: usize,
+        patience: Duration,
+    ) -> Result<Option<(Fetched, Hold)>> {
+        let (parts, began) = (self.permit().consume(&partition.topic().name)?, host::now());
+        let fetch = |max_bytes, room| self.fetch_within(partition, offset, max_bytes, Some(room));
+        let found = Fetched::within_memory(self.reader(patience), max_bytes, fetch).await?;
+        Ok(found
+            .inspect(|(fetched, _)| parts.telemetry.meters.note_fetch(partition.topic().id, offset, fetched, began)))
     }
 
     pub(super) fn reader(&self, patience: Duration) -> Reader<'_> {

@@ -8,6 +8,7 @@ use flotilla_host as host;
 use flotilla_metadata::{Command, Entropy, Metadata, Topic, TopicChange, TopicSpec, access::Resource};
 use flotilla_partition::Partition;
 use flotilla_replication::rpc::ELECTION_PATIENCE;
+use tokio::time;
 
 use super::{
     Consent, Loss, Session,
@@ -153,12 +154,14 @@ impl Session {
     /// A partition whose nodes are down gets no leader, and that does not undo the change.
     async fn once_led(&self, name: &str) -> Result<Arc<Topic>> {
         let topic = self.topic(name).await?;
-        let _ = self
-            .patiently(|| async {
-                Partition::all(&topic)
-                    .try_for_each(|it| self.permit().find_topics().partitions.route(&it, Routing::Forward).map(drop))
-            })
-            .await;
+        let all_led = async {
+            for partition in Partition::all(&topic) {
+                let route = || async { self.permit().find_topics().partitions.route(&partition, Routing::Forward) };
+                self.patiently(route).await?;
+            }
+            Result::<()>::Ok(())
+        };
+        let _ = time::timeout(ELECTION_PATIENCE, all_led).await;
         Ok(topic)
     }
 

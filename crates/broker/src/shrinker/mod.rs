@@ -45,7 +45,8 @@ impl Shrinker {
         let mut tasks = HashMap::new();
         loop {
             let (metadata, entries) = self.controller.snapshot();
-            let running = metadata.topics.values().filter_map(|topic| Some((topic, topic.running_shrink()?.attempt)));
+            let running =
+                metadata.topics.shrinking().filter_map(|topic| Some((topic, topic.running_shrink()?.attempt)));
             let keep_or_start = |(topic, attempt): (&Arc<Topic>, u64)| {
                 let new = || Attempt { shrinker: self.clone(), topic: topic.clone(), attempt, ends: None };
                 ((topic.id, attempt), tasks.remove(&(topic.id, attempt)).unwrap_or_else(|| host::spawn(new().run())))
@@ -127,7 +128,7 @@ impl Attempt {
     fn epochs(&self) -> Result<Vec<u32>> {
         let leaderless = |partition| ErrorKind::Unavailable.with(format!("{partition} has no leader"));
         let epoch = |it: Partition| match self.shrinker.node.leader(it.log().id).filter(|leader| leader.ready) {
-            Some(leader) => Ok(it.log().first_epoch + leader.term as u32),
+            Some(leader) => Ok(it.log().first_epoch + leader.epoch as u32),
             None => Err(leaderless(it)),
         };
         self.leaving().into_iter().map(epoch).collect()

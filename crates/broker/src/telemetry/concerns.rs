@@ -20,7 +20,6 @@ use flotilla_metadata::{
 };
 use flotilla_replication::is_wrong_clock;
 use serde::{Deserialize, Serialize};
-use tokio::time;
 
 use super::{Telemetry, calls::AskConcerns};
 use crate::MendingState;
@@ -115,7 +114,7 @@ impl Telemetry {
             concerns.sort_by(|a, b| a.subject.cmp(&b.subject));
             concerns.dedup_by(|a, b| a.subject == b.subject && a.subject != Subject::Certificate);
             *self.concerns.lock() = concerns.into();
-            time::sleep(INTERVAL).await;
+            self.rest(INTERVAL).await;
         }
     }
 
@@ -316,7 +315,7 @@ impl Telemetry {
             message: format!(
                 "the cluster is at or near its limit of {} {}, so tenants may be refused more: delete those that are \
                  no longer used",
-                limit.of_cluster(),
+                metadata.in_force(limit),
                 limit.noun()
             ),
         };

@@ -42,6 +42,8 @@ pub use self::{
 use self::{history::History, refusals::Refusals};
 use crate::{login::LoginLinks, scrub::Scrubber};
 
+const PARTITIONS_PER_REST: usize = 5000;
+
 pub struct Telemetry {
     // What it observes.
     node: Arc<Node>,
@@ -109,6 +111,12 @@ impl Telemetry {
     /// The answers of this node, and of the others that give one.
     pub async fn ask_all<C: Call<Part = Self> + Clone>(&self, question: C) -> BTreeMap<NodeId, C::Answer> {
         self.node.call_all(Observe::new(question), self).await
+    }
+
+    /// Between two rounds of a question that has every node look at every log. A large cluster rests for longer.
+    async fn rest(&self, usual: Duration) {
+        let partitions = self.controller.read(|metadata| metadata.topics.count_partitions());
+        time::sleep(usual * (1 + partitions / PARTITIONS_PER_REST) as u32).await;
     }
 
     /// Takes samples at round times, so that those of all nodes line up.

@@ -9,7 +9,6 @@ use std::{
 
 use flotilla_base::{FeatureLevel, NodeId};
 use serde::{Deserialize, Serialize};
-use tokio::time;
 
 use super::{Telemetry, calls::AskStorage};
 
@@ -47,7 +46,7 @@ impl Telemetry {
         loop {
             let figures = self.ask_all(AskStorage).await;
             *self.storage.lock() = figures;
-            time::sleep(INTERVAL).await;
+            self.rest(INTERVAL).await;
         }
     }
 

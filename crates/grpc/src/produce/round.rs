@@ -41,8 +41,9 @@ impl Round {
         check(&records, &topic, now_ms)?;
         session.check_values(&topic, records.iter().map(|record| record.value.clone())).await?;
 
+        let model_version = topic.models.current_number();
         for (index, record) in records.iter().enumerate() {
-            let ticket = Ticket { request: self.answers.len(), index, named: request.partition, turn };
+            let ticket = Ticket { request: self.answers.len(), index, named: request.partition, turn, model_version };
             self.records.push(&topic, ticket, record)?;
         }
         self.answers.push(Ok(v1::ProduceResponse { locations: vec![v1::Location::default(); records.len()] }));

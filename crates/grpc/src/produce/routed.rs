@@ -18,6 +18,8 @@ pub struct Ticket {
     pub named: Option<u32>,
     /// Picks the partition if the record has no key.
     pub turn: u32,
+    /// The version of the data model that has checked it.
+    pub model_version: u32,
 }
 
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub struct Routed {
 struct Share {
     partition: Partition,
     batches: Vec<BatchBuilder>,
+    /// False if the data model has changed between the checks of its records.
+    is_checked: bool,
 }
 
 /// A record's partition, its batch there, and its place in that batch.
@@ -72,7 +76,9 @@ impl Routed {
             }
         };
         let log = partition.log().id;
-        let batches = &mut self.shares.entry(log).or_insert(Share { partition, batches: Vec::new() }).batches;
+        let Share { partition, batches, is_checked } =
+            self.shares.entry(log).or_insert(Share { partition, batches: Vec::new(), is_checked: true });
+        *is_checked &= ticket.model_version == partition.topic().models.current_number();
         if batches.last().is_none_or(|last| last.size_with(record) > topic.settings.max_message_bytes()) {
             batches.push(BatchBuilder::new());
         }
@@ -110,15 +116,18 @@ impl Routed {
 impl Share {
     /// One batch at a time, up to the first failure, so that a retry after an election cannot reorder them.
     async fn write(self, session: &Session) -> Written {
-        let Self { partition, batches } = self;
+        let Self { partition, batches, is_checked } = self;
         let mut written =
             Written { partition: partition.number(), offsets: Vec::new(), failure: None, turned_away: None };
         let mut batches = batches.into_iter().map(|builder| builder.finish(Compression::None, None));
         while let Some(batch) = batches.next() {
-            match session
-                .patiently(|| async { session.append(&partition, batch.as_bytes().clone()).await?.await })
-                .await
-            {
+            let store = || async {
+                match is_checked {
+                    true => session.append_checked(&partition, batch.as_bytes().clone()).await?.await,
+                    false => session.append(&partition, batch.as_bytes().clone()).await?.await,
+                }
+            };
+            match session.patiently(store).await {
                 Ok(appended) => written.offsets.push(appended.base_offset),
                 Err(error) => {
                     if error.kind == ErrorKind::PartitionClosed {

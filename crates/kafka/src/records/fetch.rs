@@ -1,4 +1,4 @@
-//! Fetch: reads each partition in turn, and goes on reading as records arrive until there are enough.
+//! Fetch: reads the partitions, a few at a time, and goes on reading as records arrive until there are enough.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use flotilla_base::{
 };
 use flotilla_broker::Session;
 use flotilla_host::{self as host, Instant};
-use flotilla_memory::Pool;
-use flotilla_partition::{Extent, Partition};
+use flotilla_memory::{FREE_BYTES, Hold, Pool};
+use flotilla_partition::{Extent, Fetched, Partition};
 use flotilla_record::Batch;
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use kafka_protocol::{
     ResponseError,
     messages::{FetchRequest, fetch_request::FetchPartition},
@@ -22,13 +22,20 @@ use super::fetch_answer::{FetchAnswer, PartitionAnswer, PlacedBatch};
 use crate::{
     call::Call,
     refusal::Refusal,
-    targets::{ByTopic, Target, TopicKey, check_epoch, resolve, without_repeats},
+    targets::{ByTopic, Target, TopicKey, check_epoch, resolve_led, without_repeats},
 };
+
+/// So many partitions are read side by side, which keeps a disk busy while a consumer catches up.
+const READS_AT_ONCE: usize = 4;
 
 pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
     // Every answer has session id 0, which tells a client to send full requests. Only those have these epochs.
     if !matches!(request.session_epoch, 0 | -1) {
-        return FetchAnswer { error: Some(ResponseError::FetchSessionIdNotFound), topics: Vec::new() };
+        return FetchAnswer {
+            error: Some(ResponseError::FetchSessionIdNotFound),
+            topics: Vec::new(),
+            _room: Vec::new(),
+        };
     }
     let session = call.session();
     let deadline = host::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(size(request.max_wait_ms) as u64));
@@ -37,16 +44,14 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
 
     let number = |request: &FetchPartition| request.partition;
     let topics = request.topics.into_iter().map(|it| (TopicKey::new(it.topic, it.topic_id), it.partitions));
-    let mut topics: ByTopic<Cursor> = (resolve(session, without_repeats(topics.collect(), number), number).await)
+    let mut topics: ByTopic<Cursor> = (resolve_led(session, without_repeats(topics.collect(), number), number).await)
         .into_iter()
         .map(|(key, targets)| (key, targets.into_iter().map(Cursor::new).collect()))
         .collect();
     let mut cursors: Vec<_> = topics.iter_mut().flat_map(|(_, cursors)| cursors).collect();
-    let memory = call.client.account.memory();
+    let (memory, mut holds) = (call.client.account.memory(), Vec::new());
     loop {
-        for cursor in &mut cursors {
-            cursor.advance(session, &memory.answers, &mut room).await;
-        }
+        advance(session, &mut cursors, &memory.answers, &mut room, &mut holds).await;
         let has_failed = cursors.iter().any(|cursor| cursor.partition.is_err());
         let available_bytes: usize = cursors.iter().map(|cursor| cursor.available_bytes()).sum();
         if cursors.is_empty() || has_failed || available_bytes >= min_bytes || host::now() >= deadline {
@@ -60,7 +65,34 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
         }
     }
     let answers = |(key, cursors): (_, Vec<Cursor>)| (key, cursors.into_iter().map(Cursor::into_answer).collect());
-    FetchAnswer { error: None, topics: topics.into_iter().map(answers).collect() }
+    FetchAnswer { error: None, topics: topics.into_iter().map(answers).collect(), _room: holds }
+}
+
+/// Reads what each partition has, as far as there is room.
+async fn advance(session: &Session, cursors: &mut [&mut Cursor], pool: &Pool, room: &mut Room, holds: &mut Vec<Hold>) {
+    let behind = Vec::from_iter(cursors.iter_mut().filter_map(|cursor| cursor.is_behind(session).then_some(cursor)));
+    let mut behind = behind.into_iter().peekable();
+    while behind.peek().is_some() {
+        // Asked before each read, because other answers fill the pool while this one is gathered.
+        room.max_bytes = room.max_bytes.min(pool.answer_limit());
+        // An answer that holds records already must not wait for memory, or two could wait for each other's.
+        let (at_once, patience) =
+            if room.used_bytes == 0 { (1, Duration::MAX) } else { (READS_AT_ONCE, Duration::ZERO) };
+        let (mut group, mut spare) = (Vec::new(), room.left());
+        while group.len() < at_once
+            && let Some(cursor) = behind.next_if(|cursor| cursor.left(room) <= spare)
+        {
+            spare -= cursor.left(room);
+            group.push(cursor);
+        }
+        let reads = join_all(group.iter().map(|cursor| cursor.read(session, room, patience)).collect::<Vec<_>>()).await;
+        for (cursor, read) in group.into_iter().zip(reads) {
+            match read.and_then(|read| cursor.take(read, room)) {
+                Ok(hold) => holds.extend(hold.filter(|hold| hold.bytes() > FREE_BYTES)),
+                Err(refusal) => cursor.partition = Err(refusal.error),
+            }
+        }
+    }
 }
 
 async fn await_news(session: &Session, cursors: &[&mut Cursor], deadline: Instant) {
@@ -88,6 +120,14 @@ impl Room {
     fn left(&self) -> usize {
         self.max_bytes.saturating_sub(self.used_bytes)
     }
+}
+
+enum Read {
+    Found(Fetched, Hold),
+    /// In the answer.
+    NoRoom,
+    /// On the node.
+    NoMemory,
 }
 
 /// How far the request has got in one partition.
@@ -118,60 +158,60 @@ impl Cursor {
         }
     }
 
-    async fn advance(&mut self, session: &Session, pool: &Pool, shared: &mut Room) {
-        if let Ok(partition) = self.partition.clone()
-            && !self.is_full
-            && let Err(refusal) = self.read(session, &partition, pool, shared).await
-        {
-            self.partition = Err(refusal.error);
+    /// Finds out how far the partition reaches now, and returns whether there is anything to read.
+    fn is_behind(&mut self, session: &Session) -> bool {
+        let (Ok(partition), false) = (&self.partition, self.is_full) else { return false };
+        let checked = check_epoch(session, partition, self.believed_epoch);
+        match checked.and_then(|_| session.extent(partition).map_err(|error| Refusal::from(error).error)) {
+            Ok(extent) => self.extent = extent,
+            Err(error) => self.partition = Err(error),
         }
+        self.partition.is_ok() && self.next != self.extent.high_watermark
     }
 
-    async fn read(
-        &mut self,
-        session: &Session,
-        partition: &Partition,
-        pool: &Pool,
-        shared: &mut Room,
-    ) -> Result<(), Refusal> {
-        check_epoch(session, partition, self.believed_epoch)?;
-        self.extent = session.extent(partition)?;
-        if self.next == self.extent.high_watermark {
-            return Ok(());
-        }
-        // Asked before each read, because other answers fill the pool while this one is gathered.
-        shared.max_bytes = shared.max_bytes.min(pool.answer_limit());
+    async fn read(&self, session: &Session, shared: &Room, patience: Duration) -> Result<Read, Refusal> {
         let is_in_range = (self.extent.log_start_offset..self.extent.high_watermark).contains(&self.next);
-        if !is_in_range || shared.used_bytes == 0 || self.left(shared) > 0 {
-            // An answer that holds records already must not wait for memory, or two could wait for each other's.
-            let patience = if shared.used_bytes == 0 { Duration::MAX } else { Duration::ZERO };
-            let Some(fetched) = session.fetch_in_time(partition, self.next, self.left(shared), patience).await? else {
-                (self.is_full, shared.max_bytes) = (true, shared.used_bytes);
-                return Ok(());
-            };
-            self.extent = fetched.extent;
-            for stored in fetched.batches {
-                // The answer's first batch is sent whatever its size, or its reader could never get past it.
-                if shared.used_bytes > 0 && stored.bytes.len() > self.left(shared) {
-                    // So that the partitions after this one do not each read a batch only to drop it.
-                    if stored.bytes.len() > shared.left() {
-                        shared.max_bytes = shared.used_bytes;
-                    }
-                    break;
-                }
-                let batch = Batch::parse(stored.bytes).map_err(|_| ResponseError::CorruptMessage)?;
-                self.room.used_bytes += batch.size();
-                shared.used_bytes += batch.size();
-                self.next = stored.next_offset;
-                self.batches.push(PlacedBatch {
-                    base_offset: stored.base_offset,
-                    leader_epoch: stored.leader_epoch,
-                    batch,
-                });
+        if is_in_range && shared.used_bytes > 0 && self.left(shared) == 0 {
+            return Ok(Read::NoRoom);
+        }
+        let partition = self.partition.as_ref().map_err(|error| *error)?;
+        let found = session.fetch_with_room(partition, self.next, self.left(shared), patience).await?;
+        Ok(found.map_or(Read::NoMemory, |(fetched, hold)| Read::Found(fetched, hold)))
+    }
+
+    /// Adds to the answer what fits of a read, and returns the memory for that.
+    fn take(&mut self, read: Read, shared: &mut Room) -> Result<Option<Hold>, Refusal> {
+        let Read::Found(fetched, mut hold) = read else {
+            if matches!(read, Read::NoMemory) {
+                shared.max_bytes = shared.used_bytes;
             }
+            self.is_full = true;
+            return Ok(None);
+        };
+        let used_before = shared.used_bytes;
+        self.extent = fetched.extent;
+        for stored in fetched.batches {
+            // The answer's first batch is sent whatever its size, or its reader could never get past it.
+            if shared.used_bytes > 0 && stored.bytes.len() > self.left(shared) {
+                // So that the partitions after this one do not each read a batch only to drop it.
+                if stored.bytes.len() > shared.left() {
+                    shared.max_bytes = shared.used_bytes;
+                }
+                break;
+            }
+            let batch = Batch::parse(stored.bytes).map_err(|_| ResponseError::CorruptMessage)?;
+            self.room.used_bytes += batch.size();
+            shared.used_bytes += batch.size();
+            self.next = stored.next_offset;
+            self.batches.push(PlacedBatch {
+                base_offset: stored.base_offset,
+                leader_epoch: stored.leader_epoch,
+                batch,
+            });
         }
         self.is_full = self.next < self.extent.high_watermark;
-        Ok(())
+        hold.resize(shared.used_bytes - used_before);
+        Ok(Some(hold))
     }
 
     fn left(&self, shared: &Room) -> usize {

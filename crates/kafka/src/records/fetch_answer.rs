@@ -1,26 +1,31 @@
-//! The answer to a fetch. It has an encoder of its own so that each batch is copied once, straight into the frame.
+//! The answer to a fetch. It has an encoder of its own so that a batch is copied once at most.
 
 use anyhow::Result;
-use bytes::BufMut;
+use bytes::{BufMut, Bytes};
 use flotilla_base::Offset;
+use flotilla_memory::Hold;
 use flotilla_partition::Extent;
 use flotilla_record::Batch;
 use kafka_protocol::{
     ResponseError,
-    messages::FetchResponse,
-    protocol::{Encodable, HeaderVersion, buf::ByteBufMut},
+    messages::{FetchResponse, ResponseHeader},
+    protocol::{Encodable, HeaderVersion},
 };
 
 use crate::targets::ByTopic;
 
 const FLEXIBLE_VERSION: i16 = 12;
 const TOPIC_ID_VERSION: i16 = 13;
-/// More than the fixed fields of the answer, of a topic or of a partition take.
-const FIELDS_BYTES: usize = 48;
+/// A smaller batch is cheaper to copy than to write by itself.
+const MIN_SHARED_BYTES: usize = 32 << 10;
+/// What is copied goes into buffers of about this size, which the allocator reuses. Larger ones would be fresh pages.
+const PIECE_BYTES: usize = 256 << 10;
 
 pub struct FetchAnswer {
     pub error: Option<ResponseError>,
     pub topics: ByTopic<PartitionAnswer>,
+    /// The memory of its records.
+    pub _room: Vec<Hold>,
 }
 
 pub struct PartitionAnswer {
@@ -34,8 +39,42 @@ pub struct PlacedBatch {
     pub batch: Batch,
 }
 
-impl Encodable for FetchAnswer {
-    fn encode<B: ByteBufMut>(&self, out: &mut B, version: i16) -> Result<()> {
+/// A frame that is being written.
+#[derive(Default)]
+struct Pieces {
+    closed: Vec<Bytes>,
+    open: Vec<u8>,
+}
+
+impl Pieces {
+    /// A batch from the disk has a buffer of its own, and is sent from there. One from the cache may be a small part of the
+    /// request that brought it, all of which it would keep alive until a slow client had read it.
+    fn put(&mut self, PlacedBatch { base_offset, leader_epoch, batch }: &PlacedBatch) {
+        let is_shared = batch.size() >= MIN_SHARED_BYTES && batch.as_bytes().is_unique();
+        let rest = batch.write_stamp(base_offset.0, *leader_epoch as i32, &mut self.open);
+        if is_shared || self.open.len() + rest.len() > PIECE_BYTES {
+            let rest = if is_shared { rest } else { Bytes::copy_from_slice(&rest) };
+            self.closed.extend([std::mem::take(&mut self.open).into(), rest]);
+        } else {
+            self.open.put_slice(&rest);
+        }
+    }
+}
+
+impl FetchAnswer {
+    /// The whole frame, from its length on.
+    pub fn frame(&self, correlation_id: i32, version: i16) -> Result<Vec<Bytes>> {
+        let (mut frame, header) = (Pieces::default(), ResponseHeader::default().with_correlation_id(correlation_id));
+        header.encode(&mut frame.open, FetchResponse::header_version(version))?;
+        self.encode(&mut frame, version);
+        frame.closed.push(frame.open.into());
+        let length = i32::try_from(frame.closed.iter().map(Bytes::len).sum::<usize>())?;
+        frame.closed.insert(0, Bytes::copy_from_slice(&length.to_be_bytes()));
+        Ok(frame.closed)
+    }
+
+    fn encode(&self, frame: &mut Pieces, version: i16) {
+        let out = &mut frame.open;
         out.put_i32(0); // throttle_time_ms
         if version >= 7 {
             out.put_i16(self.error.map_or(0, |error| error.code()));
@@ -43,7 +82,7 @@ impl Encodable for FetchAnswer {
         }
         put_length(out, self.topics.len(), version);
         for (key, partitions) in &self.topics {
-            let name = key.name();
+            let (name, out) = (key.name(), &mut frame.open);
             match version {
                 TOPIC_ID_VERSION.. => out.put_slice(key.id().as_bytes()),
                 FLEXIBLE_VERSION => put_length(out, name.len(), version),
@@ -51,29 +90,16 @@ impl Encodable for FetchAnswer {
             }
             out.put_slice(name.as_bytes());
             put_length(out, partitions.len(), version);
-            partitions.iter().for_each(|partition| partition.encode(out, version));
-            put_no_tags(out, version);
+            partitions.iter().for_each(|partition| partition.encode(frame, version));
+            put_no_tags(&mut frame.open, version);
         }
-        put_no_tags(out, version);
-        Ok(())
-    }
-
-    /// A little over the true size. It only decides how much room is reserved.
-    fn compute_size(&self, _: i16) -> Result<usize> {
-        let topic_bytes = self.topics.iter().map(|(key, _)| FIELDS_BYTES + key.name().len());
-        let partitions = self.topics.iter().flat_map(|(_, partitions)| partitions);
-        Ok(FIELDS_BYTES + topic_bytes.chain(partitions.map(|it| FIELDS_BYTES + it.record_bytes())).sum::<usize>())
-    }
-}
-
-impl HeaderVersion for FetchAnswer {
-    fn header_version(version: i16) -> i16 {
-        FetchResponse::header_version(version)
+        put_no_tags(&mut frame.open, version);
     }
 }
 
 impl PartitionAnswer {
-    fn encode(&self, out: &mut impl BufMut, version: i16) {
+    fn encode(&self, frame: &mut Pieces, version: i16) {
+        let out = &mut frame.open;
         let (code, start, end) = match &self.outcome {
             Ok((extent, _)) => (0, extent.log_start_offset.0 as i64, extent.high_watermark.0 as i64),
             Err(error) => (error.code(), -1, -1),
@@ -90,10 +116,8 @@ impl PartitionAnswer {
             out.put_i32(-1); // preferred_read_replica
         }
         put_length(out, self.record_bytes(), version);
-        for PlacedBatch { base_offset, leader_epoch, batch } in self.batches() {
-            batch.write_stamped(base_offset.0, *leader_epoch as i32, out);
-        }
-        put_no_tags(out, version);
+        self.batches().iter().for_each(|batch| frame.put(batch));
+        put_no_tags(&mut frame.open, version);
     }
 
     fn batches(&self) -> &[PlacedBatch] {

@@ -24,7 +24,7 @@ use crate::{
     gaps::Place,
     refusal::Refusal,
     reply::{self, Answer, Reply},
-    targets::{ByTopic, Target, TopicKey, resolve},
+    targets::{ByTopic, Target, TopicKey, resolve_led},
     wire::{self, Decoder},
 };
 
@@ -73,7 +73,7 @@ async fn queue_all(call: &Call, request: ProduceRequest) -> ByTopic<Write> {
     };
     let topics = request.topic_data.into_iter().map(|it| (TopicKey::new(it.name, it.topic_id), it.partition_data));
     let mut queued = Vec::new();
-    for (key, targets) in resolve(call.session(), topics.collect(), |data| data.index).await {
+    for (key, targets) in resolve_led(call.session(), topics.collect(), |data| data.index).await {
         let mut writes = Vec::with_capacity(targets.len());
         for target in targets {
             writes.push(match &allowed {

@@ -1,7 +1,5 @@
 //! How a topic's data model changes.
 
-use std::sync::Arc;
-
 use flotilla_base::{ErrorKind, Result, limits::MAX_CLUSTER_SCHEMA_BYTES};
 
 use crate::{Metadata, Topic, data_model::Change};
@@ -33,7 +31,7 @@ impl Metadata {
         }
         let added = topic.models.bytes().saturating_sub(had_bytes);
         self.check_share(name.tenant(), crate::tenant::Limit::SchemaBytes, added)?;
-        self.topics.insert(name, Arc::new(topic));
+        self.topics.put(topic);
         self.remember(token);
         Ok(())
     }

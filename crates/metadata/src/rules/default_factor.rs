@@ -12,8 +12,7 @@ use crate::{Command, Metadata, Topic, TopicSpec, nodes::FULL_DEFAULT_FACTOR, ten
 impl Metadata {
     /// The topics that took the default and have fewer replicas, because their tenant's quota has no room for more.
     pub fn topics_below_default(&self) -> impl Iterator<Item = &Arc<Topic>> {
-        let is_below = |topic: &Topic| topic.replication_factor < self.default_replication_factor;
-        self.topics.values().filter(move |topic| topic.follows_default_factor && is_below(topic))
+        self.topics.following_below(self.default_replication_factor)
     }
 
     /// The controller cannot raise its default at level 1, so there the node that proposes a topic names the factor.
@@ -43,7 +42,7 @@ impl Metadata {
         };
         for mut topic in Vec::from_iter(self.topics.values().filter(|topic| could_have(topic)).cloned()) {
             Arc::make_mut(&mut topic).follows_default_factor = true;
-            self.topics.insert(topic.name.clone(), topic);
+            self.topics.put(topic);
         }
     }
 
@@ -61,7 +60,7 @@ impl Metadata {
     }
 
     fn raise_followers_to(&mut self, factor: usize) {
-        let behind = self.topics_below_default().filter(|topic| topic.replication_factor < factor);
+        let behind = self.topics.following_below(factor);
         let mut room_by_tenant = BTreeMap::new();
         for topic in Vec::from_iter(behind.cloned()) {
             let raised = Topic { replication_factor: factor, ..Topic::clone(&topic) };
@@ -71,7 +70,7 @@ impl Metadata {
                 let Some(left) = room.checked_sub(growth) else { continue };
                 *room = left;
             }
-            self.topics.insert(raised.name.clone(), Arc::new(raised));
+            self.topics.put(raised);
         }
     }
 

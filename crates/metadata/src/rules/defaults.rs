@@ -1,9 +1,10 @@
 //! Filling in the settings that a topic does not ask for.
 
-use flotilla_base::{ErrorKind, Result, Settings, TopicName, limits::MAX_PARTITIONS, settings::RETENTION_BYTES};
+use flotilla_base::{ErrorKind, Result, Settings, TopicName, settings::RETENTION_BYTES};
 
 use crate::{
     Metadata, Topic, TopicSpec,
+    tenant::Limit,
     tenant::{DefaultsChange, Tenant, TopicDefaults},
 };
 
@@ -52,8 +53,9 @@ impl Metadata {
         let mut defaults = if change.reset_all { TopicDefaults::default() } else { present.clone() };
         change.reset.iter().try_for_each(|name| defaults.reset(name))?;
         change.set.iter().try_for_each(|(name, value)| defaults.settings.set(name, value))?;
-        if change.partitions.is_some_and(|partitions| !(1..=MAX_PARTITIONS).contains(&(partitions as usize))) {
-            return Err(ErrorKind::InvalidPartitions.with(format!("a topic has from 1 to {MAX_PARTITIONS} partitions")));
+        let limit = self.in_force(Limit::Partitions);
+        if change.partitions.is_some_and(|partitions| !(1..=limit).contains(&(partitions as usize))) {
+            return Err(ErrorKind::InvalidPartitions.with(format!("a topic has from 1 to {limit} partitions")));
         }
         change.replication_factor.iter().try_for_each(|factor| self.check_replication_factor(*factor as usize))?;
         defaults.partitions = change.partitions.or(defaults.partitions);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_base::{ErrorKind, FeatureLevel, NodeId, Result};
 
-use crate::Metadata;
+use crate::{Metadata, tenant::Limit};
 
 impl Metadata {
     /// Goes over to the rules of a level, and makes the changes that they need.
@@ -13,6 +13,15 @@ impl Metadata {
             self.infer_followers_of_default();
         }
         self.raise_default_factor();
+    }
+
+    /// At level 1 no leader sleeps, and a node of release 0.1.0 must refuse the same commands as this one.
+    pub fn in_force(&self, limit: Limit) -> usize {
+        match limit {
+            Limit::Topics if self.level < FeatureLevel::V2 => 4_000,
+            Limit::Partitions if self.level < FeatureLevel::V2 => 20_000,
+            _ => limit.of_cluster(),
+        }
     }
 
     /// Refuses a feature that the cluster may not use yet.

@@ -28,14 +28,14 @@ use std::{
 
 use flotilla_base::{
     ClusterId, ErrorKind, FeatureLevel, LogId, NodeId, Placement, ReplicaId, Result, TopicId, TopicName,
-    limits::{COORDINATORS, MAX_DESCRIPTION_BYTES, MAX_PARTITIONS, MAX_TOPICS},
+    limits::{COORDINATORS, MAX_DESCRIPTION_BYTES},
 };
 
 use self::placement::Placer;
 use crate::{
-    Command, Entropy, Log, Metadata, Node, Shape, Topic, TopicChange, TopicSpec,
+    Command, Entropy, Log, Metadata, Node, Shape, Topic, TopicChange, TopicSpec, Topics,
     nodes::{CONTROLLER_VOTERS, FULL_DEFAULT_FACTOR},
-    tenant::Tenants,
+    tenant::{Limit, Tenants},
 };
 
 /// Far more than can be committed while one command is being retried.
@@ -58,7 +58,7 @@ impl Metadata {
             last_recovery: 0,
             controller: Placement::first(voters.to_vec()),
             coordinators: Vec::new(),
-            topics: BTreeMap::new(),
+            topics: Topics::default(),
             tenants: Tenants::default(),
             access: Arc::default(),
             processors: BTreeMap::new(),
@@ -180,10 +180,11 @@ impl Metadata {
                 "topic {name} has {present} partitions, and cannot have fewer this way: use `flotilla topic shrink`"
             ))
         })?;
-        let room = MAX_PARTITIONS.saturating_sub(self.logs().count());
+        let limit = self.in_force(Limit::Partitions);
+        let room = limit.saturating_sub(self.topics.count_partitions());
         if added > room {
             return Err(ErrorKind::Limit.with(format!(
-                "{added} more partitions would pass the cluster's limit of {MAX_PARTITIONS}: there is room for {room}"
+                "{added} more partitions would pass the cluster's limit of {limit}: there is room for {room}"
             )));
         }
         if added > 0 {
@@ -213,8 +214,9 @@ impl Metadata {
     }
 
     pub(super) fn check_room_for_topic(&self) -> Result<()> {
-        if self.topics.len() + self.reserved_names().count() >= MAX_TOPICS {
-            return Err(ErrorKind::Limit.with(format!("the cluster has its limit of {MAX_TOPICS} topics")));
+        let limit = self.in_force(Limit::Topics);
+        if self.topics.len() + self.reserved_names().count() >= limit {
+            return Err(ErrorKind::Limit.with(format!("the cluster has its limit of {limit} topics")));
         }
         Ok(())
     }

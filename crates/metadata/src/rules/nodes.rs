@@ -3,10 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use flotilla_base::{ErrorKind, Incarnation, LogId, NodeId, ReplicaId, Result};
 
@@ -163,11 +160,9 @@ impl Metadata {
         }
     }
 
-    /// Copies only the topics that change.
-    pub(super) fn change_logs(&mut self, selects: impl Fn(&Log) -> bool, change: impl FnMut(&mut Log)) {
-        let topics = self.topics.values_mut().filter(|topic| topic.partitions.iter().any(&selects));
-        let partitions = topics.flat_map(|topic| &mut Arc::make_mut(topic).partitions);
-        partitions.chain(&mut self.coordinators).filter(|log| selects(log)).for_each(change);
+    pub(super) fn change_logs(&mut self, selects: impl Fn(&Log) -> bool, mut change: impl FnMut(&mut Log)) {
+        self.topics.change_logs(&selects, &mut change);
+        self.coordinators.iter_mut().filter(|log| selects(log)).for_each(change);
     }
 }
 

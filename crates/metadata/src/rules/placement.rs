@@ -1,12 +1,11 @@
 //! Choosing the nodes of new partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use flotilla_base::NodeId;
 
-use crate::{Log, Metadata};
+use crate::{Log, Metadata, topics::Loads};
 
-#[derive(Debug, Default, Clone, Copy)]
 struct Load {
     replicas: usize,
     leaders: usize,
@@ -16,8 +15,8 @@ struct Load {
 pub(super) struct Placer<'a> {
     metadata: &'a Metadata,
     candidates: Vec<NodeId>,
-    in_topic: BTreeMap<NodeId, Load>,
-    in_cluster: BTreeMap<NodeId, Load>,
+    in_topic: Loads,
+    in_cluster: Loads,
 }
 
 impl<'a> Placer<'a> {
@@ -26,7 +25,7 @@ impl<'a> Placer<'a> {
         let mut candidates: Vec<_> = metadata.staying().collect();
         candidates.sort_by_key(|node| !live.contains(node));
         candidates.truncate(replicas.max(candidates.iter().filter(|node| live.contains(node)).count()));
-        Self { metadata, candidates, in_topic: loads(existing.iter()), in_cluster: loads(metadata.logs()) }
+        Self { metadata, candidates, in_topic: Loads::of(existing), in_cluster: metadata.topics.loads().clone() }
     }
 
     /// The nodes of the next partition, preferred leader first.
@@ -46,8 +45,8 @@ impl<'a> Placer<'a> {
             followers.sort();
             followers.rotate_left(self.load(*leader).1.leaders % followers.len());
         }
-        count(&mut self.in_topic, chosen.iter().copied());
-        count(&mut self.in_cluster, chosen.iter().copied());
+        self.in_topic.shift(chosen.iter().copied(), 1);
+        self.in_cluster.shift(chosen.iter().copied(), 1);
         chosen
     }
 
@@ -61,23 +60,7 @@ impl<'a> Placer<'a> {
     }
 
     fn load(&self, node: NodeId) -> (Load, Load) {
-        let of = |loads: &BTreeMap<NodeId, Load>| loads.get(&node).copied().unwrap_or_default();
+        let of = |loads: &Loads| Load { replicas: loads.replicas.of(&node), leaders: loads.leaders.of(&node) };
         (of(&self.in_topic), of(&self.in_cluster))
-    }
-}
-
-fn loads<'a>(logs: impl Iterator<Item = &'a Log>) -> BTreeMap<NodeId, Load> {
-    let mut loads = BTreeMap::new();
-    for log in logs {
-        count(&mut loads, log.placement.voters.iter().map(|voter| voter.node));
-    }
-    loads
-}
-
-fn count(loads: &mut BTreeMap<NodeId, Load>, nodes: impl Iterator<Item = NodeId>) {
-    for (rank, node) in nodes.enumerate() {
-        let load = loads.entry(node).or_default();
-        load.replicas += 1;
-        load.leaders += usize::from(rank == 0);
     }
 }

@@ -124,7 +124,7 @@ impl Metadata {
             }
         }
         quota.map_or(Ok(()), |quota| check_fit(tenant, &topics, quota))?;
-        self.topics.extend(topics.into_iter().map(|topic| (topic.name.clone(), topic)));
+        topics.into_iter().for_each(|topic| self.topics.put(topic));
         Ok(())
     }
 }

@@ -24,7 +24,7 @@ impl Metadata {
     /// Stores a topic that [`Self::created`] or [`Self::altered`] has made, and passes its retention on.
     pub fn put_topic(&mut self, topic: Topic) {
         for topic in self.retired_following(&topic).into_iter().chain([Arc::new(topic)]) {
-            self.topics.insert(topic.name.clone(), topic);
+            self.topics.put(topic);
         }
     }
 

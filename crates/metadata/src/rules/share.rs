@@ -56,7 +56,7 @@ impl Metadata {
     pub fn nearly_reached_limits(&self) -> impl Iterator<Item = Limit> {
         Limit::ALL.into_iter().filter(move |limit| {
             let used: usize = self.holdings(*limit).map(|(_, amount)| amount).sum();
-            used >= percent_of(limit.of_cluster(), 100 - HEADROOM_PERCENT)
+            used >= percent_of(self.in_force(*limit), 100 - HEADROOM_PERCENT)
         })
     }
 
@@ -103,15 +103,12 @@ impl Metadata {
 
     /// Each thing that counts against a limit, as its tenant and its amount.
     fn holdings(&self, limit: Limit) -> Box<dyn Iterator<Item = (&str, usize)> + '_> {
-        let topics = |amount: fn(&Topic) -> usize| self.topics.values().map(move |it| (it.name.tenant(), amount(it)));
         // A running shrink is about to make a retired topic, which gets a copy of the schemas.
-        fn copies(topic: &Topic) -> usize {
-            1 + usize::from(topic.running_shrink().is_some())
-        }
+        let schema_bytes = |topic: &Topic| topic.models.bytes() * (1 + usize::from(topic.running_shrink().is_some()));
         match limit {
-            Limit::Topics => Box::new(topics(copies)),
-            Limit::Partitions => Box::new(topics(|topic| topic.partitions.len())),
-            Limit::SchemaBytes => Box::new(topics(|topic| topic.models.bytes() * copies(topic))),
+            Limit::Topics => Box::new(self.topics.topics_by_tenant()),
+            Limit::Partitions => Box::new(self.topics.partitions_by_tenant()),
+            Limit::SchemaBytes => Box::new(self.topics.values().map(move |it| (it.name.tenant(), schema_bytes(it)))),
             Limit::Processors => Box::new(self.processors.keys().map(|name| (name.tenant(), 1))),
             Limit::Users => Box::new(self.access.users().map(|user| (user.home.tenant(), 1))),
             // A grant counts for the tenant that it is on, whose admin gave it, and not for its holder's home.

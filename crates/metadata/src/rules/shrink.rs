@@ -6,8 +6,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use flotilla_base::{ErrorKind, Home, Offset, Result, TopicId, TopicName};
 
 use crate::{
@@ -71,7 +69,7 @@ impl Metadata {
             ShrinkStep::Expire => topic.shape.origin.iter_mut().for_each(|origin| origin.expired = true),
             ShrinkStep::Retire { .. } | ShrinkStep::GiveUp { .. } => {}
         }
-        self.topics.insert(name.clone(), Arc::new(topic));
+        self.topics.put(topic);
         Ok(())
     }
 
@@ -130,7 +128,7 @@ impl Metadata {
             partitions: topic.partitions.split_off(removed.start as usize),
             shape: Shape { origin: Some(Origin::new(topic, removed)), ..Shape::default() },
         };
-        self.topics.insert(name, Arc::new(retired));
+        self.topics.put(retired);
         Ok(())
     }
 
@@ -154,7 +152,6 @@ impl Metadata {
 
     /// The names of the topics that running shrinks may yet make. They are kept free, so that retiring cannot fail.
     pub(super) fn reserved_names(&self) -> impl Iterator<Item = TopicName> {
-        let shrinking = self.topics.values().filter(|topic| topic.running_shrink().is_some());
-        shrinking.filter_map(|topic| Some(self.next_retired(topic).ok()?.1))
+        self.topics.shrinking().filter_map(|topic| Some(self.next_retired(topic).ok()?.1))
     }
 }

@@ -19,7 +19,7 @@ impl Replica {
     pub(super) fn admit_producer(&self, append: &mut Append, term: u64) -> Result<bool> {
         let Some(producer_sequence) = append.producer_sequence else { return Ok(false) };
         self.raft.read(|state, _| {
-            if state.level >= FeatureLevel::V2 {
+            if self.raft.level() >= FeatureLevel::V2 {
                 append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
                 append.producer_lifetime_ms =
                     lifetime_ms(&state.producers, producer_sequence.producer, append.producer_clock_ms)?;

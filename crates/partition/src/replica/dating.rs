@@ -88,7 +88,7 @@ impl Replica {
 
     /// At level 1 every batch after a future date gets that same date, and so none of them can be aged.
     fn can_date(&self) -> bool {
-        self.raft.read(|state, _| state.level) >= FeatureLevel::V2
+        self.raft.level() >= FeatureLevel::V2
     }
 
     /// `None` unless the partition's latest date lies in the future.

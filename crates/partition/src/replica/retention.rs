@@ -122,12 +122,13 @@ async fn trim_and_wait(replica: &Replica) -> Result<()> {
         return Ok(());
     }
     let (extent, calendar) = (lead.view.extent, replica.calendar(&lead));
-    let (start, oldest_kept) = retention.cut(replica, &lead.view, calendar).await?;
+    // Each step is boxed, so that an idle partition's task is small.
+    let (start, oldest_kept) = Box::pin(retention.cut(replica, &lead.view, calendar)).await?;
     if start > extent.log_start_offset {
-        return replica.trim_to(start, &lead).await.map(drop);
+        return Box::pin(replica.trim_to(start, &lead)).await.map(drop);
     }
     if oldest_kept.is_some() {
-        replica.keep_own_time(&lead).await?;
+        Box::pin(replica.keep_own_time(&lead)).await?;
     }
     let expiry = oldest_kept.and_then(|row| retention.time_left(&row, calendar)).unwrap_or(MAX_SLEEP).min(MAX_SLEEP);
     let writes_matter = retention.bytes.is_some() || oldest_kept.is_none();

@@ -39,6 +39,8 @@ pub trait Observed {
     fn is_candidate(&self, log: LogId) -> bool;
     /// Whether it has never had a leader.
     fn is_new(&self, log: LogId) -> bool;
+    /// Whether a client is using it, or waiting for it.
+    fn is_in_demand(&self, log: LogId) -> bool;
     /// Until then this node's replica stands by a leader or another candidate.
     fn loyal_until(&self, log: LogId) -> Option<Instant>;
     /// How long this node and a majority of the voters take to sync something and say so.
@@ -110,6 +112,10 @@ impl Elections {
         Self { vacancies: HashMap::new(), window: FIRST_WINDOW, last_filled: now, sweep: None }
     }
 
+    pub fn has_vacancies(&self) -> bool {
+        !self.vacancies.is_empty()
+    }
+
     pub fn step(&mut self, event: Event, groups: &impl Observed, now: Instant) -> Actions {
         let sweep = match (event, self.sweep.take()) {
             (Event::Surveyed(began, vacant), _) => self.begin_sweep(began, vacant, groups, now),
@@ -138,8 +144,10 @@ impl Elections {
             self.note_filled(filled, began);
         }
         let campaign_of = |log: &LogId| self.vacancies[log].campaign;
-        // Those that have been tried least go first, so that hopeless ones cannot keep the window to themselves.
-        vacant.sort_by_cached_key(|(log, rank)| (campaign_of(log).map(|it| it.wait), *rank));
+        // Idle ones go last. Otherwise those that have been tried least go first, so that hopeless ones cannot keep the
+        // window to themselves.
+        vacant
+            .sort_by_cached_key(|(log, rank)| (!groups.is_in_demand(*log), campaign_of(log).map(|it| it.wait), *rank));
         let campaigns = vacant.iter().filter_map(|(log, _)| Some((*log, campaign_of(log)?)));
         Sweep {
             began,
@@ -205,7 +213,7 @@ impl Elections {
     /// Replicas go in the order of their placement, once the old leader's lease has run out.
     fn due(&self, log: LogId, rank: u32, vacancy: Vacancy, groups: &impl Observed) -> Instant {
         let lease_ends = groups.loyal_until(log).map_or(vacancy.since, |end| end + TICK);
-        let stagger = if groups.is_new(log) { timing::FIRST_CAMPAIGN_STAGGER } else { timing::CAMPAIGN_STAGGER };
+        let stagger = timing::stagger(groups.is_new(log));
         let lull = if rank == 0 { vacancy.since } else { self.last_filled.min(vacancy.since + MAX_DEFERENCE) };
         let turn = vacancy.since.max(lease_ends).max(lull) + stagger.given(groups.delay(log)) * rank;
         vacancy.campaign.map_or(turn, |campaign| campaign.ends(log, groups).max(turn))

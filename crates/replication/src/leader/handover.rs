@@ -41,6 +41,9 @@ pub struct Voter {
     /// It has flushed an entry of this leader. An inherited in-sync set may name a replica that is behind, and that
     /// would ignore the transfer.
     pub is_confirmed: bool,
+    /// Its node has been up for a while, and no client is using the group. Thousands of such groups may be due to be
+    /// handed over, and a wait would keep them all awake.
+    pub needs_no_trial: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +78,10 @@ impl Handover {
         let heirs = situation.voters.iter().filter(|voter| voter.is_eligible && voter.id != situation.leader);
         let heir = heirs.min_by_key(|voter| voter.is_set_aside);
         if !situation.must_step_down {
-            let wait = SETTLE * (1 << situation.failed_handovers.min(MAX_DOUBLINGS));
+            let wait = match situation.failed_handovers {
+                0 if heir.is_some_and(|heir| heir.needs_no_trial) => Duration::ZERO,
+                failures => SETTLE * (1 << failures.min(MAX_DOUBLINGS)),
+            };
             let due = heir.is_some_and(|heir| situation.is_displaced_by(heir)).then(|| due.unwrap_or(now + wait));
             *self = Self::Leading { due };
             due.filter(|due| *due <= now)?;
@@ -125,6 +131,7 @@ mod tests {
                 is_eligible: !word.ends_with('!'),
                 is_set_aside: word.ends_with('~'),
                 is_confirmed: !word.ends_with('?'),
+                needs_no_trial: words.contains("unused"),
             })
         };
         Situation {
@@ -198,6 +205,12 @@ mod tests {
             (4000, "1 2 3", Some(RefuseWrites)),
             (4000, "1 2 3", to(1)),
         ]);
+    }
+
+    #[test]
+    fn an_unused_group_goes_back_at_once_unless_that_has_failed() {
+        play(&[(0, "1 2 3 unused", Some(RefuseWrites))]);
+        play(&[(0, "1 2 3 unused failed", None), (4000, "1 2 3 unused failed", Some(RefuseWrites))]);
     }
 
     #[test]

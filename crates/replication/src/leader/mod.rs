@@ -7,5 +7,6 @@
 pub mod acknowledgement;
 pub mod elections;
 pub mod handover;
+pub mod idleness;
 pub mod in_sync;
 pub mod membership;

@@ -27,18 +27,27 @@ pub async fn run(node: Arc<Node>) {
         let next_survey = sweep(&mut elections, &node, &peers).await;
         time::sleep(TICK).await;
         tokio::select! {
-            _ = leaders.changed() => {}
+            _ = leaders.changed(), if elections.has_vacancies() => {}
             _ = reachable.changed() => {}
-            () = node.opened.notified() => {}
+            () = node.peers.leader_table.vacated.notified() => {}
             () = time::sleep_until(next_survey) => {}
         }
+    }
+}
+
+/// A sleeping replica that has to hold an election wakes, and is then seen by [`run`].
+pub async fn alert_sleepers(node: Arc<Node>) {
+    loop {
+        let logs = node.peers.leader_table.next_alerts().await;
+        let groups = node.groups.read();
+        logs.iter().filter_map(|log| groups.get(log)).for_each(|group| group.nudge());
     }
 }
 
 /// Campaigns where it is time to, and says when to look again.
 async fn sweep(elections: &mut Elections, node: &Node, reachable: &Reachable) -> Instant {
     let (began, mut vacant, mut ranks) = (host::now(), Vacant { node, groups: HashMap::new() }, Vec::new());
-    for group in node.groups().into_iter().filter(|group| group.current_leader().is_none()) {
+    for group in node.sleepers.awake().into_iter().filter(|group| group.current_leader().is_none()) {
         if let Some(rank) = group.candidacy(reachable) {
             ranks.push((group.id(), rank));
             vacant.groups.insert(group.id(), group);
@@ -74,6 +83,10 @@ impl Observed for Vacant<'_> {
 
     fn is_new(&self, log: LogId) -> bool {
         self.groups[&log].is_new()
+    }
+
+    fn is_in_demand(&self, log: LogId) -> bool {
+        self.groups[&log].is_in_demand()
     }
 
     fn loyal_until(&self, log: LogId) -> Option<Instant> {

@@ -1,6 +1,7 @@
 //! One node's share of the cluster: its identity, its groups, and its peers.
 
 mod elections;
+mod leaders;
 mod watch_self;
 
 use std::{
@@ -19,25 +20,21 @@ use flotilla_storage::{Log, NewLog, Space, Storage};
 use flotilla_tls::NodeTls;
 use futures::{
     FutureExt,
-    future::{self, BoxFuture, join_all},
+    future::{self, BoxFuture, join_all, try_join_all},
 };
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
-use tokio::{
-    sync::{Notify, SetOnce, watch},
-    time,
-};
+use tokio::{sync::SetOnce, time};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Bootstrap, ClusterTime, Error, Fencing, Generation, Leader, RaftGroup, Result, StateMachine, Undecodable,
-    Unreachable,
+    Bootstrap, ClusterTime, Error, Fencing, Generation, RaftGroup, Result, StateMachine, Undecodable, Unreachable,
     cluster::{bootstrap, copies},
     disk::on_disk,
     identity::NodeIdentity,
     machine,
     peers::{Peers, Presence, Server, Serves},
-    raft::Core,
+    raft::{Core, Sleepers},
     store::{Replica, logs_of},
     timing,
     types::Assignment,
@@ -75,7 +72,8 @@ pub struct NewReplica<M> {
 impl<M: StateMachine> NewReplica<M> {
     pub(crate) fn into_log(self) -> NewLog {
         let in_sync = self.initial_voters.iter().copied().collect();
-        let assignment = Assignment { in_sync, placement: Placement::first(self.initial_voters), leader_run: 0 };
+        let placement = Placement::first(self.initial_voters);
+        let assignment = Assignment { in_sync, placement, ..Assignment::default() };
         let initial = Checkpoint {
             assignment: Some(assignment.to_wire()),
             machine: self.machine.save(),
@@ -93,7 +91,7 @@ pub struct Node {
     server: Arc<Server>,
     calls: OnceLock<CallHandler>,
     peers: Arc<Peers>,
-    opened: Notify,
+    sleepers: Arc<Sleepers>,
     elections: AtomicU64,
     /// Cancelled once the node has begun to hand over its leaderships.
     leaving: CancellationToken,
@@ -137,14 +135,15 @@ impl Node {
         }
         on_disk(&storage, Storage::start_maintenance).await?;
         let peers = Peers::new(identity, clocks, config.move_rate, config.peers, config.tls);
-        let (groups, calls, opened, elections, leaving) = Default::default();
-        Ok(Arc::new(Self { bootstrap, storage, groups, server, calls, peers, opened, elections, leaving, tasks }))
+        let (groups, calls, sleepers, elections, leaving) = Default::default();
+        Ok(Arc::new(Self { bootstrap, storage, groups, server, calls, peers, sleepers, elections, leaving, tasks }))
     }
 
     /// Begins to answer peers and hold elections. Open the stored groups first.
     pub fn serve(self: &Arc<Self>, calls: CallHandler) {
         if self.calls.set(calls).is_ok() && self.server.node.set(Arc::<Self>::downgrade(self)).is_ok() {
             self.tasks.spawn("elections", elections::run(self.clone()));
+            self.tasks.spawn("alerts", elections::alert_sleepers(self.clone()));
             self.tasks.spawn("checkpoints", self.clone().keep_tidy());
             self.tasks.spawn("marks", self.clone().keep_marks());
             self.tasks.spawn("disk and clock", watch_self::run(self.peers.clone()));
@@ -209,6 +208,11 @@ impl Node {
         self.elections.load(Ordering::Relaxed)
     }
 
+    /// How many replicas are awake, and how often one has woken.
+    pub fn wakefulness(&self) -> (usize, u64) {
+        (self.sleepers.count_awake(), self.sleepers.wakes.load(Ordering::Relaxed))
+    }
+
     pub fn bootstrap(&self) -> &Bootstrap {
         &self.bootstrap
     }
@@ -228,6 +232,7 @@ impl Node {
     pub async fn delete(&self, logs: BTreeSet<LogId>) -> Result<()> {
         let groups: Vec<_> = logs.iter().filter_map(|log| self.groups.write().remove(log)).collect();
         join_all(groups.iter().map(|group| group.stop())).await;
+        logs.iter().for_each(|log| self.peers.leader_table.stop_wanting(*log));
         on_disk(&self.storage, move |storage| storage.delete_logs(&logs)).await
     }
 
@@ -252,8 +257,8 @@ impl Node {
 
     /// How many replicas are open, and how many of their entries have yet to be applied.
     pub fn backlog(&self) -> (usize, u64) {
-        let groups = self.groups();
-        (groups.len(), groups.iter().map(|group| group.unapplied()).sum())
+        let groups = self.groups.read();
+        (groups.len(), groups.values().map(|group| group.unapplied()).sum())
     }
 
     /// The nodes that can be reached, this one included.
@@ -270,16 +275,6 @@ impl Node {
     /// does not support the level is cut off.
     pub async fn raise_level(&self, level: FeatureLevel) -> Result<()> {
         self.peers.identity.level.raise(level).await
-    }
-
-    /// The reachable node that claims a group, whether or not this node has a replica of it.
-    pub fn leader(&self, log: LogId) -> Option<Leader> {
-        self.peers.leader_table.leader(log)
-    }
-
-    /// Fires when [`Self::leader`] may have changed for some group.
-    pub fn leaders_changed(&self) -> watch::Receiver<()> {
-        self.peers.leader_table.changed.subscribe()
     }
 
     /// Sends a call to a peer's [`CallHandler`], and returns what waits for the answer. An error from this first step
@@ -303,14 +298,16 @@ impl Node {
         let mut changed = self.leaders_changed();
         self.leaving.cancel();
         self.peers.set_leaving(self.id(), true);
-        let led = self.peers.leader_table.own();
+        let mut led = self.peers.leader_table.own();
         let is_pending = |log: &LogId| {
             let has_successor = self.groups.read().get(log).is_some_and(|group| group.has_successor());
             has_successor && self.leader(*log).is_none_or(|leader| leader.node == self.id() || !leader.ready)
         };
         let handed_over = async {
-            while led.iter().any(is_pending) {
-                let _ = time::timeout(timing::PING_INTERVAL, changed.changed()).await;
+            while let Some(log) = led.pop() {
+                while is_pending(&log) {
+                    let _ = time::timeout(timing::PING_INTERVAL, changed.changed()).await;
+                }
             }
         };
         let delay = self.peers.delays.of_majority(self.reachable().into_keys());
@@ -349,24 +346,20 @@ impl Node {
         self.outdate_copies().await;
     }
 
-    fn groups(&self) -> Vec<Arc<Core>> {
-        self.groups.read().values().cloned().collect()
-    }
-
     async fn open<M: StateMachine>(&self, logs: Vec<Arc<Log>>) -> Result<Vec<RaftGroup<M>>> {
         let mut groups = Vec::new();
         for logs in logs.chunks(OPENED_AT_ONCE) {
-            let mut cores = Vec::new();
-            for log in logs {
-                cores.push(Core::start(Replica::open(log.clone(), machine::loader::<M>())?, self.peers.clone()));
-            }
+            let open = |log: &Arc<Log>| Replica::open(log.clone(), machine::loader::<M>()).inspect(Replica::found);
+            let replicas = logs.iter().map(open).collect::<Result<Vec<_>>>()?;
+            try_join_all(logs.iter().map(|log| log.flush())).await?;
+            let start = |replica| Core::start(replica, self.peers.clone(), self.sleepers.clone());
+            let cores = Vec::from_iter(replicas.into_iter().map(start));
             self.groups.write().extend(cores.iter().map(|core| (core.id(), core.clone())));
             for core in cores {
                 core.started().await.map_err(|cause| Error::Log(core.id(), Undecodable(cause)))?;
                 groups.push(RaftGroup::new(core));
             }
         }
-        self.opened.notify_one();
         Ok(groups)
     }
 
@@ -378,7 +371,7 @@ impl Node {
                 self.outdate_copies().await;
             }
             // Waiting for them keeps checkpoints from piling up behind a slow disk.
-            join_all(self.groups().iter().filter_map(|group| group.tidy())).await;
+            join_all(self.sleepers.awake().iter().filter_map(|group| group.tidy())).await;
         }
     }
 

@@ -45,8 +45,7 @@ pub async fn run(peers: Arc<Peers>, node: NodeId, mut addresses: watch::Receiver
         let Whereabouts { known, claimed } = addresses.borrow_and_update().clone();
         let address = claimed.filter(|it| tried.as_ref() != Some(it)).unwrap_or(known);
         let Err(cause) = dialer.hold_session(&address).await;
-        if peers.reachable.send_if_modified(|reachable| reachable.0.remove(&node).is_some()) {
-            peers.leader_table.forget(node);
+        if peers.remove(node) {
             peers.disks.set(node, None);
             peers.delays.forget(node);
             tracing::warn!(%node, %cause, "lost a peer");
@@ -104,6 +103,7 @@ impl Dialer {
             leaving: first.leaving,
             disk_is_slow: is_slow(&first),
             in_maintenance: false,
+            met: host::now(),
             damaged: damaged(&first).into(),
             session: Some(session.clone()),
         };

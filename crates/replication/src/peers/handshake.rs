@@ -11,7 +11,7 @@ use super::Unreachable;
 use crate::{timing, wire::peer_client::PeerClient};
 
 /// Room for the largest batch, or a controller snapshot at the limit of partitions.
-pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 pub const HTTP2_WINDOW_BYTES: u32 = 16 << 20;
 pub const HTTP2_FRAME_BYTES: u32 = 1 << 20;
 

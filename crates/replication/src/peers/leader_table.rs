@@ -6,6 +6,7 @@ use std::{
 };
 
 use flotilla_base::{LogId, NodeId};
+use flotilla_host::{self as host, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
@@ -16,6 +17,8 @@ use crate::wire::{Claim, Pong};
 pub struct Leader {
     pub node: NodeId,
     pub term: u64,
+    /// The term in which it took the group over. Waking from sleep raises only `term`, so clients see this one.
+    pub epoch: u64,
     /// False while it is taking or handing over the group, and refuses reads and writes.
     pub ready: bool,
     pub in_sync: Arc<[NodeId]>,
@@ -31,6 +34,7 @@ pub struct Leader {
 #[derive(Default)]
 pub struct Feed {
     unsent: Mutex<HashSet<LogId>>,
+    wanted: Mutex<HashSet<LogId>>,
     pub news: Notify,
 }
 
@@ -39,17 +43,30 @@ pub struct LeaderTable {
     /// Of reachable nodes only.
     by_node: RwLock<BTreeMap<NodeId, HashMap<LogId, Leader>>>,
     feeds: Mutex<Vec<Weak<Feed>>>,
+    /// Since when a client of some node has been waiting for each group that nobody claims.
+    wanted: Mutex<HashMap<LogId, Instant>>,
+    /// The groups that a peer has released or that have become wanted, which a sleeping replica would not notice.
+    alerts: Mutex<HashSet<LogId>>,
+    alerted: Notify,
+    /// Fires when some group may have come to need an election.
+    pub vacated: Notify,
     pub changed: watch::Sender<()>,
 }
 
 impl LeaderTable {
     pub fn new(me: NodeId) -> Self {
-        Self { me, by_node: RwLock::default(), feeds: Mutex::default(), changed: watch::Sender::default() }
+        let (by_node, feeds, wanted, alerts, alerted, vacated, changed) = Default::default();
+        Self { me, by_node, feeds, wanted, alerts, alerted, vacated, changed }
     }
 
-    /// A deposed leader may not know it yet, so the highest term wins.
+    /// A deposed leader may not know it yet, so the highest term wins. One that wakes may claim its successor's.
     pub fn leader(&self, log: LogId) -> Option<Leader> {
-        self.by_node.read().values().filter_map(|claims| claims.get(&log)).max_by_key(|claim| claim.term).cloned()
+        self.by_node
+            .read()
+            .values()
+            .filter_map(|claims| claims.get(&log))
+            .max_by_key(|claim| (claim.term, claim.epoch))
+            .cloned()
     }
 
     /// The groups that this node leads.
@@ -57,13 +74,21 @@ impl LeaderTable {
         self.by_node.read().get(&self.me).map(|claims| claims.keys().copied().collect()).unwrap_or_default()
     }
 
+    pub fn own_claim(&self, log: LogId) -> Option<Leader> {
+        self.by_node.read().get(&self.me)?.get(&log).cloned()
+    }
+
     /// Makes, changes or releases a claim of this node.
     pub fn set(&self, log: LogId, claim: Option<Leader>) {
         let mut by_node = self.by_node.write();
         let own = by_node.entry(self.me).or_default();
+        if own.get(&log) == claim.as_ref() {
+            return;
+        }
+        self.stop_wanting(log);
         match claim {
             Some(claim) => own.insert(log, claim),
-            None => own.remove(&log),
+            None => own.remove(&log).inspect(|_| self.vacated.notify_one()),
         };
         drop(by_node);
         for feed in self.feeds.lock().iter().filter_map(Weak::upgrade) {
@@ -71,6 +96,52 @@ impl LeaderTable {
             feed.news.notify_one();
         }
         self.changed.send_replace(());
+    }
+
+    /// Tells every node that a client is waiting for a group, unless the group is claimed. Returns since when one has.
+    pub fn want(&self, log: LogId) -> Option<Instant> {
+        if self.note_wanted(log) {
+            for feed in self.feeds.lock().iter().filter_map(Weak::upgrade) {
+                feed.wanted.lock().insert(log);
+                feed.news.notify_one();
+            }
+        }
+        self.wanted_since(log)
+    }
+
+    pub fn wanted_since(&self, log: LogId) -> Option<Instant> {
+        self.wanted.lock().get(&log).copied()
+    }
+
+    pub fn stop_wanting(&self, log: LogId) {
+        self.wanted.lock().remove(&log);
+    }
+
+    /// Returns whether that is news.
+    fn note_wanted(&self, log: LogId) -> bool {
+        let (by_node, mut wanted) = (self.by_node.read(), self.wanted.lock());
+        let is_news = !wanted.contains_key(&log) && by_node.values().all(|claims| !claims.contains_key(&log));
+        if is_news {
+            wanted.insert(log, host::now());
+            self.alert(log);
+        }
+        is_news
+    }
+
+    fn alert(&self, log: LogId) {
+        self.alerts.lock().insert(log);
+        self.alerted.notify_one();
+        self.vacated.notify_one();
+    }
+
+    pub async fn next_alerts(&self) -> HashSet<LogId> {
+        self.alerted.notified().await;
+        std::mem::take(&mut *self.alerts.lock())
+    }
+
+    /// A peer has come, so a group that could not get a leader may now be able to. Its clients will ask again.
+    pub(super) fn forget_wanted(&self) {
+        self.wanted.lock().clear();
     }
 
     pub(super) fn feed(&self) -> Arc<Feed> {
@@ -85,13 +156,15 @@ impl LeaderTable {
 
     pub(super) fn drain(&self, feed: &Feed) -> Pong {
         let unsent = std::mem::take(&mut *feed.unsent.lock());
-        let (by_node, mut pong) = (self.by_node.read(), Pong::default());
+        let wanted = std::mem::take(&mut *feed.wanted.lock()).into_iter().map(|log| log.0).collect();
+        let (by_node, mut pong) = (self.by_node.read(), Pong { wanted, ..Pong::default() });
         for log in unsent {
             match by_node.get(&self.me).and_then(|own| own.get(&log)) {
-                Some(&Leader { term, ready, ref in_sync, placement, settled, ref diverged, .. }) => {
+                Some(&Leader { term, epoch, ready, ref in_sync, placement, settled, ref diverged, .. }) => {
                     let diverged = diverged.iter().map(|node| node.0).collect();
                     let in_sync = in_sync.iter().map(|node| node.0).collect();
-                    pong.claims.push(Claim { log: log.0, term, ready, in_sync, placement, settled, diverged });
+                    let epoch = (epoch != term).then_some(epoch);
+                    pong.claims.push(Claim { log: log.0, term, epoch, ready, in_sync, placement, settled, diverged });
                 }
                 None => pong.released.push(log.0),
             }
@@ -100,18 +173,25 @@ impl LeaderTable {
     }
 
     pub(super) fn merge(&self, node: NodeId, pong: Pong) {
-        if pong.claims.is_empty() && pong.released.is_empty() {
-            return;
+        if !pong.claims.is_empty() || !pong.released.is_empty() {
+            self.merge_claims(node, pong.claims, pong.released);
         }
+        pong.wanted.into_iter().for_each(|log| _ = self.note_wanted(LogId(log)));
+    }
+
+    fn merge_claims(&self, node: NodeId, claims: Vec<Claim>, released: Vec<u64>) {
         let mut by_node = self.by_node.write();
         let theirs = by_node.entry(node).or_default();
-        for log in pong.released {
-            theirs.remove(&LogId(log));
+        for log in released.into_iter().map(LogId) {
+            theirs.remove(&log);
+            self.alert(log);
         }
-        for Claim { log, term, ready, in_sync, placement, settled, diverged } in pong.claims {
+        for Claim { log, term, epoch, ready, in_sync, placement, settled, diverged } in claims {
+            let (log, epoch) = (LogId(log), epoch.unwrap_or(term));
+            self.stop_wanting(log);
             let diverged = diverged.into_iter().map(NodeId).collect();
             let in_sync = in_sync.into_iter().map(NodeId).collect();
-            theirs.insert(LogId(log), Leader { node, term, ready, in_sync, placement, settled, diverged });
+            theirs.insert(log, Leader { node, term, epoch, ready, in_sync, placement, settled, diverged });
         }
         drop(by_node);
         self.changed.send_replace(());

@@ -24,7 +24,7 @@ use std::{
 };
 
 use flotilla_base::{Address, FeatureLevel, Incarnation, LogId, NodeId, ReplicaId};
-use flotilla_host::Tasks;
+use flotilla_host::{self as host, Instant, Tasks};
 use flotilla_tls::NodeTls;
 
 use self::delays::Delays;
@@ -60,6 +60,8 @@ pub struct Presence {
     pub disk_is_slow: bool,
     /// The operator wants it to lead only where it is needed.
     pub in_maintenance: bool,
+    /// When either node last connected to the other. Until then it may have restarted, or voted for other leaders.
+    pub met: Instant,
     /// The logs that have a damaged segment on the node.
     pub damaged: Arc<BTreeSet<LogId>>,
     /// `None` for this node itself.
@@ -79,6 +81,10 @@ impl Reachable {
         self.host(replica).is_some()
     }
 
+    pub fn met(&self, replica: &ReplicaId) -> Option<Instant> {
+        self.host(replica).map(|presence| presence.met)
+    }
+
     pub fn may_lead(&self, replica: &ReplicaId) -> bool {
         self.host(replica).is_some_and(|presence| !presence.leaving)
     }
@@ -86,6 +92,11 @@ impl Reachable {
     /// Whether it leads only for want of another.
     pub fn is_set_aside(&self, replica: &ReplicaId) -> bool {
         self.host(replica).is_some_and(|presence| presence.disk_is_slow || presence.in_maintenance)
+    }
+
+    /// The lowest goes first: the voters in the order of their placement, with those that are set aside last.
+    pub fn turn_to_lead(&self, replica: &ReplicaId, voters: &[ReplicaId]) -> (bool, usize) {
+        (self.is_set_aside(replica), voters.iter().take_while(|voter| *voter != replica).count())
     }
 
     /// Release 0.1.0 knows nothing of that, and would hand a Raft group straight back to a node that is set aside.
@@ -145,6 +156,7 @@ impl Peers {
             leaving: false,
             disk_is_slow: false,
             in_maintenance: false,
+            met: host::now(),
             session: None,
         };
         let reachable = watch::Sender::new(Reachable([(me, myself)].into()));
@@ -191,7 +203,8 @@ impl Peers {
         let known =
             self.dialers.lock().get(&node).map(|it| it.send_modify(|it| it.claimed = claimed.clone())).is_some();
         // It had lost sight of this node, and may have voted for other leaders. This makes ours check.
-        self.reachable.send_modify(|_| {});
+        self.reachable
+            .send_modify(|reachable| reachable.0.get_mut(&node).into_iter().for_each(|it| it.met = host::now()));
         if let (false, Some(address)) = (known, claimed) {
             self.locate(node, &address);
         }
@@ -200,7 +213,15 @@ impl Peers {
     fn add(&self, node: NodeId, presence: Presence) {
         let maintenance = self.maintenance.lock();
         let presence = Presence { in_maintenance: maintenance.contains(&node), ..presence };
+        self.leader_table.forget_wanted();
         self.reachable.send_modify(|reachable| drop(reachable.0.insert(node, presence)));
+    }
+
+    /// Returns whether it was reachable. Whoever sees that it is gone finds its claims gone too.
+    fn remove(&self, node: NodeId) -> bool {
+        self.reachable.send_if_modified(|reachable| {
+            reachable.0.remove(&node).inspect(|_| self.leader_table.forget(node)).is_some()
+        })
     }
 
     pub fn set_leaving(&self, node: NodeId, leaving: bool) {

@@ -13,16 +13,26 @@ use flotilla_host as host;
 use flotilla_storage::Flush;
 use openraft::{ReadPolicy, raft::linearizable_read::LinearizerOption};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Raft, divergence::Comparisons, pipeline::Request, supervisor, voting::Loyalty};
+use super::{
+    Raft,
+    divergence::Comparisons,
+    pipeline::Request,
+    sleep::{Sleep, Sleepers, Urge},
+    supervisor,
+    voting::Loyalty,
+};
 use crate::{machine::AnyView, peers::Peers, store::Replica, timing};
 
 /// What a ready leader has acknowledged.
 #[derive(Clone)]
 pub struct LeaderState {
-    pub term: u64,
+    /// The term in which it took the group over.
+    pub epoch: u64,
+    /// The term in which it has fallen asleep, until it has woken and acknowledged an entry.
+    pub asleep_in: Option<u64>,
     pub index: LogIndex,
     pub view: AnyView,
     pub in_sync: usize,
@@ -32,6 +42,8 @@ pub struct LeaderState {
 pub enum Phase {
     Starting,
     Running(Raft),
+    /// Until its Raft runs again.
+    Asleep,
     Failed(String),
     /// It has failed with a damaged segment, and starts once that has been mended.
     Damaged,
@@ -46,7 +58,7 @@ pub struct Core {
     /// The latest that the broker knows of.
     pub(super) placement: watch::Sender<Placement>,
     /// Bounded by the budgets that the proposals carry.
-    pub(super) requests: mpsc::UnboundedSender<Request>,
+    pub(super) requests: mpsc::UnboundedSender<Box<Request>>,
     /// A slow replica is kept in sync if there would otherwise be fewer than this.
     pub(super) min_in_sync: AtomicUsize,
     pub(super) loyalty: Arc<Mutex<Loyalty>>,
@@ -55,19 +67,28 @@ pub struct Core {
     /// The term in which this replica is to take its group by force, until it has.
     pub(super) forced_term: watch::Sender<Option<u64>>,
     pub(super) comparisons: Arc<Comparisons>,
+    pub(super) sleepers: Arc<Sleepers>,
+    pub(super) sleep: Mutex<Sleep>,
+    /// Fires when the replica may have a reason to wake.
+    pub(super) alarm: Notify,
+    /// Fires when it has been idle for long enough to sleep.
+    pub(super) drowsy: Notify,
     /// It is also cancelled with the node's own tasks.
     pub(super) stopping: CancellationToken,
 }
 
 impl Core {
-    pub fn start(replica: Replica, peers: Arc<Peers>) -> Arc<Self> {
+    /// A partition's replica begins asleep. Its log must be on disk.
+    pub fn start(replica: Replica, peers: Arc<Peers>, sleepers: Arc<Sleepers>) -> Arc<Self> {
+        let is_asleep = replica.log.id().is_partition();
+        replica.log.expect_readers(false);
         let (requests, inbox) = mpsc::unbounded_channel();
         let placement = watch::Sender::new(replica.state.read().assignment.placement.clone());
         let core = Arc::new(Self {
             replica: Arc::new(replica),
             stopping: peers.tasks.cancellation(),
             peers,
-            phase: watch::Sender::new(Phase::Starting),
+            phase: watch::Sender::new(if is_asleep { Phase::Asleep } else { Phase::Starting }),
             leader_state: watch::Sender::default(),
             placement,
             requests,
@@ -76,6 +97,10 @@ impl Core {
             failed_handovers: AtomicU32::new(0),
             forced_term: watch::Sender::default(),
             comparisons: Arc::default(),
+            sleepers,
+            sleep: Mutex::new(Sleep::new(is_asleep)),
+            alarm: Notify::new(),
+            drowsy: Notify::new(),
         });
         host::spawn_detached(supervisor::run(core.clone(), inbox));
         core
@@ -91,6 +116,7 @@ impl Core {
     pub async fn force_membership(&self, term: u64) {
         if !self.replica.has_applied_term(term) {
             self.forced_term.send_replace(Some(term));
+            self.urge(Urge::WakeAtOnce);
             let _ = self.forced_term.subscribe().wait_for(Option::is_none).await;
             if self.started().await.is_ok() {
                 self.campaign();
@@ -113,6 +139,14 @@ impl Core {
             Phase::Running(raft) => Some(raft.clone()),
             _ => None,
         }
+    }
+
+    /// The same, once it has taken in any requests that are held for it.
+    pub(super) async fn woken_raft(&self) -> Option<Raft> {
+        let is_waking = || self.sleep.lock().held.as_ref().is_some_and(|held| !held.is_empty());
+        let mut phase = self.phase.subscribe();
+        while is_waking() && phase.changed().await.is_ok() {}
+        self.raft()
     }
 
     pub fn unapplied(&self) -> u64 {
@@ -140,6 +174,15 @@ impl Core {
         raft.ensure_linearizable(LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(patience))
             .await
             .is_ok()
+    }
+
+    /// The same, but it first wakes a sleeping leader.
+    pub(super) async fn confirm_awake(&self) -> bool {
+        self.urge(Urge::Wake);
+        let is_awake = |state: &Option<LeaderState>| state.as_ref().is_none_or(|state| state.asleep_in.is_none());
+        let _ = self.leader_state.subscribe().wait_for(is_awake).await;
+        let Some(raft) = self.raft() else { return false };
+        self.confirm_leadership(&raft).await
     }
 
     /// A node that acknowledgements wait for, and that has no room for records.

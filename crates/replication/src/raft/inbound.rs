@@ -9,13 +9,16 @@ use flotilla_host as host;
 use flotilla_storage as storage;
 use futures::{
     FutureExt,
-    future::{self, BoxFuture},
+    future::{self, BoxFuture, Either},
 };
 use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteResponse};
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use super::{
     Core, Raft,
+    core::Phase,
+    sleep::Urge,
     voting::{self, Loyalty},
 };
 use crate::{
@@ -27,9 +30,61 @@ use crate::{
 type Answer = Result<response::Body, Box<dyn Error + Send + Sync>>;
 
 impl Core {
-    /// The request is in Raft's queue when this returns. Appends that overtook each other would look, to their leader,
-    /// like a follower that had lost entries.
-    pub fn answer(&self, request: RaftRequest) -> BoxFuture<'static, response::Body> {
+    /// The request is in Raft's queue when this returns, or is held for it. Appends that overtook each other would look,
+    /// to their leader, like a follower that had lost entries.
+    pub fn answer(self: &Arc<Self>, request: RaftRequest) -> BoxFuture<'static, response::Body> {
+        let vote = Vote::from_field(request.vote);
+        // These two wake no replica, and keep none awake.
+        match &request.body {
+            Some(Body::History(_)) => return self.answer_history(&vote).map(refusing_errors).boxed(),
+            Some(Body::PreVote(_)) if self.follows_another(&vote) => {
+                return refuse("the group has a leader").map(refusing_errors).boxed();
+            }
+            _ => {}
+        }
+        let mut sleep = self.sleep.lock();
+        if matches!(&request.body, Some(Body::Append(it)) if it.entries.iter().any(|it| !it.payload.is_empty())) {
+            sleep.idleness.note_use(host::now());
+        }
+        let (open, core) = (sleep.open_requests.clone(), self.clone());
+        let answer = if let Some(held) = &mut sleep.held {
+            let (answering, answer) = oneshot::channel();
+            held.push((request, answering));
+            drop(sleep);
+            self.urge(Urge::WakeAtOnce);
+            Either::Left(async { answer.await.ok()?.map(Some).await })
+        } else {
+            drop(sleep);
+            Either::Right(self.answer_now(request).map(Some))
+        };
+        Box::pin(answer.map(move |answer| {
+            core.note_activity();
+            drop(open);
+            answer.unwrap_or_else(|| response::Body::Refusal("its replica has stopped".into()))
+        }))
+    }
+
+    /// Moves on to a phase, and takes in any requests that have waited for the replica to wake, ahead of later ones.
+    pub(super) fn enter(&self, phase: Phase) {
+        let mut sleep = self.sleep.lock();
+        self.phase.send_replace(phase);
+        sleep.idleness.note_activity(host::now());
+        for (request, answering) in sleep.held.take().into_iter().flatten() {
+            let _ = answering.send(self.answer_now(request));
+        }
+    }
+
+    fn answer_history(&self, vote: &Vote) -> BoxFuture<'static, Answer> {
+        if !matches!(*self.phase.borrow(), Phase::Running(_) | Phase::Asleep) {
+            return refuse("its replica is restarting");
+        }
+        // A leader has called, so this replica must not campaign before that leader's first entries arrive.
+        self.loyalty.lock().hear_leader(vote);
+        let replica = self.replica.clone();
+        async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
+    }
+
+    fn answer_now(&self, request: RaftRequest) -> BoxFuture<'static, response::Body> {
         let mut answer = self.dispatch(request);
         match tokio::task::unconstrained(&mut answer).now_or_never() {
             Some(answer) => future::ready(refusing_errors(answer)).boxed(),
@@ -38,7 +93,6 @@ impl Core {
     }
 
     fn dispatch(&self, request: RaftRequest) -> BoxFuture<'static, Answer> {
-        let refuse = |why: &str| future::err(why.into()).boxed();
         let (vote, replica) = (Vote::from_field(request.vote), self.replica.clone());
         // A replica whose Raft cannot start may still have what another lacks.
         match request.body {
@@ -51,11 +105,10 @@ impl Core {
         let Some(raft) = self.raft() else { return refuse("its replica is restarting") };
         match request.body {
             Some(Body::Append(entries)) => {
-                self.loyalty.lock().hear_leader();
+                self.loyalty.lock().hear_leader(&vote);
                 self.failed_handovers.store(0, Relaxed);
                 append(raft, vote, entries).boxed()
             }
-            Some(Body::PreVote(_)) if self.follows_another(&vote) => refuse("the group has a leader"),
             Some(Body::PreVote(it)) => {
                 let (last, is_loyal) = (it.last.map(Wired::from_wire), self.loyal_until() > Some(host::now()));
                 let candidacy = timing::CANDIDACY.given(self.own_delay());
@@ -67,7 +120,7 @@ impl Core {
                 transfer(raft, vote, it).boxed()
             }
             Some(Body::CompactedChunk(chunk)) => {
-                self.loyalty.lock().hear_leader();
+                self.loyalty.lock().hear_leader(&vote);
                 let storing = self.replica.receiving.accept(&self.replica, vote.leader_id.term, chunk);
                 async move { Ok(storing?.await.map(|()| response::Body::Done(vote.to_wire()))?) }.boxed()
             }
@@ -75,14 +128,15 @@ impl Core {
                 Ok(()) => install(raft, vote, it).boxed(),
                 Err(error) => refuse(&error.to_string()),
             },
-            Some(Body::History(_)) => {
-                // A leader has called, so this replica must not campaign before that leader's first entries arrive.
-                self.loyalty.lock().hear_leader();
-                async move { Ok(response::Body::History(replica.history().await?)) }.boxed()
+            Some(Body::Copy(_) | Body::SnapshotCopy(_) | Body::History(_)) | None => {
+                refuse("it does not know this request")
             }
-            Some(Body::Copy(_) | Body::SnapshotCopy(_)) | None => refuse("it does not know this request"),
         }
     }
+}
+
+fn refuse(why: &str) -> BoxFuture<'static, Answer> {
+    future::err(why.into()).boxed()
 }
 
 fn refusing_errors(answer: Answer) -> response::Body {

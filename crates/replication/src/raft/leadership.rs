@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    convert::Infallible,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -16,6 +17,8 @@ use tokio::{sync::watch, time};
 
 use super::{
     Raft,
+    asleep::{SleepingLeader, Surroundings},
+    claim::Claim,
     core::{Core, LeaderState},
     pipeline::{Deposed, Inbox, Item, Pipeline},
 };
@@ -38,24 +41,37 @@ const MAX_SUBMISSION: usize = 512;
 const STEADY_REVIEW: Duration = Duration::from_millis(50);
 const MEMBERSHIP_RETRY: Duration = Duration::from_millis(200);
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum End {
+pub enum End<'a> {
     /// Another replica leads, or this one cannot reach a majority.
     Deposed,
     /// Raft refuses writes and will not recover by itself.
     Stuck,
+    /// The group is idle, and Raft is to be stopped.
+    Asleep(Box<SleepingLeader<'a>>),
 }
 
-impl From<Deposed> for End {
+/// Why a leader stops taking proposals.
+enum Halt {
+    Deposed,
+    Stuck,
+    Transfer(ReplicaId),
+    Sleep(Surroundings),
+}
+
+impl From<Deposed> for Halt {
     fn from(_: Deposed) -> Self {
         Self::Deposed
     }
 }
 
-struct Leadership<'a> {
+struct Leadership<'a, 'r> {
+    /// First, so that it is withdrawn before any proposer hears of the end.
+    claim: Claim<'a>,
     core: &'a Core,
-    raft: &'a Raft,
+    raft: &'r Raft,
     term: u64,
+    /// The term in which this replica took the group over, which is an earlier one if it has slept since.
+    epoch: u64,
     server: WatchReceiverOf<Types, metrics::RaftServerMetrics<Types>>,
     data: WatchReceiverOf<Types, metrics::RaftDataMetrics<Types>>,
     reachable: watch::Receiver<Reachable>,
@@ -70,18 +86,32 @@ struct Leadership<'a> {
     /// `None` until the first entry of this spell has been acknowledged.
     leader_state: Option<LeaderState>,
     handover: Handover,
-    membership_change: Option<BoxFuture<'a, ()>>,
+    membership_change: Option<BoxFuture<'r, ()>>,
     /// The version of the placement that the committed membership matches. Only a later one can change it again.
     settled: Option<u32>,
     /// Until then, a wake-up that only concerns writes needs no review. Each write causes several of those.
     steady_until: Option<Instant>,
 }
 
-pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End {
+/// A leader that has `slept` goes on from where it was, and refuses nothing meanwhile.
+pub async fn run<'a>(
+    core: &'a Core,
+    raft: &Raft,
+    inbox: &mut Inbox,
+    term: u64,
+    slept: Option<Box<SleepingLeader<'a>>>,
+) -> End<'a> {
+    let (claim, confirmed, settled, waiting) = match slept.map(|slept| *slept) {
+        Some(SleepingLeader { claim, in_sync, settled, pipeline, .. }) => (claim, in_sync, settled, pipeline),
+        None => (Claim::new(core), BTreeSet::new(), None, Pipeline::default()),
+    };
+    let leader_state = core.leader_state.borrow().clone();
     let mut leadership = Leadership {
+        claim,
         core,
         raft,
         term,
+        epoch: leader_state.as_ref().map_or(term, |state| state.epoch),
         server: raft.server_metrics(),
         data: raft.data_metrics(),
         reachable: core.peers.reachable.subscribe(),
@@ -91,25 +121,37 @@ pub async fn run(core: &Core, raft: &Raft, inbox: &mut Inbox, term: u64) -> End 
         assignment: Assignment::default(),
         in_sync: InSync::new([].into()),
         level: FeatureLevel::default(),
-        leader_state: None,
+        leader_state,
         handover: Handover::default(),
         membership_change: None,
-        settled: None,
+        settled,
         steady_until: None,
     };
     tracing::debug!(log = %core.id(), term, "leading");
+    if leadership.is_ready() {
+        leadership.adopt_assignment(&confirmed);
+    }
     leadership.publish();
-    match leadership.lead(inbox).await {
-        Ok(successor) => leadership.transfer(successor, inbox).await,
-        Err(end) => end,
+    let Err(halt) = leadership.lead(inbox, waiting).await;
+    match halt {
+        Halt::Deposed => End::Deposed,
+        Halt::Stuck => End::Stuck,
+        Halt::Transfer(successor) => leadership.transfer(successor, inbox).await,
+        Halt::Sleep(surroundings) => {
+            let Leadership { claim, in_sync, settled, pipeline, .. } = leadership;
+            claim.note_sleep(term);
+            let in_sync = in_sync.confirmed().clone();
+            End::Asleep(Box::new(SleepingLeader { claim, term, in_sync, settled, surroundings, pipeline }))
+        }
     }
 }
 
-impl Leadership<'_> {
-    /// Returns when it is time to transfer the group, and to whom.
-    async fn lead(&mut self, inbox: &mut Inbox) -> Result<ReplicaId, End> {
+impl<'a: 'r, 'r> Leadership<'a, 'r> {
+    /// `waiting` has the proposal that has woken it, if one has.
+    async fn lead(&mut self, inbox: &mut Inbox, waiting: Pipeline) -> Result<Infallible, Halt> {
         let mut folder_level = self.core.peers.identity.level.subscribe();
         self.take_over(inbox).await?;
+        self.pipeline.append(waiting);
         let (mut placement, mut requests) = (self.core.placement.subscribe(), Vec::new());
         loop {
             self.check_mandate()?;
@@ -118,7 +160,7 @@ impl Leadership<'_> {
             if self.steady_until.is_none_or(|until| until <= now)
                 && let Some(successor) = self.review(now)
             {
-                return Ok(successor);
+                return Err(Halt::Transfer(successor));
             }
             if self.pipeline.has_queued() {
                 self.pipeline.submit(self.raft).await?;
@@ -134,7 +176,7 @@ impl Leadership<'_> {
                     false
                 }
                 _ = inbox.recv_many(&mut requests, MAX_SUBMISSION) => true,
-                changed = self.data.changed() => changed.map(|()| true).map_err(|_| End::Stuck)?,
+                changed = self.data.changed() => changed.map(|()| true).map_err(|_| Halt::Stuck)?,
                 _ = self.server.changed() => false,
                 _ = self.diverged.changed() => {
                     self.publish();
@@ -147,9 +189,13 @@ impl Leadership<'_> {
                     false
                 }
                 () = or_never(deadline.map(time::sleep_until)) => false,
+                () = self.core.drowsy.notified() => self.stay_awake().map(|()| true)?,
                 () = tokio::task::yield_now(), if must_resubmit => true,
             };
-            self.steady_until.take_if(|_| !is_routine);
+            if !is_routine {
+                self.steady_until = None;
+                self.core.note_activity();
+            }
             self.record_level();
             for request in requests.drain(..) {
                 if self.is_ready() { self.pipeline.push(Item::Request(request)) } else { request.refuse() }
@@ -158,9 +204,10 @@ impl Leadership<'_> {
     }
 
     /// Applies all that earlier leaders left, since it may change the assignment, and queues this spell's first entry.
-    async fn take_over(&mut self, inbox: &mut Inbox) -> Result<(), End> {
+    async fn take_over(&mut self, inbox: &mut Inbox) -> Result<(), Halt> {
         self.greet_followers().await;
-        let end = self.raft.with_raft_state(|state| state.log_ids.last().next_index()).await.map_err(|_| End::Stuck)?;
+        let end =
+            self.raft.with_raft_state(|state| state.log_ids.last().next_index()).await.map_err(|_| Halt::Stuck)?;
         let mut applied = self.core.replica.applied.subscribe();
         loop {
             self.check_mandate()?;
@@ -171,16 +218,38 @@ impl Leadership<'_> {
                 _ = applied.changed() => {}
                 _ = self.diverged.changed() => self.publish(),
                 _ = self.reachable.changed() => {}
-                changed = self.server.changed() => changed.map_err(|_| End::Stuck)?,
-                Some(request) = inbox.recv() => request.refuse(),
+                changed = self.server.changed() => changed.map_err(|_| Halt::Stuck)?,
+                Some(request) = inbox.recv(), if !self.is_ready() => request.refuse(),
             }
         }
-        self.assignment = self.core.replica.state.read().assignment.clone();
-        self.in_sync = InSync::new(self.assignment.in_sync.clone());
+        self.adopt_assignment(&self.in_sync.confirmed().clone());
         self.propose(self.wanted_assignment(host::now()));
         self.level = self.core.replica.state.read().level;
         self.record_level();
         Ok(())
+    }
+
+    /// Takes the assignment that has been applied. Those of these replicas that are alive are known to be in sync.
+    fn adopt_assignment(&mut self, confirmed: &BTreeSet<ReplicaId>) {
+        self.assignment = self.core.replica.state.read().assignment.clone();
+        self.in_sync = InSync::new(self.assignment.in_sync.clone());
+        let reachable = self.reachable.borrow();
+        self.in_sync.confirm(&confirmed.iter().filter(|replica| reachable.is_alive(replica)).copied().collect());
+    }
+
+    /// Fails if it is time to sleep: nothing is under way, and nothing will be until the surroundings change.
+    fn stay_awake(&mut self) -> Result<(), Halt> {
+        // They are noted before the review, so that a change in between counts as news.
+        let surroundings = Surroundings::of(self.core, self.membership.membership(), &self.reachable.borrow());
+        if let Some(successor) = self.review(host::now()) {
+            return Err(Halt::Transfer(successor));
+        }
+        let is_quiet = self.is_ready()
+            && self.pipeline.is_empty()
+            && self.membership_change.is_none()
+            && self.handover.deadline().is_none()
+            && self.core.unapplied() == 0;
+        if is_quiet && self.core.try_to_fall_asleep() { Err(Halt::Sleep(surroundings)) } else { Ok(()) }
     }
 
     /// Brings the log up to the data folder's level. It goes ahead of the requests, which may rely on that level's rules.
@@ -192,7 +261,7 @@ impl Leadership<'_> {
         }
     }
 
-    fn check_mandate(&mut self) -> Result<(), End> {
+    fn check_mandate(&mut self) -> Result<(), Halt> {
         let server = self.server.borrow_and_update();
         if !Arc::ptr_eq(&self.membership, &server.membership_config) {
             (self.membership, self.steady_until) = (server.membership_config.clone(), None);
@@ -200,7 +269,7 @@ impl Leadership<'_> {
         let leads = server.state == ServerState::Leader && server.vote.leader_id.term == self.term;
         let reachable = self.reachable.borrow();
         let has_majority = types::has_majority(self.membership.membership(), |replica| reachable.is_alive(replica));
-        if leads && has_majority { Ok(()) } else { Err(End::Deposed) }
+        if leads && has_majority { Ok(()) } else { Err(Halt::Deposed) }
     }
 
     /// Tells a follower that has just come back what is committed, and finds out whether this leader has been replaced.
@@ -232,7 +301,12 @@ impl Leadership<'_> {
             voters = self.membership.membership().get_joint_config().iter().map(BTreeSet::len).min(),
             "acknowledged"
         );
-        self.leader_state = Some(LeaderState { term: self.term, index, view: acknowledged.view, in_sync });
+        let view = acknowledged.view;
+        self.leader_state = Some(LeaderState { epoch: self.epoch, asleep_in: None, index, view, in_sync });
+        match acknowledged.replies.is_empty() {
+            true => self.core.note_activity(),
+            false => self.core.sleep.lock().idleness.note_use(now),
+        }
         if acknowledged.assignment.is_some() {
             self.publish()
         } else {
@@ -319,7 +393,8 @@ impl Leadership<'_> {
         let members = Vec::from_iter(self.membership.nodes().map(|(member, ())| *member).filter(is_fit).map(describe));
         let majority = placement.voters.len().max(self.membership.voter_ids().count()) / 2 + 1;
         let in_sync = self.in_sync.wanted(me, &members, majority.max(self.core.min_in_sync.load(Relaxed)), now);
-        Assignment { placement: placement.clone(), in_sync, leader_run: self.core.peers.identity.run() }
+        let (leader_run, epoch) = (self.core.peers.identity.run(), (self.epoch != self.term).then_some(self.epoch));
+        Assignment { placement: placement.clone(), in_sync, leader_run, epoch }
     }
 
     fn propose(&mut self, assignment: Assignment) {
@@ -328,6 +403,7 @@ impl Leadership<'_> {
     }
 
     fn situation(&self, now: Instant) -> Situation {
+        let is_unused = self.core.sleep.lock().idleness.is_unused();
         let (leader, reachable) = (self.core.replica.id, self.reachable.borrow());
         let is_fit = |replica: &ReplicaId| {
             reachable.may_lead(replica)
@@ -342,6 +418,7 @@ impl Leadership<'_> {
                 && self.membership.voter_ids().any(|it| it == id),
             is_set_aside: reachable.is_set_aside(&id) || (is_set_aside && !reachable.respects_setting_aside(&id)),
             is_confirmed: self.in_sync.confirmed().contains(&id),
+            needs_no_trial: is_unused && reachable.met(&id).is_some_and(|met| met + timing::SETTLE <= now),
         };
         Situation {
             leader,
@@ -356,7 +433,7 @@ impl Leadership<'_> {
     }
 
     /// A transfer that fails leaves Raft refusing writes for good, so it is given only so long.
-    async fn transfer(mut self, successor: ReplicaId, inbox: &mut Inbox) -> End {
+    async fn transfer(mut self, successor: ReplicaId, inbox: &mut Inbox) -> End<'a> {
         tracing::debug!(log = %self.core.id(), to = %successor.node, "handing over a Raft group");
         // It counts as failed until this replica hears from another leader.
         self.core.failed_handovers.fetch_add(1, Relaxed);
@@ -395,7 +472,7 @@ impl Leadership<'_> {
         let members = self.membership.nodes().map(|(member, ())| member);
         let diverged = members.filter(|member| self.diverged.borrow().contains(member)).map(|it| it.node).collect();
         let (ready, settled) = (self.is_ready(), self.is_settled());
-        let claim = Leader { node, term: self.term, ready, in_sync, placement, settled, diverged };
+        let claim = Leader { node, term: self.term, epoch: self.epoch, ready, in_sync, placement, settled, diverged };
         self.core.peers.leader_table.set(self.core.id(), Some(claim));
     }
 
@@ -408,13 +485,6 @@ impl Leadership<'_> {
         self.core
             .leader_state
             .send_replace(leader_state.map(|it| LeaderState { in_sync: self.in_sync.confirmed().len(), ..it }));
-    }
-}
-
-impl Drop for Leadership<'_> {
-    fn drop(&mut self) {
-        self.core.peers.leader_table.set(self.core.id(), None);
-        self.core.leader_state.send_replace(None);
     }
 }
 

@@ -21,8 +21,8 @@ use crate::{
     store::covers,
     timing, types,
     wire::{
-        self, Checkpoint, CompactedItem, Copy, CopyRequest, RaftRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
-        raft_request::Body, request, response,
+        self, Checkpoint, CompactedItem, Copy, CopyRequest, SnapshotCopy, SnapshotCopyRequest, Wired,
+        raft_request::Body, response,
     },
 };
 
@@ -274,7 +274,7 @@ impl Mending<'_> {
 
     async fn ask(&self, replica: ReplicaId, body: Body) -> Option<response::Body> {
         let session = self.core.peers.reachable.borrow().session(&replica)?;
-        let request = RaftRequest { log: self.core.id().0, to: Some(replica.to_wire()), vote: None, body: Some(body) };
-        time::timeout(timing::APPEND_TIMEOUT, session.calls.send(request::Body::Raft(request), None)).await.ok()?.ok()
+        let request = wire::raft_request_to(self.core.id(), &replica, None, body);
+        time::timeout(timing::APPEND_TIMEOUT, session.calls.send(request, None)).await.ok()?.ok()
     }
 }

@@ -1,5 +1,7 @@
 //! One replica of one Raft group, as a part uses it.
 
+mod asleep;
+mod claim;
 mod core;
 mod divergence;
 mod inbound;
@@ -8,6 +10,7 @@ mod mending;
 mod outbound;
 mod piggyback;
 mod pipeline;
+mod sleep;
 mod supervisor;
 mod voting;
 
@@ -19,14 +22,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use flotilla_base::{LogIndex, Placement, ReplicaId};
+use flotilla_base::{FeatureLevel, LogIndex, Placement, ReplicaId};
 use flotilla_storage::Log;
 use tokio::sync::{oneshot, watch};
 
 use crate::{ClusterTime, store::Applier, types::Types};
 
-pub(crate) use self::core::Core;
-use self::{core::LeaderState, pipeline::Request};
+pub(crate) use self::{core::Core, sleep::Sleepers};
+use self::{core::LeaderState, pipeline::Request, sleep::Urge};
 use crate::{Inspection, Refusal, Result, StateMachine};
 
 type Raft = openraft::Raft<Types, Applier>;
@@ -51,6 +54,7 @@ pub type Budget = Box<dyn Send + Sync>;
 
 /// A ready leader's group, as of its last acknowledged proposal. Changes of membership may follow that in the log.
 pub struct Lead<M: StateMachine> {
+    /// The term in which it took the group over, as [`crate::Committed`] has it.
     pub term: u64,
     pub index: LogIndex,
     pub view: Arc<M::View>,
@@ -82,7 +86,7 @@ impl<M: StateMachine> RaftGroup<M> {
 
     /// What this replica holds, committed or not, once it has taken in all that its peers have sent.
     pub async fn inspect(&self) -> io::Result<Inspection<M>> {
-        if let Some(raft) = self.core.raft() {
+        if let Some(raft) = self.core.woken_raft().await {
             raft.with_raft_state(|_| ()).await.map_err(io::Error::other)?;
         }
         self.core.replica.inspect().await
@@ -95,6 +99,8 @@ impl<M: StateMachine> RaftGroup<M> {
     ) -> Result<impl Future<Output = Result<M::Outcome, Refusal>> + use<M>, Refusal> {
         let in_sync = self.core.leader_state.borrow().as_ref().ok_or(Refusal::NotLeader)?.in_sync;
         if in_sync < proposal.min_in_sync {
+            // A sleeping leader may have yet to take back a replica that has returned.
+            self.core.urge(Urge::Hurry);
             return Err(Refusal::TooFewInSync { in_sync });
         }
         if !proposal.payload.is_empty()
@@ -103,7 +109,7 @@ impl<M: StateMachine> RaftGroup<M> {
             return Err(Refusal::DiskFull { node });
         }
         let (reply, replied) = oneshot::channel();
-        self.core.requests.send(Request { proposal, reply }).map_err(|_| Refusal::NotLeader)?;
+        self.core.requests.send(Box::new(Request { proposal, reply })).map_err(|_| Refusal::NotLeader)?;
         Ok(async { Ok(*replied.await.unwrap_or(Err(Refusal::OutcomeUnknown))?.downcast().expect(SAME_MACHINE)) })
     }
 
@@ -124,8 +130,11 @@ impl<M: StateMachine> RaftGroup<M> {
 
     /// Like [`Self::lead`], after checking with a majority that no other replica has taken over.
     pub async fn confirmed_lead(&self) -> Option<Lead<M>> {
-        let term = self.lead()?.term;
-        let is_confirmed = self.core.confirm_leadership(&self.core.raft()?).await;
+        let (term, asleep_in) = self.core.leader_state.borrow().as_ref().map(|it| (it.epoch, it.asleep_in))?;
+        let is_confirmed = match asleep_in {
+            Some(asleep_in) if self.core.has_latest_term(asleep_in).await => true,
+            _ => self.core.confirm_awake().await,
+        };
         self.lead().filter(|lead| is_confirmed && lead.term == term)
     }
 
@@ -143,18 +152,21 @@ impl<M: StateMachine> RaftGroup<M> {
 
     /// Makes sure that no restart will see an earlier state than the present one.
     pub async fn checkpoint(&self) -> Result<()> {
-        Ok(self.core.replica.checkpoint().unwrap_or_else(|| self.log().flush()).await?)
+        Ok(self.core.replica.save_all().await?)
     }
 
     /// Says where the group belongs. Whichever replica leads will change the membership to match.
     pub fn place(&self, placement: &Placement) {
-        self.core.placement.send_if_modified(|current| {
+        let is_newer = self.core.placement.send_if_modified(|current| {
             let is_newer = placement.version > current.version;
             if is_newer {
                 *current = placement.clone();
             }
             is_newer
         });
+        if is_newer {
+            self.core.nudge();
+        }
     }
 
     /// Says how many replicas its proposals need, so that a slow one is not dropped below that.
@@ -162,7 +174,19 @@ impl<M: StateMachine> RaftGroup<M> {
         if self.core.min_in_sync.swap(replicas, Relaxed) != replicas {
             // This makes a leader look at its in-sync set again.
             self.core.placement.send_modify(|_| {});
+            self.core.nudge();
         }
+    }
+
+    /// Says that the log's compacted section has released more entries, which can now be purged.
+    pub fn purge_released(&self) {
+        self.core.replica.trimmed.notify_one();
+        self.core.nudge();
+    }
+
+    /// The level whose rules apply to a proposal that is made now. The state may have yet to reach it.
+    pub fn level(&self) -> FeatureLevel {
+        self.core.peers.identity.level.get()
     }
 
     /// See [`crate::Node::time`].
@@ -182,7 +206,7 @@ impl<M: StateMachine> RaftGroup<M> {
 
     fn typed(leader_state: &LeaderState) -> Lead<M> {
         Lead {
-            term: leader_state.term,
+            term: leader_state.epoch,
             index: leader_state.index,
             view: leader_state.view.clone().downcast().expect(SAME_MACHINE),
         }

@@ -2,7 +2,7 @@
 
 use std::{iter, pin::pin, sync::Arc, time::Duration};
 
-use flotilla_base::{LogId, ReplicaId, limits::COORDINATORS};
+use flotilla_base::{LogId, ReplicaId};
 use flotilla_host as host;
 use futures::{
     FutureExt, Stream, StreamExt, TryStreamExt,
@@ -27,7 +27,7 @@ use crate::{
     store::{Replica, Sending},
     timing,
     types::{self, Snapshot, Types, Vote},
-    wire::{self, Checkpoint, RaftRequest, Wired, raft_request::Body, request, response},
+    wire::{self, Checkpoint, Wired, raft_request::Body, request, response},
 };
 
 /// What one group may have in flight to one follower, so that a group that is catching up leaves room for the others.
@@ -80,8 +80,7 @@ impl Target {
     /// The controller's log and the coordinators' are few and every client depends on them, so their reads never queue
     /// behind those of partitions.
     fn read_turn(&self, session: &Session) -> ReadTurn {
-        let is_partition = self.source.log.id().0 > COORDINATORS as u64;
-        if is_partition { (self.lane)(session).read_turn() } else { ReadTurn::unshared() }
+        if self.source.log.id().is_partition() { (self.lane)(session).read_turn() } else { ReadTurn::unshared() }
     }
 
     /// A voter is never held back, since the group may need it.
@@ -119,8 +118,7 @@ impl Target {
     }
 
     pub(super) fn request(&self, vote: &Vote, body: Body) -> request::Body {
-        let (to, vote) = (Some(self.replica.to_wire()), Some(vote.to_wire()));
-        request::Body::Raft(RaftRequest { log: self.source.log.id().0, to, vote, body: Some(body) })
+        wire::raft_request_to(self.source.log.id(), &self.replica, Some(vote), body)
     }
 
     /// Waiting, where failing would be simpler, keeps thousands of groups from polling a node that is down.

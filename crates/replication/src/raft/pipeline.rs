@@ -28,7 +28,8 @@ use crate::{
 /// The longest that a leader waits for a majority's first answer, before it attends to its other events.
 const RESUBMIT_INTERVAL: Duration = Duration::from_millis(200);
 
-pub type Inbox = mpsc::UnboundedReceiver<Request>;
+/// Each is boxed, because even an empty channel has room for 32.
+pub type Inbox = mpsc::UnboundedReceiver<Box<Request>>;
 type Results = Peekable<BoxStream<'static, Result<WriteResult<Types>, Fatal<Types>>>>;
 
 pub struct Request {
@@ -44,7 +45,7 @@ impl Request {
 }
 
 pub enum Item {
-    Request(Request),
+    Request(Box<Request>),
     Assignment(Assignment),
     Level(FeatureLevel),
 }
@@ -52,8 +53,8 @@ pub enum Item {
 impl Item {
     fn data(&self) -> Data {
         match self {
-            Self::Request(Request { proposal, .. }) => {
-                Data::Command { command: proposal.command.clone(), payload: proposal.payload.clone() }
+            Self::Request(request) => {
+                Data::Command { command: request.proposal.command.clone(), payload: request.proposal.payload.clone() }
             }
             Self::Assignment(assignment) => Data::Assignment(assignment.clone()),
             Self::Level(level) => Data::Level(*level),
@@ -72,7 +73,7 @@ pub struct Acknowledged {
     pub view: AnyView,
     pub assignment: Option<Assignment>,
     /// To send once readers can see the view, so that a producer can always read what it was told is stored.
-    pub replies: Vec<(Request, AnyOutcome)>,
+    pub replies: Vec<(Box<Request>, AnyOutcome)>,
 }
 
 #[derive(Default)]
@@ -87,6 +88,11 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn push(&mut self, item: Item) {
         self.queued.push(item);
+    }
+
+    /// Puts what another pipeline has queued behind what this one has.
+    pub fn append(&mut self, mut other: Self) {
+        self.queued.append(&mut other.queued);
     }
 
     pub fn has_queued(&self) -> bool {

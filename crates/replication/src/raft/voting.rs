@@ -5,6 +5,7 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
+use flotilla_base::ReplicaId;
 use flotilla_host::{self as host, Instant};
 use openraft::{
     Instant as _, ServerState,
@@ -18,28 +19,30 @@ use crate::{
     Leader,
     peers::Reachable,
     timing,
-    types::{self, EntryId, Types, Vote},
+    types::{self, EntryId, Membership, Types, Vote},
 };
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Loyalty {
-    /// When a leader last sent this replica anything.
-    heard: Option<Instant>,
+    /// The leader that last sent this replica anything, and when.
+    heard: Option<(ReplicaId, Instant)>,
     /// When it last granted a vote, or learned of a handover, unless it has heard from a leader since.
     backed: Option<Instant>,
 }
 
 impl Loyalty {
-    pub fn hear_leader(&mut self) {
-        *self = Self { heard: Some(host::now()), backed: None };
+    pub fn hear_leader(&mut self, vote: &Vote) {
+        *self = Self { heard: Some((vote.leader_id.voted_for, host::now())), backed: None };
     }
 
     pub fn back_candidate(&mut self) {
         self.backed = Some(host::now());
     }
 
-    fn ends(self, delay: Duration) -> Option<Instant> {
-        self.heard.map(|at| at + timing::LEASE).max(self.backed.map(|at| at + timing::CANDIDACY.given(delay)))
+    /// A leader whose node is lost gets none. If only one link is cut, the other voters still refuse a pre-vote.
+    fn ends(self, delay: Duration, reachable: &Reachable) -> Option<Instant> {
+        let lease = self.heard.filter(|(leader, _)| reachable.is_alive(leader)).map(|(_, at)| at + timing::LEASE);
+        lease.max(self.backed.map(|at| at + timing::CANDIDACY.given(delay)))
     }
 }
 
@@ -51,19 +54,22 @@ impl Core {
 
     pub fn loyal_until(&self) -> Option<Instant> {
         let loyalty = *self.loyalty.lock();
-        loyalty.ends(self.own_delay())
+        loyalty.ends(self.own_delay(), &self.peers.reachable.borrow())
     }
 
-    /// If this replica could win an election now, how many live replicas should try before it. They go in the order of
-    /// the placement, with those on nodes that are set aside last.
+    /// If this replica could win an election now, how many live replicas should try before it.
     pub fn candidacy(&self, reachable: &Reachable) -> Option<u32> {
-        let me = self.replica.id;
         let membership = self.raft()?.server_metrics().borrow_watched().membership_config.clone();
+        self.rank_among(membership.membership(), reachable)
+    }
+
+    pub(super) fn rank_among(&self, membership: &Membership, reachable: &Reachable) -> Option<u32> {
+        let me = self.replica.id;
         let is_voter = |replica: &_| membership.voter_ids().any(|voter| voter == *replica);
-        let could_win = is_voter(&me) && types::has_majority(membership.membership(), |it| reachable.is_alive(it));
+        let could_win = is_voter(&me) && types::has_majority(membership, |it| reachable.is_alive(it));
         (could_win && reachable.may_lead(&me)).then(|| {
             let voters = &self.placement.borrow().voters;
-            let turn = |it: &_| (reachable.is_set_aside(it), voters.iter().take_while(|voter| *voter != it).count());
+            let turn = |it: &_| reachable.turn_to_lead(it, voters);
             voters
                 .iter()
                 .filter(|voter| is_voter(voter) && reachable.may_lead(voter) && turn(voter) < turn(&me))

@@ -24,7 +24,7 @@ pub use self::{
     router::{Registry, Router},
     variant::Variant,
 };
-use crate::{Node, Undecodable, codec};
+use crate::{Leader, Node, Undecodable, codec};
 
 /// How long a request waits for an election before it fails.
 pub const ELECTION_PATIENCE: Duration = Duration::from_secs(10);
@@ -104,7 +104,10 @@ pub enum NoRoute {
 impl Node {
     /// The node that serves a log's requests, which is its leader once that is ready.
     pub fn route(&self, log: LogId, routing: Routing) -> Result<NodeId, NoRoute> {
-        let leader = self.leader(log).filter(|leader| leader.ready).ok_or(NoRoute::NoLeader)?.node;
+        let Some(Leader { node: leader, ready: true, .. }) = self.leader(log) else {
+            self.want_leader(log);
+            return Err(NoRoute::NoLeader);
+        };
         if leader == self.id() || routing == Routing::Forward { Ok(leader) } else { Err(NoRoute::LedBy(leader)) }
     }
 

@@ -23,12 +23,12 @@ const CHUNK_ENTRIES: usize = 256;
 pub struct Applier {
     replica: Arc<Replica>,
     /// openraft's workers outlive its shutdown. This tells whoever restarts or deletes the replica when they are gone.
-    _turn: Arc<OwnedMutexGuard<()>>,
+    _instance: Arc<OwnedMutexGuard<()>>,
 }
 
 impl Applier {
-    pub fn new(replica: Arc<Replica>, turn: OwnedMutexGuard<()>) -> Self {
-        Self { replica, _turn: Arc::new(turn) }
+    pub fn new(replica: Arc<Replica>, instance: OwnedMutexGuard<()>) -> Self {
+        Self { replica, _instance: Arc::new(instance) }
     }
 
     fn apply_chunk(&self, chunk: Vec<io::Result<EntryResponder<Types>>>) -> io::Result<()> {

@@ -56,7 +56,7 @@ impl Replica {
         // The vote first: openraft refuses a log that is ahead of it.
         self.log.save(Slot::Vote, Vote::new(term, self.id).encode()).await?;
         let (first, alone) = (state.next_index(), [self.id].into());
-        let assignment = Assignment { in_sync: [self.id].into(), leader_run: 0, ..state.assignment };
+        let assignment = Assignment { in_sync: [self.id].into(), leader_run: 0, epoch: None, ..state.assignment };
         let payloads = [
             EntryPayload::Membership(Membership::new_with_defaults(vec![alone], [])),
             EntryPayload::Normal(Data::Assignment(assignment)),

@@ -15,7 +15,8 @@ use crate::{
     wire::{History, Term, Wired},
 };
 
-/// Every checkpoint holds them. Two histories are compared as soon as they meet, which is within a few elections.
+/// Every checkpoint holds them. Two histories are compared as soon as they meet, which is within a few elections, counting those
+/// by which a leader wakes. Past that, only the follower's last applied entry is compared.
 const KEPT_TERMS: usize = 32;
 
 /// The latest terms of a log, oldest first and with none left out between them.

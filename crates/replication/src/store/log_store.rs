@@ -3,7 +3,7 @@
 use std::{
     fmt::Debug,
     io,
-    ops::{Bound, Range, RangeBounds},
+    ops::{Bound, Range, RangeBounds, RangeInclusive},
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
@@ -22,6 +22,10 @@ use crate::{
     wire::{self, Wired},
 };
 
+/// This many headers are quicker to read than to search.
+const SCANNED_ENTRIES: u64 = 256;
+
+/// The whole log must be on disk before Raft starts on it, because openraft takes whatever it finds to be durable.
 #[derive(Clone)]
 pub struct LogStore(pub Arc<Replica>);
 
@@ -71,6 +75,29 @@ impl RaftLogReader<Types> for LogStore {
         Ok(entries)
     }
 
+    /// The last id of each term. Each waking adds a term, and the default would make several reads for every one.
+    async fn get_key_log_ids(&mut self, ids: RangeInclusive<EntryId>) -> io::Result<Vec<EntryId>> {
+        let (mut last_ids, mut spans) = (Vec::<EntryId>::new(), vec![ids.into_inner()]);
+        let mut note = |id: EntryId| {
+            last_ids.pop_if(|earlier| earlier.leader_id == id.leader_id);
+            last_ids.push(id);
+        };
+        while let Some((first, last)) = spans.pop() {
+            if first.leader_id == last.leader_id {
+                note(last);
+            } else if last.index - first.index <= SCANNED_ENTRIES {
+                let entries = self.try_get_log_entries(first.index..=last.index).await?;
+                entries.into_iter().for_each(|entry| note(entry.log_id));
+            } else {
+                let index = first.index.midpoint(last.index);
+                let found = self.try_get_log_entries(index..=index).await?.pop();
+                let middle = found.ok_or_else(|| io::Error::other(format!("entry {index} is missing")))?.log_id;
+                spans.extend([(middle, last), (first, middle)]);
+            }
+        }
+        Ok(last_ids)
+    }
+
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
         let vote = self.load::<Vote>(Slot::Vote)?;
         Ok(vote.inspect(|vote| _ = self.0.term.fetch_max(vote.leader_id.term, Relaxed)))
@@ -81,8 +108,6 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        // openraft takes whatever it finds at start-up to be durable.
-        self.0.log.flush().await?;
         let last_purged_log_id = self.load(Slot::Purged)?;
         let end = self.0.log.indexes().end.0;
         let last = self.0.read(end.saturating_sub(1), end, Parts::Headers).await?.pop();
@@ -93,9 +118,14 @@ impl RaftLogStorage<Types> for LogStore {
         self.clone()
     }
 
+    /// Raft needs only the term and the candidate to last. That the candidate has won is not worth a second fsync.
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         self.0.term.fetch_max(vote.leader_id.term, Relaxed);
-        Ok(self.0.log.save_first(Slot::Vote, vote.encode()).await?)
+        if self.0.synced_vote.lock().is_none_or(|synced| synced.leader_id != vote.leader_id) {
+            self.0.log.save_first(Slot::Vote, vote.encode()).await?;
+            *self.0.synced_vote.lock() = Some(*vote);
+        }
+        Ok(())
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>

@@ -25,7 +25,7 @@ use crate::{
     Error, Result, Undecodable,
     machine::Loader,
     timing,
-    types::{self, Assignment, Entry, Membership},
+    types::{self, Entry, Membership, Vote},
     wire::{self, Checkpoint, Creation, Wired},
 };
 
@@ -52,6 +52,8 @@ pub struct Replica {
     pub applied: watch::Sender<u64>,
     /// The latest that it has voted in, or begun to.
     pub term: AtomicU64,
+    /// The last vote that this run has synced.
+    pub(super) synced_vote: Mutex<Option<Vote>>,
     pub receiving: Receiving,
     /// Fires when the machine has let go of more of the log.
     pub trimmed: Notify,
@@ -63,7 +65,6 @@ pub struct Replica {
     overdue_bytes: AtomicU64,
     /// How often the end of the log has been cut off, so that a long read can tell that it was.
     pub(super) truncations: AtomicU64,
-    initial: Checkpoint,
     pub(super) load_machine: Loader,
     /// Held while a save is submitted, so that an older state never overwrites a newer one.
     saved: Mutex<Saved>,
@@ -78,12 +79,14 @@ impl Replica {
         let (checkpoint, snapshot) = (load(&log, Slot::Checkpoint)?, load(&log, Slot::Snapshot)?);
         let snapshot_covers = snapshot.as_ref().map_or(0, covers);
         let latest = checkpoint.iter().chain(&snapshot).max_by_key(|saved| covers(saved)).unwrap_or(&initial);
+        let vote = log.load(Slot::Vote)?.map(Vote::decode).transpose().map_err(undecodable)?;
         Ok(Self {
             id: Wired::from_field(creation.replica),
             state: RwLock::new(State::load(latest, load_machine).map_err(undecodable)?),
             applied: watch::Sender::new(covers(latest)),
             saved: Mutex::new(Saved { checkpoint: covers(latest), snapshot: snapshot_covers, ..Saved::default() }),
-            term: AtomicU64::new(0),
+            term: AtomicU64::new(vote.map_or(0, |vote| vote.leader_id.term)),
+            synced_vote: Mutex::default(),
             receiving: Receiving::default(),
             trimmed: Notify::new(),
             deposed: Notify::new(),
@@ -91,18 +94,38 @@ impl Replica {
             overdue_bytes: AtomicU64::new(0),
             truncations: AtomicU64::new(0),
             log,
-            initial,
             load_machine,
         })
     }
 
     /// Gives a founder's empty log its first entry. Every founder writes the same one, so no election is needed for it.
     pub fn found(&self) {
-        let initial_voters = Assignment::from_field(self.initial.assignment.clone()).in_sync;
-        if initial_voters.contains(&self.id) && self.log.indexes().is_empty() && *self.applied.borrow() == 0 {
-            let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![initial_voters], []));
+        let membership = self.applied_or_first_membership();
+        let is_founder = membership.voter_ids().any(|voter| voter == self.id);
+        if is_founder && self.log.indexes().is_empty() && *self.applied.borrow() == 0 {
+            let payload = EntryPayload::Membership(membership);
             self.log.append(vec![(LogIndex(0), wire::pack(Entry { log_id: types::entry_id(0, 0), payload }))], drop);
         }
+    }
+
+    pub fn applied_or_first_membership(&self) -> Membership {
+        let state = self.state.read();
+        match state.applied {
+            Some(_) => state.membership.membership().clone(),
+            None => Membership::new_with_defaults(vec![state.assignment.in_sync.clone()], []),
+        }
+    }
+
+    /// Whether it has nothing to mend, receive or purge, and its state is saved or may be saved now.
+    pub fn is_at_rest(&self) -> bool {
+        let (entries, applied) = (self.log.indexes(), *self.applied.borrow());
+        let is_purged = entries.is_empty() || !self.awaits_purge(entries.start.0);
+        let is_saved = self.saved.lock().checkpoint >= applied;
+        (is_saved || self.may_checkpoint())
+            && is_purged
+            && !self.snapshot_is_due()
+            && !self.receiving.is_under_way()
+            && self.log.damage().is_empty()
     }
 
     /// A crash may have come between a snapshot and the trimming of its rows, which would then keep their segments.
@@ -138,8 +161,16 @@ impl Replica {
     }
 
     pub fn checkpoint_if_due(&self) -> Option<Flush> {
-        let is_due = self.saved.lock().next_checkpoint_at.is_none_or(|at| at <= host::now());
-        is_due.then(|| self.checkpoint()).flatten()
+        self.may_checkpoint().then(|| self.checkpoint()).flatten()
+    }
+
+    fn may_checkpoint(&self) -> bool {
+        self.saved.lock().next_checkpoint_at.is_none_or(|at| at <= host::now())
+    }
+
+    /// Saves the state if it has changed, and in any case waits until the whole log is on disk.
+    pub fn save_all(&self) -> Flush {
+        self.checkpoint().unwrap_or_else(|| self.log.flush())
     }
 
     /// Whether this entry is kept only because a follower is still being sent it.
@@ -223,11 +254,15 @@ impl Replica {
         state.machine.first_needed().map(|first| first.0.max(compacted))
     }
 
+    fn initial(&self) -> Result<Checkpoint, Undecodable> {
+        Ok(Creation::decode(self.log.creation().clone())?.initial.unwrap_or_default())
+    }
+
     /// The state just before entry `end`: the previous snapshot, and the headers since.
     async fn replay_until(&self, end: u64) -> io::Result<State> {
         loop {
             let previous = self.snapshot().map_err(io::Error::other)?;
-            let mut state = State::load(previous.as_ref().unwrap_or(&self.initial), self.load_machine)?;
+            let mut state = State::load(&previous.map_or_else(|| self.initial(), Ok)?, self.load_machine)?;
             if self.replay(&mut state, end).await? {
                 return Ok(state);
             }

@@ -63,7 +63,8 @@ impl State {
                 self.machine.raise_level(level);
             }
             EntryPayload::Normal(Data::Command { command, .. }) => {
-                let (index, term) = (LogIndex(entry.log_id.index), types::term_of(&entry.log_id));
+                let index = LogIndex(entry.log_id.index);
+                let term = self.assignment.epoch.unwrap_or(types::term_of(&entry.log_id));
                 let (result, row) = self.machine.apply(Committed { index, term, command: &command })?;
                 outcome = Some(result);
                 rows.extend(row);

@@ -5,7 +5,7 @@ use flotilla_base::{FeatureLevel, LogId, LogIndex, ReplicaId, TopicId};
 use flotilla_storage::{Row, Storage};
 use futures::stream;
 use openraft::{
-    EntryPayload, StorageError,
+    EntryPayload, RaftLogReader, StorageError,
     storage::{IOFlushed, RaftLogStorage, RaftStateMachine},
     testing::log::{StoreBuilder, Suite},
 };
@@ -137,6 +137,21 @@ async fn a_snapshot_holds_the_state_at_the_purge_point() {
         assert_eq!(store.0.log.rows(0, 1).await.unwrap()[0].key, keep_from);
         assert!(!store.0.snapshot_is_due());
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_entry_of_every_term_is_found_among_short_and_long_ones() {
+    let folder = TempDir::new().unwrap();
+    let (_storage, mut store, _) = open(&folder).await;
+    let mut last_ids = Vec::new();
+    for (term, length) in (1..).zip([1, 3, 500, 1, 1, 70, 2, 2, 2, 1000, 64, 65, 1]) {
+        let start = store.0.log.indexes().end.0;
+        let blank = |index| Entry { log_id: types::entry_id(term, index), payload: EntryPayload::Blank };
+        store.append((start..start + length).map(blank), IOFlushed::noop()).await.unwrap();
+        last_ids.push(types::entry_id(term, start + length - 1));
+    }
+    let all = types::entry_id(1, 0)..=*last_ids.last().unwrap();
+    assert_eq!(store.get_key_log_ids(all).await.unwrap(), last_ids);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -116,6 +116,10 @@ impl Receiving {
         Ok(Some((transfer.replacement, Head { end: sent.end, released, note: sent.note.clone(), ..Head::default() })))
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     /// Deletes what came from a sender that has gone silent.
     pub fn drop_abandoned(&self) {
         self.0.lock().take_if(|transfer| transfer.heard.elapsed() > 3 * timing::APPEND_TIMEOUT);

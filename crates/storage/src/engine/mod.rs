@@ -144,6 +144,9 @@ pub trait Engine: FolderMarks + Send + Sync {
     /// `reach` describes the segment with the frame. The first frame makes the segment.
     fn append(&self, segment: SegmentId, reach: Reach, frame: &Frame) -> Result<u64>;
 
+    /// Says that these bytes of a growing segment are unlikely to be read soon.
+    fn uncache(&self, _: SegmentId, _: Range<u64>) {}
+
     /// Finds the frames that a segment has gained since it had this reach, and cuts off a torn one.
     fn recover(&self, segment: SegmentId, known: Reach) -> Result<Recovered>;
 

@@ -4,7 +4,11 @@ mod mending;
 mod opening;
 mod reading;
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{
+    ops::Range,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use flotilla_base::{LogId, LogIndex, TopicId};
@@ -98,6 +102,12 @@ impl Log {
         LogIndex(entries.start)..LogIndex(entries.end)
     }
 
+    /// Says whether the payloads that it takes from now on are likely to be read. If not, as on a follower, they leave
+    /// the node's cache and the kernel's once they are on disk. Until this is called, they are.
+    pub fn expect_readers(&self, has_readers: bool) {
+        self.site.has_readers.store(has_readers, Relaxed);
+    }
+
     /// Adds entries at the end. `flushed` is called once they are on disk.
     pub fn append(&self, entries: Vec<(LogIndex, Entry)>, flushed: impl FnOnce(Result<()>) + Send + 'static) {
         let site = &self.site;
@@ -118,9 +128,14 @@ impl Log {
             && !entries.is_empty()
             && site.topic.has_segments()
             && site.places.lock().table == Table::Recent;
-        let admit = self.admission(false, serial, bytes + entries.len() * ITEM_OVERHEAD_BYTES);
+        let unread = (!site.has_readers.load(Relaxed)).then(|| self.cached.clone());
+        let kept_bytes = if unread.is_some() { entries.iter().map(|(_, it)| it.header.len()).sum() } else { bytes };
+        let admit = self.admission(false, serial, kept_bytes + entries.len() * ITEM_OVERHEAD_BYTES);
         let done = Box::new(move |result: Result<()>| {
             flushed(result.clone());
+            if let Some(cached) = unread.filter(|_| result.is_ok()) {
+                cached.lock().strip_through(serial);
+            }
             admit(result);
         });
         site.enqueue(Job::Append(Append { entries, bytes, is_direct, done }));

@@ -21,7 +21,8 @@ use crate::{
 
 impl Log {
     pub(crate) fn new(id: LogId, topic: Arc<Topic>, creation: Bytes, table: Table, shared: Arc<Shared>) -> Self {
-        let site = Arc::new(Site { log: id, topic, shared, lane: Mutex::default(), places: Places::new(table).into() });
+        let (lane, places) = (Mutex::default(), Places::new(table).into());
+        let site = Arc::new(Site { log: id, topic, shared, has_readers: true.into(), lane, places });
         let compacted_section = CompactedSection::new(site.clone(), Head::default());
         Self { creation, bounds: Mutex::default(), cached: Arc::default(), compacted_section, site }
     }

@@ -38,7 +38,7 @@ impl Log {
             let place = {
                 let (bounds, cached) = (self.bounds.lock(), self.cached.lock());
                 let held = want.start.0.max(bounds.entries.start)..want.end.0.min(bounds.entries.end);
-                let cached_from = cached.entries.first().unwrap_or(u64::MAX);
+                let cached_from = cached.first_entry(parts).unwrap_or(u64::MAX);
                 if held.is_empty() || held.start >= cached_from {
                     let found = cached.entries.from(held.start).take_while(|(index, _)| *index < held.end);
                     return Ok(up_to(max_bytes, found.map(|(index, entry)| (LogIndex(index), part_of(entry, parts)))));
@@ -64,7 +64,7 @@ impl Log {
         while let missing @ [LogIndex(first), ..] = &indexes[found.len()..] {
             let place = {
                 let (bounds, cached) = (self.bounds.lock(), self.cached.lock());
-                let cached_from = cached.entries.first().unwrap_or(u64::MAX);
+                let cached_from = cached.first_entry(Parts::Whole).unwrap_or(u64::MAX);
                 if *first >= cached_from || !bounds.entries.contains(first) {
                     let find = |index| cached.entries.from(index).next().filter(|(found, _)| *found == index);
                     found.extend(missing.iter().map_while(|index| Some(find(index.0)?.1.payload.clone())));

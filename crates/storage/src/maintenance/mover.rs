@@ -11,10 +11,8 @@ use std::{
 use flotilla_host as host;
 
 use super::TICK;
-use crate::{Log, Result, format1::reclaim::Reclaimer, logs::Logs, writer::Write};
+use crate::{Log, Result, format1::reclaim::Reclaimer, logs::Logs, topic::MIN_MOVE_BYTES, writer::Write};
 
-/// A frame costs an fsync and the rest of a page, which less than this does not pay for.
-const MIN_MOVE_BYTES: u64 = 32 << 10;
 /// Moves take their turns with busy logs, and each holds a frame in memory.
 const MOVES_AT_ONCE: usize = 2;
 /// Between cycles, the tail is tidied only to free at least this much, and four times what that would write.

@@ -6,7 +6,10 @@ mod writing;
 
 use std::{
     ops::Range,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use flotilla_base::LogId;
@@ -33,6 +36,8 @@ pub struct Site {
     pub log: LogId,
     pub topic: Arc<Topic>,
     pub shared: Arc<Shared>,
+    /// See [`crate::Log::expect_readers`].
+    pub has_readers: AtomicBool,
     /// Taken before `places`.
     pub lane: Mutex<Lane>,
     /// Locked only for a moment. A value is readable in its new place before this says that it is there, and is
@@ -164,6 +169,9 @@ impl Site {
         let appended = self.shared.engine.append(id, reach, &piece.frame);
         let length = appended.map_err(|cause| self.blame_in_lane(Some(id), cause))?;
         writer.note_synced(length - bytes, sync);
+        if state != State::Open || !self.has_readers.load(Relaxed) {
+            self.shared.engine.uncache(id, bytes..length);
+        }
         if state == State::Open {
             writer.awaited.fetch_max(reach.write, Relaxed);
         }

@@ -6,6 +6,7 @@
 mod admin;
 mod groups;
 mod marks;
+mod naps;
 mod processing;
 mod producers;
 mod records;
@@ -15,5 +16,10 @@ use futures::{FutureExt, future::LocalBoxFuture};
 use super::stage::Stage;
 
 pub fn all(stage: &Stage) -> Vec<LocalBoxFuture<'_, ()>> {
-    vec![records::run(stage).boxed_local(), admin::run(stage).boxed_local(), processing::run(stage).boxed_local()]
+    vec![
+        records::run(stage).boxed_local(),
+        admin::run(stage).boxed_local(),
+        processing::run(stage).boxed_local(),
+        naps::run(stage).boxed_local(),
+    ]
 }

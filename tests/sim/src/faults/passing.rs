@@ -21,7 +21,9 @@ const FREE_BYTES: [u64; 2] = [0, 900_000_000];
 const AMBUSHES: f64 = 0.6;
 const AMBUSH_PATIENCE: Duration = Duration::from_secs(4);
 /// The log messages that show such a moment.
-const MOMENTS: [&str; 10] = [
+const MOMENTS: [&str; 12] = [
+    "falling asleep",
+    "waking",
     "leading",
     "acknowledged",
     "committed an assignment",

@@ -122,6 +122,6 @@ pub async fn a_topic_is_deleted_while_it_leaves_the_tail() {
     .await;
 }
 
-async fn only_partition(client: &Client, topic: &str) -> Partition {
+pub async fn only_partition(client: &Client, topic: &str) -> Partition {
     client.describe_topic(topic).await.unwrap().partitions.remove(0)
 }

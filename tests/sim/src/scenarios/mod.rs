@@ -4,6 +4,7 @@
 //! steps that brought it about.
 
 mod bugs;
+mod sleep;
 mod timing;
 
 use std::time::Duration;
@@ -31,6 +32,8 @@ const ALL: &[(&str, Scenario)] = scenarios![
     bugs::a_voter_campaigns_while_it_stores_its_vote,
     bugs::a_new_topic_gets_its_leader_at_once,
     bugs::a_topic_is_deleted_while_it_leaves_the_tail,
+    sleep::a_sleeping_leader_is_replaced_while_it_is_frozen,
+    sleep::a_partition_that_is_written_to_gets_its_leader_ahead_of_idle_ones,
     timing::every_fsync_is_slow,
     timing::every_link_is_slow,
     timing::every_node_is_starved,

@@ -1,12 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use flotilla_base::{LogId, limits::MAX_TOPICS};
+use std::sync::Arc;
+
+use flotilla_base::LogId;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::{
     Command, TopicChange, TopicSpec,
     rules::tests::{cluster, create, entropy, name, sized},
+    tenant::Limit,
 };
 
 fn with_topic(partitions: u32) -> Metadata {
@@ -61,7 +64,9 @@ fn what_cannot_be_finished_is_refused_at_the_start() {
         assert_eq!(ask(&mut metadata, "t", 1, target), Err(ErrorKind::InvalidPartitions));
     }
     let filler = topic(&metadata, &long);
-    metadata.topics.extend((3..MAX_TOPICS).map(|number| (name(&number.to_string()), filler.clone())));
+    for number in 3..metadata.in_force(Limit::Topics) {
+        metadata.topics.put(Topic { name: name(&number.to_string()), ..Topic::clone(&filler) });
+    }
     assert_eq!(ask(&mut metadata, "t", 1, 2), Ok(()));
     assert_eq!(create(&mut metadata, "last", sized(1, 1)).unwrap_err().kind, ErrorKind::Limit);
     retire(&mut metadata);

@@ -38,7 +38,8 @@ pub async fn run(replica: &Replica, cleaner: &Cleaner) {
         settings.mark_unchanged();
         time_jumps.mark_unchanged();
         let (applied, acknowledged) = (raft.read(|_, applied| applied), raft.lead().map(|lead| lead.index));
-        let outcome = attend(replica, cleaner, &mut schedule).await;
+        // Boxed, so that an idle partition's task is small.
+        let outcome = Box::pin(attend(replica, cleaner, &mut schedule)).await;
         retry_delay = if outcome.is_ok() { Duration::ZERO } else { retry_delay };
         match outcome {
             Ok(wait) => tokio::select! {
@@ -85,15 +86,16 @@ pub(super) async fn carry_out(replica: &Replica, cleaner: &Cleaner) -> Result<Du
     let (expired, next_expiry_ms) = match settings {
         Some(settings) => match schedule::expired(replica, &settings, &replica.applied(), time.now_ms).await? {
             // With none left to wait for, the pass also forgets the tombstones that a trim has taken.
-            (_, i64::MAX) => (Offset(end), i64::MAX),
+            (_, None) => (Offset(end), None),
             waiting => waiting,
         },
-        None => (Offset(0), i64::MAX),
+        None => (Offset(0), None),
     };
     if !pass.sparing_tombstones_from(expired).has_work() {
-        return Ok(Duration::from_millis(next_expiry_ms.abs_diff(time.now_ms)));
+        return Ok(next_expiry_ms.map_or(Duration::MAX, |at_ms| Duration::from_millis(at_ms.abs_diff(time.now_ms))));
     }
     let _turn = cleaner.compactor.acquire().await;
     Pass::new(replica, MAX_KEYS)?.sparing_tombstones_from(expired).run().await?;
+    replica.raft.purge_released();
     Ok(Duration::ZERO)
 }

@@ -48,7 +48,7 @@ impl Schedule {
         let (expired, next_expiry_ms) = expired(replica, settings, view, now_ms).await?;
         let mut order = view.compaction;
         order.merge_with(Order { horizon: horizon.0, expired: expired.0 });
-        let wait_ms = next_pass_ms.min(next_expiry_ms).saturating_sub(now_ms).max(0);
+        let wait_ms = next_pass_ms.min(next_expiry_ms.unwrap_or(i64::MAX)).saturating_sub(now_ms).max(0);
         Ok(((order != view.compaction).then_some(order), Duration::from_millis(wait_ms as u64)))
     }
 
@@ -102,23 +102,27 @@ impl Schedule {
     }
 }
 
-/// The offset before which every tombstone has had its time, and when the next will have, which is `i64::MAX` only if
-/// none is waiting.
-pub async fn expired(replica: &Replica, settings: &Compaction, view: &View, now_ms: i64) -> Result<(Offset, i64)> {
+/// The offset before which every tombstone has had its time, and when the next will have, if one is waiting.
+pub async fn expired(
+    replica: &Replica,
+    settings: &Compaction,
+    view: &View,
+    now_ms: i64,
+) -> Result<(Offset, Option<i64>)> {
     let head = replica.raft.log().compacted_section().head();
     let mut expired = Offset(0);
-    let Some(first) = Progress::of(&head)?.first_tombstone else { return Ok((expired, i64::MAX)) };
+    let Some(first) = Progress::of(&head)?.first_tombstone else { return Ok((expired, None)) };
     let mut index = replica.index(view.extent.log_start_offset.max(Offset(first))..Offset(head.end));
     while !index.offsets.is_empty() {
         for row in index.next_rows(ROWS_PER_READ).await? {
             match row.tombstones_since_ms.map(|since| since.saturating_add(settings.delete_retention_ms)) {
-                Some(expiry_ms) if expiry_ms > now_ms => return Ok((expired, expiry_ms.min(i64::MAX - 1))),
+                Some(expiry_ms) if expiry_ms > now_ms => return Ok((expired, Some(expiry_ms))),
                 Some(_) => expired = row.next_offset(),
                 None => {}
             }
         }
     }
-    Ok((expired, i64::MAX))
+    Ok((expired, None))
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ struct Groups {
     led: Range<u64>,
     candidates: Range<u64>,
     new: Range<u64>,
+    in_demand: Range<u64>,
     heard: Option<Instant>,
 }
 
@@ -25,6 +26,10 @@ impl Observed for Groups {
 
     fn is_new(&self, log: LogId) -> bool {
         self.new.contains(&log.0)
+    }
+
+    fn is_in_demand(&self, log: LogId) -> bool {
+        self.in_demand.contains(&log.0)
     }
 
     fn loyal_until(&self, _: LogId) -> Option<Instant> {
@@ -50,6 +55,7 @@ enum Step {
     Led(Range<u64>),
     Candidates(Range<u64>),
     New(Range<u64>),
+    InDemand(Range<u64>),
     Heard,
 }
 
@@ -73,6 +79,7 @@ fn play(count: u64, rank: u32, steps: impl IntoIterator<Item = (u64, Step)>) {
             Led(logs) => groups.led = logs,
             Candidates(logs) => groups.candidates = logs,
             New(logs) => groups.new = logs,
+            InDemand(logs) => groups.in_demand = logs,
             Heard => groups.heard = Some(now),
         }
     }
@@ -117,4 +124,9 @@ fn the_window_grows_with_each_prompt_win() {
 #[test]
 fn the_window_shrinks_when_campaigns_lapse_and_the_untried_go_first() {
     play(1000, 0, [(0, SlowSurvey(0..32)), (100, Tick(32..40)), (200, Survey(40..48))]);
+}
+
+#[test]
+fn groups_that_clients_use_go_ahead_of_idle_ones() {
+    play(1000, 0, [(0, InDemand(900..1000)), (0, Survey(900..932))]);
 }

@@ -210,16 +210,13 @@ impl SegmentFile {
             return Err(Error::of_file_write(&self.path, &cause));
         }
         self.file.sync_data().map_err(|cause| Error::of_sync(&self.path, &cause))?;
-        let end = offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-        self.uncache_written(offset..end);
-        Ok(end)
+        Ok(offset + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>())
     }
 
     /// Gives synced pages back to the kernel, which then reuses them for the next write and need not find others.
-    /// Readers at the end of the log are served from the node's own cache, and nobody reads a follower's copy.
     ///
     /// The last page stays, or the next write would have to read it from the disk. That write gives it back in turn.
-    fn uncache_written(&self, written: Range<u64>) {
+    pub fn uncache(&self, written: Range<u64>) {
         let start = written.start - written.start % MAX_FOLIO_BYTES;
         let end = written.end - written.end % PAGE_BYTES;
         // A length of 0 would mean all the rest of the file.

@@ -151,6 +151,12 @@ impl Engine for RocksEngine {
         self.segments()?.open.append(segment, reach, frame)
     }
 
+    fn uncache(&self, segment: SegmentId, bytes: Range<u64>) {
+        if let Ok(Some(file)) = self.segments().and_then(|segments| segments.open.file(segment)) {
+            file.uncache(bytes);
+        }
+    }
+
     fn recover(&self, segment: SegmentId, known: Reach) -> Result<Recovered> {
         self.segments()?.open.recover(segment, known)
     }

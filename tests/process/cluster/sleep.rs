@@ -1,0 +1,107 @@
+//! Idle partitions sleep, and no client can tell.
+
+use flotilla_base::limits::COORDINATORS;
+
+use crate::{
+    console::{http_flag, monitoring::total},
+    harness::{Cluster, eventually},
+    kafka::{
+        requests::{LATEST, batch, batches},
+        wire::Kafka,
+    },
+};
+
+/// Node 1 leads the one partition of `events`.
+async fn cluster_with(settings: &[(&str, &str)]) -> Cluster {
+    let cluster = Cluster::plan(3);
+    let flag = http_flag(&cluster);
+    let cluster = cluster.with_flags(&flag).launch().await;
+    cluster.create_topic_on("events", &[1, 2, 3], settings).await;
+    cluster
+}
+
+/// The controller and the coordinators never sleep.
+async fn until_asleep(cluster: &Cluster) {
+    let always_awake = (cluster.up().len() * (1 + COORDINATORS)) as f64;
+    eventually("every partition sleeps", async || total(cluster, "awake_replicas").await == always_awake).await;
+}
+
+#[tokio::test]
+async fn reads_wake_no_replica_and_a_write_keeps_the_leader_and_its_epoch() {
+    let cluster = cluster_with(&[]).await;
+    let mut kafka = Kafka::to(&cluster, 1).await;
+    let epoch = kafka.topic("events").await.partitions[0].leader_epoch;
+    assert_eq!(kafka.produce("events", batch("first")).await, Ok(0));
+    until_asleep(&cluster).await;
+    let wakes = total(&cluster, "replica_wakes_total").await;
+
+    assert_eq!(batches(&kafka.fetch("events", 0).await).len(), 1);
+    assert_eq!(kafka.list_offset("events", LATEST).await.offset, 1);
+    assert_eq!(cluster.grpc(2).offsets("events").await.unwrap(), (0, 1));
+    assert_eq!(total(&cluster, "replica_wakes_total").await, wakes);
+
+    assert_eq!(kafka.produce("events", batch("second")).await, Ok(1));
+    assert!(total(&cluster, "replica_wakes_total").await >= wakes + 3.0);
+    let partition = kafka.topic("events").await.partitions.remove(0);
+    assert_eq!((partition.leader_id.0, partition.leader_epoch), (1, epoch));
+    let stamps = batches(&kafka.fetch("events", 0).await).into_iter().map(|batch| batch[12..16].to_vec());
+    assert_eq!(Vec::from_iter(stamps), [epoch.to_be_bytes(); 2]);
+}
+
+#[tokio::test]
+async fn a_sleeping_leader_reports_a_dead_follower_and_takes_it_back() {
+    let mut cluster = cluster_with(&[("min.insync.replicas", "3")]).await;
+    cluster.any().append("events", "first").await.unwrap();
+    until_asleep(&cluster).await;
+
+    cluster.kill(3);
+    assert_eq!(cluster.wait_settled("events").await.partitions[0].in_sync, [1, 2]);
+    let not_enough_replicas = 19;
+    assert_eq!(Kafka::to(&cluster, 1).await.produce("events", batch("refused")).await, Err(not_enough_replicas));
+
+    cluster.restart(3).await;
+    cluster.wait_settled("events").await;
+    assert_eq!(cluster.any().append("events", "second").await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_sleeping_partition_outlives_its_leader_and_goes_back_to_it() {
+    let mut cluster = cluster_with(&[]).await;
+    cluster.any().append("events", "first").await.unwrap();
+    until_asleep(&cluster).await;
+
+    cluster.kill(1);
+    cluster.wait_settled("events").await;
+    until_asleep(&cluster).await;
+    cluster.any().append("events", "second").await.unwrap();
+    until_asleep(&cluster).await;
+
+    cluster.restart(1).await;
+    assert_eq!(cluster.wait_settled("events").await.partitions[0].leader, Some(1));
+    assert_eq!(cluster.grpc(1).read_values("events").await, ["first", "second"]);
+    until_asleep(&cluster).await;
+}
+
+#[tokio::test]
+async fn retention_wakes_a_sleeping_partition() {
+    let cluster = cluster_with(&[]).await;
+    cluster.any().append("events", "old").await.unwrap();
+    until_asleep(&cluster).await;
+
+    cluster.cli("topic alter events --set retention.ms=1 --yes").run().await.success();
+
+    eventually("the record is deleted", async || cluster.any().offsets("events").await.is_ok_and(|it| it == (1, 1)))
+        .await;
+}
+
+#[tokio::test]
+async fn new_partitions_have_leaders_without_an_election() {
+    let cluster = cluster_with(&[]).await;
+    let wakes = total(&cluster, "replica_wakes_total").await;
+
+    cluster.create_topic("many", 300).await;
+
+    // A node that is slow to make its replicas can still cause a few.
+    assert!(total(&cluster, "replica_wakes_total").await < wakes + 450.0);
+    until_asleep(&cluster).await;
+}

@@ -1,13 +1,15 @@
 //! Idle partitions sleep, and no client can tell.
 
+use std::time::Duration;
+
 use flotilla_base::limits::COORDINATORS;
 
 use crate::{
     console::{http_flag, monitoring::total},
     harness::{Cluster, eventually},
     kafka::{
-        requests::{LATEST, batch, batches},
-        wire::Kafka,
+        requests::{self, LATEST, batch, batches},
+        wire::{BY_NAME, Kafka},
     },
 };
 
@@ -104,4 +106,28 @@ async fn new_partitions_have_leaders_without_an_election() {
     // A node that is slow to make its replicas can still cause a few.
     assert!(total(&cluster, "replica_wakes_total").await < wakes + 450.0);
     until_asleep(&cluster).await;
+}
+
+#[tokio::test]
+async fn a_kafka_client_is_sent_to_the_next_leader_of_an_idle_partition() {
+    let mut cluster = Cluster::plan(3).proxied().await.launch().await;
+    cluster.create_topic("many", 1500).await;
+    let mut kafka = Kafka::to(&cluster, 2).await;
+    kafka.brokers().await;
+    // The elections of the idle partitions then take seconds.
+    cluster.set_round_trip(Duration::from_millis(100));
+
+    cluster.kill(1);
+
+    let unelected = eventually("a next leader is named", async || {
+        kafka.topic("many").await.partitions.into_iter().rfind(|it| it.leader_epoch == -1 && it.leader_id.0 == 2)
+    })
+    .await;
+    let mut request = requests::produce("many", batch("first"));
+    request.topic_data[0].partition_data[0].index = unelected.partition_index;
+    let stored = eventually("it takes the write", async || {
+        let answer = kafka.call(&request, BY_NAME).await.responses.remove(0).partition_responses.remove(0);
+        (answer.error_code == 0).then_some(answer.base_offset)
+    });
+    assert_eq!(stored.await, 0);
 }

@@ -7,11 +7,13 @@ from functools import partial
 from statistics import median
 
 from . import cluster, connections, long_log, machine, scale, settings
-from .results import Figures, Results, number, recording, spread, table
+from .results import Figures, Measure, Results, recording, spread, table
 
 RUNS = settings.count("BENCH_RUNS", 1)
 SECONDS = settings.seconds("BENCH_DURATION", "5s")
 FACTOR = 10
+# Its target is for the ratio between the two sizes.
+CREATING = Measure("create", "Create, and write to every partition, s", 12)
 
 
 def new_topics(topics: int, partitions: int) -> Figures:
@@ -24,7 +26,7 @@ def new_topics(topics: int, partitions: int) -> Figures:
         time.sleep(scale.SETTLE_SECONDS)
         added_mib = machine.memory_mib(nodes.pids) - before
         return {
-            "Create, and write to every partition, s": spent.seconds,
+            CREATING.name: spent.seconds,
             "CPU for that, s": spent.cpu_seconds,
             "Memory that they add to a node, MiB": added_mib,
             "The same for each replica, KiB": added_mib * 1024 / (topics * partitions),
@@ -64,8 +66,9 @@ SINGLE_PARTS: dict[str, tuple[str, Callable[[], Figures]]] = {
 def rows(results: Results, usual: str, large: str) -> Iterator[list[str]]:
     for measure in results.samples.get(usual, {}) | results.samples.get(large, {}):
         few, many = results.of(usual, measure), results.of(large, measure)
-        ratio = number(median(many) / median(few)) if few and many and median(few) > 0 else ""
-        yield [measure, spread(few), spread(many), ratio]
+        ratios = [median(many) / median(few)] if few and many and median(few) > 0 else []
+        judged = {large: ratios} if ratios and measure == CREATING.name else {}
+        yield [measure, spread(few), spread(many), spread(ratios), *CREATING.judge(judged)]
 
 
 def main() -> None:
@@ -83,7 +86,7 @@ def main() -> None:
         print(f"{results.setup}. CPU is that of all nodes, and memory that of the largest.")
         for dimension in dimensions:
             names = list(dimension.sizes())
-            print(f"\n{table(['Measure', *names, 'Ratio'], rows(results, *names))}")
+            print(f"\n{table(['Measure', *names, 'Ratio', 'Target', 'Met'], rows(results, *names))}")
         for part, title, _ in singles:
             print(f"\n{scale.report(results, part, title)}")
 

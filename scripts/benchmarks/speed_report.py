@@ -19,7 +19,7 @@ TRAFFIC = [
     Measure("p50", "Acknowledgement at 1,000 records/s, p50, ms", 2),
     Measure("p99", "Acknowledgement at 1,000 records/s, p99, ms", 10),
     Measure("idle_memory", "Memory of the largest node, idle, MiB", 64),
-    Measure("loaded_memory", "Memory of the largest node, loaded, MiB", 400),
+    Measure("loaded_memory", "Memory of the largest node, loaded, MiB", 300),
 ]
 
 

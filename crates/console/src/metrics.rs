@@ -42,13 +42,12 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
         fsync_time,
         written_bytes,
         elections,
-        awake_replicas,
         wakes,
         reconciled_topics,
         lags,
         model_refusals,
         processors,
-        storage: _,
+        storage,
     } = instruments;
     let mut traffic = |name: &str, help: &str, pick: fn(Traffic) -> u64| {
         out.counter(name, help, pick(meters.total()));
@@ -69,7 +68,7 @@ fn work(out: &mut Exposition, instruments: &Instruments, health: &Health) {
     out.histogram("fsync_duration_seconds", "Writing and syncing what was pending for all logs.", fsync_time);
     out.counter("written_bytes_total", "Bytes handed to the write-ahead log, or straight to segments.", *written_bytes);
     out.counter("elections_total", "Elections that this node has started.", *elections);
-    out.gauge("awake_replicas", "Replicas on this node whose Raft is running.", *awake_replicas as u64);
+    out.gauge("awake_replicas", "Replicas on this node whose Raft is running.", storage.awake_replicas);
     out.counter("replica_wakes_total", "Times that a sleeping replica on this node has woken.", *wakes);
     out.counter("reconciled_topics_total", "Topics that this node has looked at after changes.", *reconciled_topics);
     let lags = lags.iter().map(|(group, lag)| (group.full(), *lag));

@@ -123,6 +123,7 @@ fn describe_storage(figures: &StorageFigures) -> v1::NodeStorage {
         segment_bytes: figures.segment_bytes,
         damaged_segments: figures.damaged_segments,
         last_scrub_ms: figures.last_scrub_ms,
+        awake_replicas: figures.awake_replicas as u32,
         migration: figures.migration.map(|it| v1::Migration {
             logs_left: it.logs_left,
             bytes_left: it.bytes_left,

@@ -95,6 +95,8 @@ pub const RENEWAL: Patience = Patience::new(ms(2000), 10);
 pub const WAKING_TURN: Patience = Patience::new(ms(1000), 10);
 /// For this long after a client has asked for a group without a leader, it is expected to get one at any moment.
 pub const WANTED_ELECTION: Duration = ms(1000);
+/// How long a node remembers that a client has asked for such a group.
+pub const WANTED_LIFETIME: Duration = ms(60_000);
 
 /// Between checkpoints of a group that is being written to, and so the most that a restart replays.
 pub const CHECKPOINT_INTERVAL: Duration = ms(2000);

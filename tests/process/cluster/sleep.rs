@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use flotilla_base::limits::COORDINATORS;
+use serde_json::Value;
 
 use crate::{
-    console::{http_flag, monitoring::total},
+    console::{console, http::get, http_flag, monitoring::total},
     harness::{Cluster, eventually},
     kafka::{
         requests::{self, LATEST, batch, batches},
@@ -25,7 +26,11 @@ async fn cluster_with(settings: &[(&str, &str)]) -> Cluster {
 /// The controller and the coordinators never sleep.
 async fn until_asleep(cluster: &Cluster) {
     let always_awake = (cluster.up().len() * (1 + COORDINATORS)) as f64;
-    eventually("every partition sleeps", async || total(cluster, "awake_replicas").await == always_awake).await;
+    eventually("every partition sleeps", async || {
+        let awake = total(cluster, "awake_replicas").await;
+        if awake == always_awake { Ok(()) } else { Err(awake) }
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -85,12 +90,52 @@ async fn a_sleeping_partition_outlives_its_leader_and_goes_back_to_it() {
 }
 
 #[tokio::test]
+async fn a_disk_that_hangs_wakes_only_the_partitions_that_it_leads_and_they_get_other_leaders() {
+    let cluster = crate::timing::start().await;
+    cluster.create_topic_on("led", &[1, 2, 3], &[]).await;
+    cluster.create_topic_on("followed", &[2, 1, 3], &[]).await;
+    cluster.create_topic_on("busy", &[2, 1, 3], &[]).await;
+    for topic in ["led", "followed"] {
+        cluster.grpc(2).append(topic, "first").await.unwrap();
+    }
+    until_asleep(&cluster).await;
+    let partition = async |topic| cluster.grpc(2).partition(topic, 0).await.unwrap();
+
+    cluster.stall_fsyncs(1);
+    // An idle node would not notice.
+    cluster.grpc(2).append("busy", "first").await.unwrap();
+
+    eventually("another node leads", async || partition("led").await.leader.is_some_and(|it| it != 1)).await;
+    assert_eq!(partition("followed").await.in_sync.len(), 3);
+    for topic in ["led", "followed"] {
+        assert_eq!(cluster.grpc(2).append(topic, "second").await.unwrap(), 1);
+    }
+    cluster.mend_disk(1);
+    eventually("node 1 leads again", async || partition("led").await.leader == Some(1)).await;
+    until_asleep(&cluster).await;
+}
+
+#[tokio::test]
+async fn the_command_line_and_the_console_count_the_replicas_that_are_awake() {
+    let cluster = cluster_with(&[]).await;
+    let (page, always_awake) = (format!("{}/node?id=1", console(&cluster, 1).await), 1 + COORDINATORS);
+
+    eventually("the command line counts them", async || {
+        let nodes = cluster.cli("node list --output json").run().await.success();
+        serde_json::from_str::<Value>(&nodes).unwrap()[0]["storage"]["awake_replicas"] == always_awake
+    })
+    .await;
+    let figure = format!(r#"<span id="awake">{always_awake}</span>"#);
+    eventually("the page counts them", async || get(&page).expect(200).await.contains(&figure)).await;
+}
+
+#[tokio::test]
 async fn retention_wakes_a_sleeping_partition() {
     let cluster = cluster_with(&[]).await;
     cluster.any().append("events", "old").await.unwrap();
     until_asleep(&cluster).await;
 
-    cluster.cli("topic alter events --set retention.ms=1 --yes").run().await.success();
+    cluster.any().alter("events", &[("retention.ms", "1")]).await;
 
     eventually("the record is deleted", async || cluster.any().offsets("events").await.is_ok_and(|it| it == (1, 1)))
         .await;

@@ -1,6 +1,8 @@
 //! What a node checks when it starts, and what it resumes from.
 
-use std::net::TcpListener;
+use std::{collections::BTreeSet, net::TcpListener};
+
+use flotilla_base::limits::COORDINATORS;
 
 use crate::harness::{Cluster, eventually};
 
@@ -19,8 +21,13 @@ async fn a_restart_after_kill_9_resumes_from_a_checkpoint() {
         grpc.append("events", number.to_string()).await.unwrap();
     }
 
-    let covers_them = |line: &str| line.contains(": checkpoint ") && field(line, "entries") > 300;
-    eventually("a checkpoint covers the records", async || cluster.log(1).lines().any(covers_them)).await;
+    eventually("every log has a checkpoint, and one covers the records", async || {
+        let log = cluster.log(1);
+        let checkpoints = Vec::from_iter(log.lines().filter_map(|line| Some(line.split_once(": checkpoint ")?.1)));
+        let logs = BTreeSet::from_iter(checkpoints.iter().map(|fields| fields.split(' ').next()));
+        logs.len() == 2 + COORDINATORS && checkpoints.iter().any(|fields| field(fields, "entries") > 300)
+    })
+    .await;
     // This is flushed behind the checkpoint, and so vouches for it.
     grpc.append("events", "past the checkpoint").await.unwrap();
     cluster.restart(1).await;

@@ -12,12 +12,12 @@ async fn a_share_is_changed_on_its_page_and_shows_in_the_metrics() {
     let url = console(&cluster, 1).await;
     run(&cluster, "tenant create red", "").await;
     let page = format!("{url}/storage/shares");
-    assert!(get(&page).expect(200).await.contains("0 of 1,000"));
+    assert!(get(&page).expect(200).await.contains("0 of 5,000"));
     assert!(submit(&page, "tenant=red&share=half").expect(400).await.contains("is not a share"));
 
     submit(&page, "tenant=red&share=1%25").expect(303).await;
     run(&cluster, "topic create red/a/b/wide --partitions 3", "").await;
-    assert!(get(&page).expect(200).await.contains("3 of 200"));
+    assert!(get(&page).expect(200).await.contains("3 of 1,000"));
     let metrics = get(&format!("{url}/metrics")).expect(200).await;
     for line in [
         r#"flotilla_tenant_share_percent{tenant="red"} 1"#,

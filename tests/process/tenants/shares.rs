@@ -57,14 +57,14 @@ async fn a_share_covers_topics_partitions_and_processors() {
     };
     plan("", processors(126)).await.failure(1, &["125 processors", "share of 125"]);
     plan("share = '26%'", processors(126)).await.success();
-    plan("share = '1%'", topics(40)).await.failure(1, &["40 topics", "share of 40"]);
-    run(&cluster, "topic alter red/a/b/in --partitions 5001").await.failure(1, &["share of 5000"]);
+    plan("share = '1%'", topics(200)).await.failure(1, &["200 topics", "share of 200"]);
+    run(&cluster, "topic alter red/a/b/in --partitions 25001").await.failure(1, &["share of 25000"]);
 
     let file = "[environments.test]\n[tenants.red]\nshare = '1%'";
     assert_rows(&on_file(cluster.cli("apply -e test"), file).await.success(), &["share: default -> 1%"]);
     assert!(on_file(cluster.cli("apply -e test"), file).await.success().contains("no changes"));
     let red = json(&cluster, "tenant describe red").await;
-    assert_eq!([&red["share_percent"], &red["usage"]["partitions"]], [&json!(1), &json!({ "used": 1, "share": 200 })]);
+    assert_eq!([&red["share_percent"], &red["usage"]["partitions"]], [&json!(1), &json!({ "used": 1, "share": 1000 })]);
     run(&cluster, "tenant alter red --share 101%").await.failure(2, &["from 1% to 100%"]);
 }
 

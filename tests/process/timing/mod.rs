@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Three nodes with consoles, whose disks and clocks can go wrong.
-async fn start() -> Cluster {
+pub async fn start() -> Cluster {
     let cluster = Cluster::plan(3).with_faulty_disks();
     let flag = http_flag(&cluster);
     cluster.with_flags(&flag).launch().await

@@ -28,7 +28,6 @@ pub struct Instruments<'a> {
     pub written_bytes: u64,
     pub storage: StorageFigures,
     pub elections: u64,
-    pub awake_replicas: usize,
     pub wakes: u64,
     pub reconciled_topics: u64,
     /// Of the groups that it coordinates.
@@ -41,7 +40,6 @@ pub struct Instruments<'a> {
 impl Session {
     pub async fn instruments(&self) -> Result<Instruments<'_>> {
         let parts = self.permit().monitor_cluster()?;
-        let (awake_replicas, wakes) = parts.node.wakefulness();
         Ok(Instruments {
             lags: parts.groups.lags().await,
             model_refusals: parts.telemetry.refusals.lock().counts(),
@@ -52,8 +50,7 @@ impl Session {
             storage: parts.telemetry.own_storage(),
             reconciled_topics: parts.reconciler.topics_seen(),
             elections: parts.node.elections(),
-            awake_replicas,
-            wakes,
+            wakes: parts.node.wakes(),
         })
     }
 

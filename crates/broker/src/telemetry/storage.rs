@@ -29,6 +29,9 @@ pub struct StorageFigures {
     pub cached_bytes: u64,
     pub scrubbed_bytes: u64,
     pub last_scrub_ms: Option<i64>,
+    /// The replicas that are not asleep.
+    #[serde(default)]
+    pub awake_replicas: u64,
     /// Present from the upgrade until no data of format 1 is left.
     pub migration: Option<MigrationProgress>,
 }
@@ -73,6 +76,7 @@ impl Telemetry {
             disk_reads: now.disk_reads,
             cached_bytes: now.cached_bytes,
             scrubbed_bytes: now.scrubbed_bytes,
+            awake_replicas: self.node.awake_replicas() as u64,
             last_scrub_ms: now.last_scrub.map(millis),
             migration: now.migration.map(|it| MigrationProgress {
                 logs_left: it.logs_left as u64,

@@ -122,6 +122,7 @@ fn figures(storage: &StorageFigures) -> Markup {
             (stat("Damaged segments", html! { span #damaged.(tone) { (number(storage.damaged_segments)) } }, scrubbed))
             (stat("Tail", format_size(storage.tail_bytes), "not yet moved to segments"))
             (stat("Cache", format_size(storage.cached_bytes), count(storage.disk_reads as usize, "read") + " from the disk"))
+            (stat("Awake replicas", html! { span #awake { (number(storage.awake_replicas)) } }, "idle ones sleep"))
         }
         @if let Some(progress) = storage.migration { section #migration.card { p { (migration(progress)) } } }
     }

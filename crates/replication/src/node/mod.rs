@@ -208,9 +208,13 @@ impl Node {
         self.elections.load(Ordering::Relaxed)
     }
 
-    /// How many replicas are awake, and how often one has woken.
-    pub fn wakefulness(&self) -> (usize, u64) {
-        (self.sleepers.count_awake(), self.sleepers.wakes.load(Ordering::Relaxed))
+    pub fn awake_replicas(&self) -> usize {
+        self.sleepers.count_awake()
+    }
+
+    /// How often a replica has woken since the node started.
+    pub fn wakes(&self) -> u64 {
+        self.sleepers.wakes.load(Ordering::Relaxed)
     }
 
     pub fn bootstrap(&self) -> &Bootstrap {
@@ -370,6 +374,7 @@ impl Node {
             if std::mem::replace(&mut writes, self.storage.awaited_writes()) != writes {
                 self.outdate_copies().await;
             }
+            self.peers.leader_table.forget_long_wanted();
             // Waiting for them keeps checkpoints from piling up behind a slow disk.
             join_all(self.sleepers.awake().iter().filter_map(|group| group.tidy())).await;
         }

@@ -1,7 +1,7 @@
 //! Who leads each group. Every node tells its peers what it leads, so a change of leader needs no controller.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet, hash_map::Entry},
     sync::{Arc, Weak},
 };
 
@@ -10,7 +10,7 @@ use flotilla_host::{self as host, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
-use crate::wire::{Claim, Pong};
+use crate::{timing, wire::{Claim, Pong}};
 
 /// A node's claim to lead a group.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -99,6 +99,8 @@ impl LeaderTable {
     }
 
     /// Tells every node that a client is waiting for a group, unless the group is claimed. Returns since when one has.
+    ///
+    /// It does so each time, because a node that had yet to lose the former leader will have ignored an earlier word.
     pub fn want(&self, log: LogId) -> Option<Instant> {
         if self.note_wanted(log) {
             for feed in self.feeds.lock().iter().filter_map(Weak::upgrade) {
@@ -117,15 +119,20 @@ impl LeaderTable {
         self.wanted.lock().remove(&log);
     }
 
-    /// Returns whether that is news.
+    /// A group that has been deleted is never claimed again. If one still has clients, they will ask again.
+    pub fn forget_long_wanted(&self) {
+        self.wanted.lock().retain(|_, since| *since + timing::WANTED_LIFETIME > host::now());
+    }
+
+    /// Returns whether the group is unclaimed.
     fn note_wanted(&self, log: LogId) -> bool {
         let (by_node, mut wanted) = (self.by_node.read(), self.wanted.lock());
-        let is_news = !wanted.contains_key(&log) && by_node.values().all(|claims| !claims.contains_key(&log));
-        if is_news {
-            wanted.insert(log, host::now());
+        let is_unclaimed = by_node.values().all(|claims| !claims.contains_key(&log));
+        if is_unclaimed && let Entry::Vacant(place) = wanted.entry(log) {
+            place.insert(host::now());
             self.alert(log);
         }
-        is_news
+        is_unclaimed
     }
 
     fn alert(&self, log: LogId) {
@@ -200,5 +207,30 @@ impl LeaderTable {
     pub(super) fn forget(&self, node: NodeId) {
         self.by_node.write().remove(&node);
         self.changed.send_replace(());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_peer_that_loses_the_leader_late_still_hears_of_a_client_and_forgets_it_in_the_end() {
+        let ([early, late], log) = ([2, 3].map(|node| LeaderTable::new(NodeId(node))), LogId(77));
+        late.merge(NodeId(1), Pong { claims: vec![Claim { log: log.0, ..Claim::default() }], ..Pong::default() });
+        let feed = early.feed();
+        let ask = || {
+            early.want(log);
+            late.merge(NodeId(2), early.drain(&feed));
+            late.forget_long_wanted();
+            late.wanted_since(log)
+        };
+        assert_eq!(ask(), None);
+        late.forget(NodeId(1));
+        assert_eq!(ask(), Some(host::now()));
+
+        tokio::time::advance(timing::WANTED_LIFETIME).await;
+        late.forget_long_wanted();
+        assert_eq!(late.wanted_since(log), None);
     }
 }

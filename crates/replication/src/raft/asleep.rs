@@ -8,7 +8,7 @@
 //! | It leads, and a member has come back or changed, or the placement has | Ordinary |
 //! | Its log is damaged, or can be purged | Ordinary |
 //!
-//! A member's death alone wakes no leader. That member still has every entry, and leaves the in-sync set with the next write.
+//! A member that dies or is set aside wakes no leader. It still has every entry, and leaves the in-sync set with the next write.
 
 use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -66,6 +66,16 @@ struct Standing {
     is_damaged: bool,
 }
 
+impl Standing {
+    /// Whether it is the same member in the same run, and has at most become less fit to lead or to be waited for.
+    fn is_no_better_than(&self, earlier: &Self) -> bool {
+        (self.member, self.met, self.is_damaged) == (earlier.member, earlier.met, earlier.is_damaged)
+            && self.may_lead <= earlier.may_lead
+            && self.is_set_aside >= earlier.is_set_aside
+            && self.has_slow_disk >= earlier.has_slow_disk
+    }
+}
+
 impl Surroundings {
     pub fn of(core: &Core, membership: &Membership, reachable: &Reachable) -> Self {
         let standing = |(&member, ()): (&ReplicaId, &())| {
@@ -83,18 +93,25 @@ impl Surroundings {
     }
 
     /// A death is news only if a member that is out of sync may now be needed.
-    fn has_news_for(&self, SleepingLeader { surroundings: earlier, in_sync, .. }: &SleepingLeader) -> bool {
+    fn has_news_for(&self, me: ReplicaId, leader: &SleepingLeader) -> bool {
+        let earlier = &leader.surroundings;
         let has_death = self.standings.len() < earlier.standings.len();
-        let is_news = |it: &Standing| !earlier.standings.contains(it) || (has_death && !in_sync.contains(&it.member));
+        let is_news = |it: &Standing| {
+            let is_known = |was: &Standing| if it.member == me { it == was } else { it.is_no_better_than(was) };
+            !earlier.standings.iter().any(is_known) || (has_death && !leader.in_sync.contains(&it.member))
+        };
         self.orders != earlier.orders || self.standings.iter().any(is_news)
+    }
+
+    fn has_slow_disk(&self, member: ReplicaId) -> bool {
+        self.standings.iter().any(|it| it.member == member && it.has_slow_disk)
     }
 }
 
 impl<'a> Asleep<'a> {
     /// A replica as the node's start finds it, or as it has just been made.
     pub fn at_first(core: &Core) -> Self {
-        let is_unsure = core.unapplied() > 0 && !core.is_new();
-        Self { membership: core.replica.applied_or_first_membership(), leader: None, is_unsure }
+        Self { membership: core.replica.applied_or_first_membership(), leader: None, is_unsure: core.has_backlog() }
     }
 
     /// Returns when it is time to wake, with the turn that it has taken for that.
@@ -165,13 +182,17 @@ impl<'a> Asleep<'a> {
     fn review(&mut self, core: &Core, reachable: &Reachable) -> Option<u32> {
         let (me, current) = (core.replica.id, core.current_leader());
         let has_majority = types::has_majority(&self.membership, |replica| reachable.is_alive(replica));
-        if !has_majority || current.as_ref().is_none_or(|current| current.node != me.node) {
+        // A handover would need its disk, which may never answer. The others can elect a leader without it.
+        let has_become_slow =
+            reachable.has_slow_disk(&me) && self.leader.as_ref().is_some_and(|it| !it.surroundings.has_slow_disk(me));
+        let gives_way = has_become_slow && core.has_successor_among(reachable);
+        if !has_majority || gives_way || current.as_ref().is_none_or(|current| current.node != me.node) {
             self.leader = None;
         }
         let has_news = self.leader.as_ref().is_some_and(|leader| {
             let in_sync = leader.in_sync.iter().filter(|replica| reachable.is_alive(replica));
             leader.claim.report_in_sync(in_sync.map(|replica| replica.node).collect());
-            Surroundings::of(core, &self.membership, reachable).has_news_for(leader)
+            Surroundings::of(core, &self.membership, reachable).has_news_for(me, leader)
         });
         if has_news || self.is_unsure || reachable.is_damaged(&me, core.id()) || core.replica.snapshot_is_due() {
             return Some(0);

@@ -24,7 +24,7 @@ use super::{
     supervisor,
     voting::Loyalty,
 };
-use crate::{machine::AnyView, peers::Peers, store::Replica, timing};
+use crate::{machine::AnyView, peers::{Peers, Reachable}, store::Replica, timing};
 
 /// What a ready leader has acknowledged.
 #[derive(Clone)]
@@ -153,6 +153,11 @@ impl Core {
         self.replica.log.indexes().end.0.saturating_sub(*self.replica.applied.borrow())
     }
 
+    /// Whether it has entries to apply. A new group's first does not count, since only its first write commits that.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.unapplied() > 0 && !self.is_new()
+    }
+
     /// Whether the group has never had a leader, as far as this replica knows.
     pub fn is_new(&self) -> bool {
         self.replica.log.indexes().end <= LogIndex(1) && *self.replica.applied.borrow() == 0
@@ -193,7 +198,11 @@ impl Core {
 
     /// Whether the group can go on without this replica.
     pub fn has_successor(&self) -> bool {
-        let (state, reachable) = (self.replica.state.read(), self.peers.reachable.borrow());
+        self.has_successor_among(&self.peers.reachable.borrow())
+    }
+
+    pub(super) fn has_successor_among(&self, reachable: &Reachable) -> bool {
+        let state = self.replica.state.read();
         let is_heir = |replica: &_| *replica != self.replica.id && reachable.may_lead(replica);
         state.membership.voter_ids().any(|voter| is_heir(&voter) && state.assignment.in_sync.contains(&voter))
     }

@@ -40,6 +40,9 @@ impl Core {
             Some(Body::PreVote(_)) if self.follows_another(&vote) => {
                 return refuse("the group has a leader").map(refusing_errors).boxed();
             }
+            _ if matches!(*self.phase.borrow(), Phase::Asleep) && !self.has_room_to_wake() => {
+                return refuse("its disk is slow, and too many of its replicas are awake").map(refusing_errors).boxed();
+            }
             _ => {}
         }
         let mut sleep = self.sleep.lock();

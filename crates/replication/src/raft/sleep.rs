@@ -60,6 +60,10 @@ impl Sleepers {
     pub fn count_awake(&self) -> usize {
         self.awake.lock().len()
     }
+
+    fn is_crowded(&self) -> bool {
+        self.count_awake() > CROWD
+    }
 }
 
 /// Counts a replica as awake until it is dropped.
@@ -138,7 +142,7 @@ impl Core {
     }
 
     fn sleeps_at(&self, idleness: Idleness) -> Instant {
-        idleness.sleeps_at(self.own_delay(), self.sleepers.count_awake() > CROWD)
+        idleness.sleeps_at(self.own_delay(), self.sleepers.is_crowded())
     }
 
     /// Begins to hold requests back, unless the replica has been busy or has work left. Its Raft may be stopped then.
@@ -186,13 +190,27 @@ impl Core {
             return false;
         }
         let (applied, mut histories) = (*self.replica.applied.borrow(), self.ask_for_histories());
-        while let Some((_, history)) = histories.next().await {
-            if history.and_then(|it| it.applied).is_none_or(|last| last.index + 1 < applied) {
+        while let Some((member, history)) = histories.next().await {
+            let is_behind = history.and_then(|it| it.applied).is_none_or(|last| last.index + 1 < applied);
+            if is_behind && !self.may_leave_behind(&member) {
                 let _ = raft.trigger().heartbeat().await;
                 return false;
             }
         }
         true
+    }
+
+    /// Otherwise one disk that hangs would keep every leader awake that has once been woken. The member catches up when its
+    /// disk is well again, which wakes the leader.
+    fn may_leave_behind(&self, member: &ReplicaId) -> bool {
+        let has_slow_disk = self.peers.reachable.borrow().has_slow_disk(member);
+        let is_in_sync = self.replica.state.read().assignment.in_sync.contains(member);
+        has_slow_disk && !is_in_sync && self.sleepers.is_crowded()
+    }
+
+    /// Replicas on a disk that hangs cannot go back to sleep, so its node lets other replicas wake only so many.
+    pub(super) fn has_room_to_wake(&self) -> bool {
+        !self.sleepers.is_crowded() || !self.peers.reachable.borrow().has_slow_disk(&self.replica.id)
     }
 
     /// Whether a majority says that it has voted in no later term. It wakes no replica, so that a tool that asks for the

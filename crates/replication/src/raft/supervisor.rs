@@ -233,7 +233,8 @@ async fn wins(core: &Core, raft: &Raft, term: u64) -> bool {
             }
         }
     };
-    time::timeout(timing::RENEWAL.given(core.own_delay()), outcome).await.unwrap_or(false)
+    // The others do not campaign while it has its claim, so they must not be kept waiting for this node's disk.
+    time::timeout(timing::RENEWAL.given(core.delay()), outcome).await.unwrap_or(false)
 }
 
 enum Next {
@@ -258,7 +259,7 @@ async fn follow(core: &Core, raft: &Raft, inbox: &mut Inbox) -> Option<Next> {
             Some(request) = inbox.recv() => request.refuse(),
             () = core.drowsy.notified() => {
                 let has_work = match core.current_leader() {
-                    Some(_) => core.unapplied() > 0,
+                    Some(_) => core.has_backlog(),
                     None => core.rank_among(membership, &reachable.borrow()).is_some(),
                 };
                 if !has_work && core.try_to_fall_asleep() {

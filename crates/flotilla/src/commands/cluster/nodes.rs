@@ -38,6 +38,7 @@ struct Storage {
     damaged_segments: u64,
     last_scrub_ms: Option<i64>,
     migration: Option<Migration>,
+    awake_replicas: u32,
 }
 
 #[derive(Serialize)]
@@ -156,12 +157,12 @@ impl From<Vec<v1::Node>> for Nodes {
 
 impl From<v1::NodeStorage> for Storage {
     fn from(storage: v1::NodeStorage) -> Self {
-        let v1::NodeStorage { segments, segment_bytes, damaged_segments, last_scrub_ms, migration } = storage;
+        let v1::NodeStorage { segments, segment_bytes, damaged_segments, last_scrub_ms, migration, awake_replicas } = storage;
         let migration = migration.map(|it| Migration {
             logs_left: it.logs_left,
             bytes_left: it.bytes_left,
             waiting_for_room: it.waiting_for_room,
         });
-        Self { segments, segment_bytes, damaged_segments, last_scrub_ms, migration }
+        Self { segments, segment_bytes, damaged_segments, last_scrub_ms, migration, awake_replicas }
     }
 }

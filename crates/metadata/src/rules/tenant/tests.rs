@@ -218,8 +218,11 @@ fn a_limit_is_nearly_reached_where_default_shares_stop() {
 #[test]
 fn default_shares_leave_room_for_a_tenant_that_holds_little() {
     let mut acme = Acme::with_quota(None);
-    acme.create("t", sized(5001, 1), &[]).unwrap();
     acme.metadata.level = FeatureLevel::V2;
+    let share = |percent| TenantChange { share_percent: Some(percent), ..TenantChange::default() };
+    acme.change(share(26)).unwrap();
+    acme.create("t", sized(25_001, 1), &[]).unwrap();
+    acme.change(share(0)).unwrap();
     acme.alter("t", TopicChange { description: Some("It stays".into()), ..TopicChange::default() }).unwrap();
     assert_eq!(acme.create("more", sized(1, 1), &[]).unwrap_err().kind, ErrorKind::Limit);
 
@@ -228,7 +231,7 @@ fn default_shares_leave_room_for_a_tenant_that_holds_little() {
         let (name, spec) = (name(&format!("{tenant}/p/c/t")), sized(partitions, 1));
         acme.apply(|entropy| Command::CreateTopic { name, spec, entropy }).is_ok()
     };
-    let outcomes = [("a", 5000), ("b", 5000), ("c", 4999), ("d", 2999), ("e", 201), ("f", 200)];
+    let outcomes = [("a", 25_000), ("b", 25_000), ("c", 24_999), ("d", 14_999), ("e", 1001), ("f", 1000)];
     assert_eq!(
         outcomes.map(|(tenant, partitions)| create_in(tenant, partitions)),
         [true, true, false, true, false, true]

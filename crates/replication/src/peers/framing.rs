@@ -1,8 +1,8 @@
 //! gRPC's framing for the `Link` stream, in place of tonic's.
 //!
 //! tonic copies each message into a buffer that stays as large as the largest message for as long as the stream lasts. A
-//! link lasts for months, and there are four such buffers for each peer's entries and calls. Here a message is received
-//! into a buffer of its own size, and a payload is sent from where it lies, however many followers it goes to.
+//! link lasts for months, and there are four such buffers for each peer's entries and calls. Here a payload is sent from
+//! where it lies, however many followers it goes to, and is stored from the frame in which it arrives.
 
 use std::convert::Infallible;
 
@@ -20,6 +20,7 @@ use tonic::{Code, Status, body::Body};
 use super::{
     handshake::MAX_MESSAGE_BYTES,
     pieces::{Gather, Pieces},
+    received::Received,
 };
 
 pub const LINK_PATH: &str = "/flotilla.peer.v1.Peer/Link";
@@ -93,16 +94,15 @@ struct Input {
 }
 
 impl Input {
-    /// Into a buffer of just that size, so that an entry in the cache keeps nothing alive but its own message.
-    async fn read(&mut self, size: usize) -> Result<Bytes, Status> {
-        let mut bytes = Vec::with_capacity(size);
-        while bytes.len() < size {
+    async fn read(&mut self, size: usize) -> Result<Received, Status> {
+        let mut received = Received::default();
+        while received.remaining() < size {
             if !self.has_more().await? {
                 return Err(Status::internal("the stream ends in the middle of a message"));
             }
-            bytes.extend_from_slice(&self.unread.split_to(self.unread.len().min(size - bytes.len())));
+            received.push(self.unread.split_to(self.unread.len().min(size - received.remaining())));
         }
-        Ok(bytes.into())
+        Ok(received)
     }
 
     async fn has_more(&mut self) -> Result<bool, Status> {

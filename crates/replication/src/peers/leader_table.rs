@@ -10,7 +10,10 @@ use flotilla_host::{self as host, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 
-use crate::{timing, wire::{Claim, Pong}};
+use crate::{
+    timing,
+    wire::{Claim, Pong},
+};
 
 /// A node's claim to lead a group.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -14,6 +14,7 @@ mod lane;
 mod leader_table;
 mod pieces;
 mod read_turn;
+mod received;
 mod server;
 pub mod slow_disk;
 mod throttle;

@@ -15,7 +15,7 @@ use prost::{
 use crate::wire::{Append, Entry, RaftRequest, Request, Response, raft_request, request, response};
 
 /// Anything smaller is cheaper to copy than to send as a frame of its own.
-const MIN_SHARED_BYTES: usize = 32 << 10;
+pub const MIN_SHARED_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Pieces {

@@ -24,7 +24,12 @@ use super::{
     supervisor,
     voting::Loyalty,
 };
-use crate::{machine::AnyView, peers::{Peers, Reachable}, store::Replica, timing};
+use crate::{
+    machine::AnyView,
+    peers::{Peers, Reachable},
+    store::Replica,
+    timing,
+};
 
 /// What a ready leader has acknowledged.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use flotilla_base::LogIndex;
 use flotilla_storage::{Parts, Slot};
 use futures::{Stream, TryStreamExt, stream};
 use openraft::{
-    LogState, RaftLogReader,
+    LogIdOptionExt, LogState, RaftLogReader,
     storage::{IOFlushed, RaftLogStorage},
 };
 
@@ -108,6 +108,10 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        // A purge shows in the indexes at once, and in its slot only once that is on disk.
+        if self.load::<EntryId>(Slot::Purged)?.next_index() < self.0.log.indexes().start.0 {
+            self.0.log.flush().await?;
+        }
         let last_purged_log_id = self.load(Slot::Purged)?;
         let end = self.0.log.indexes().end.0;
         let last = self.0.read(end.saturating_sub(1), end, Parts::Headers).await?.pop();

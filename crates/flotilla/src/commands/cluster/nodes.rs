@@ -157,7 +157,8 @@ impl From<Vec<v1::Node>> for Nodes {
 
 impl From<v1::NodeStorage> for Storage {
     fn from(storage: v1::NodeStorage) -> Self {
-        let v1::NodeStorage { segments, segment_bytes, damaged_segments, last_scrub_ms, migration, awake_replicas } = storage;
+        let v1::NodeStorage { segments, segment_bytes, damaged_segments, last_scrub_ms, migration, awake_replicas } =
+            storage;
         let migration = migration.map(|it| Migration {
             logs_left: it.logs_left,
             bytes_left: it.bytes_left,

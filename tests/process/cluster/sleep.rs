@@ -116,6 +116,20 @@ async fn a_disk_that_hangs_wakes_only_the_partitions_that_it_leads_and_they_get_
 }
 
 #[tokio::test]
+async fn a_leader_stays_awake_until_a_follower_that_returns_has_flushed_and_is_in_sync() {
+    let mut cluster = crate::timing::start().await;
+    cluster.create_topic_on("events", &[1, 2, 3], &[]).await;
+    cluster.kill(3);
+    cluster.grpc(1).append("events", "missed").await.unwrap();
+    // Its flushes outlast the time for which a leader has to be idle.
+    cluster.slow_fsyncs(3, Duration::from_millis(400));
+
+    cluster.restart(3).await;
+
+    assert_eq!(cluster.wait_settled("events").await.partitions[0].in_sync, [1, 2, 3]);
+}
+
+#[tokio::test]
 async fn the_command_line_and_the_console_count_the_replicas_that_are_awake() {
     let cluster = cluster_with(&[]).await;
     let (page, always_awake) = (format!("{}/node?id=1", console(&cluster, 1).await), 1 + COORDINATORS);

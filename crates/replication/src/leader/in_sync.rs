@@ -93,6 +93,10 @@ impl InSync {
         fast.into_iter().chain(slow).map(|member| member.id).chain([leader]).collect()
     }
 
+    pub fn has_flushed_all(&self, replica: &ReplicaId) -> bool {
+        self.progress.get(replica).is_some_and(|progress| progress.stuck_since.is_none())
+    }
+
     pub fn is_stalled(&self, replica: &ReplicaId, now: Instant) -> bool {
         self.stalls_at(replica).is_some_and(|at| at <= now)
     }

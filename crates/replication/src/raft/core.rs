@@ -207,9 +207,9 @@ impl Core {
     }
 
     pub(super) fn has_successor_among(&self, reachable: &Reachable) -> bool {
-        let state = self.replica.state.read();
+        let (membership, state) = (self.replica.applied_or_first_membership(), self.replica.state.read());
         let is_heir = |replica: &_| *replica != self.replica.id && reachable.may_lead(replica);
-        state.membership.voter_ids().any(|voter| is_heir(&voter) && state.assignment.in_sync.contains(&voter))
+        membership.voter_ids().any(|voter| is_heir(&voter) && state.assignment.in_sync.contains(&voter))
     }
 
     /// Starts a snapshot and a checkpoint, if they are due.

@@ -244,7 +244,13 @@ impl<'a: 'r, 'r> Leadership<'a, 'r> {
         if let Some(successor) = self.review(host::now()) {
             return Err(Halt::Transfer(successor));
         }
+        // One that has yet to flush its last entries would not be taken into the in-sync set before the next write.
+        let is_awaited = |member: &ReplicaId| {
+            let is_alive = self.reachable.borrow().is_alive(member);
+            is_alive && !self.in_sync.has_flushed_all(member) && !self.core.may_leave_behind(member)
+        };
         let is_quiet = self.is_ready()
+            && !self.membership.nodes().any(|(member, ())| is_awaited(member))
             && self.pipeline.is_empty()
             && self.membership_change.is_none()
             && self.handover.deadline().is_none()

@@ -202,7 +202,7 @@ impl Core {
 
     /// Otherwise one disk that hangs would keep every leader awake that has once been woken. The member catches up when its
     /// disk is well again, which wakes the leader.
-    fn may_leave_behind(&self, member: &ReplicaId) -> bool {
+    pub(super) fn may_leave_behind(&self, member: &ReplicaId) -> bool {
         let has_slow_disk = self.peers.reachable.borrow().has_slow_disk(member);
         let is_in_sync = self.replica.state.read().assignment.in_sync.contains(member);
         has_slow_disk && !is_in_sync && self.sleepers.is_crowded()

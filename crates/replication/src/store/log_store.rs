@@ -99,7 +99,9 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        let vote = self.load::<Vote>(Slot::Vote)?;
+        let saved = *self.0.saved_vote.lock();
+        let fuller = |stored: Vote| saved.filter(|saved| saved.leader_id == stored.leader_id).unwrap_or(stored);
+        let vote = self.load(Slot::Vote)?.map(fuller);
         Ok(vote.inspect(|vote| _ = self.0.term.fetch_max(vote.leader_id.term, Relaxed)))
     }
 }
@@ -125,10 +127,10 @@ impl RaftLogStorage<Types> for LogStore {
     /// Raft needs only the term and the candidate to last. That the candidate has won is not worth a second fsync.
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         self.0.term.fetch_max(vote.leader_id.term, Relaxed);
-        if self.0.synced_vote.lock().is_none_or(|synced| synced.leader_id != vote.leader_id) {
+        if self.0.saved_vote.lock().is_none_or(|saved| saved.leader_id != vote.leader_id) {
             self.0.log.save_first(Slot::Vote, vote.encode()).await?;
-            *self.0.synced_vote.lock() = Some(*vote);
         }
+        *self.0.saved_vote.lock() = Some(*vote);
         Ok(())
     }
 

@@ -52,8 +52,8 @@ pub struct Replica {
     pub applied: watch::Sender<u64>,
     /// The latest that it has voted in, or begun to.
     pub term: AtomicU64,
-    /// The last vote that this run has synced.
-    pub(super) synced_vote: Mutex<Option<Vote>>,
+    /// The last vote that this run has saved. The one on disk may not say that its candidate has won.
+    pub(super) saved_vote: Mutex<Option<Vote>>,
     pub receiving: Receiving,
     /// Fires when the machine has let go of more of the log.
     pub trimmed: Notify,
@@ -86,7 +86,7 @@ impl Replica {
             applied: watch::Sender::new(covers(latest)),
             saved: Mutex::new(Saved { checkpoint: covers(latest), snapshot: snapshot_covers, ..Saved::default() }),
             term: AtomicU64::new(vote.map_or(0, |vote| vote.leader_id.term)),
-            synced_vote: Mutex::default(),
+            saved_vote: Mutex::default(),
             receiving: Receiving::default(),
             trimmed: Notify::new(),
             deposed: Notify::new(),

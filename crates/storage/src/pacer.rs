@@ -40,8 +40,12 @@ impl Pacer {
         *self.busy_until.lock() = host::now() + BUSY;
     }
 
+    pub fn is_busy(&self) -> bool {
+        *self.busy_until.lock() > host::now()
+    }
+
     pub async fn give_way<T>(&self, read: impl Future<Output = T>) -> T {
-        if *self.busy_until.lock() <= host::now() {
+        if !self.is_busy() {
             return read.await;
         }
         let _turn = self.turns.acquire().await;

@@ -98,6 +98,11 @@ impl Storage {
         self.shared.writer.awaited.load(Ordering::Relaxed)
     }
 
+    /// Whether a record has been appended just now.
+    pub fn is_taking_records(&self) -> bool {
+        self.shared.pacer.is_busy()
+    }
+
     /// Whether the folder was made by copying one. It may then lack writes that its node has promised to keep.
     pub fn is_copy(&self) -> bool {
         self.engine.is_copy()

@@ -2,7 +2,12 @@
 
 mod commits;
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use flotilla_base::{Error, ErrorKind, GroupFault, LogId, Offset, Result, TopicName};
 use flotilla_host::Instant;
@@ -176,7 +181,10 @@ impl LiveGroup {
     ) -> Result<Acquired> {
         let members = self.subscribers(member)?.len();
         let logs = || self.metadata.iter().flat_map(|metadata| metadata.logs());
-        let first_offset = |log| logs().find(|it| it.id == log).map_or(Offset(0), |it| it.first_offset);
+        let added_again = LazyCell::new(|| {
+            BTreeMap::from_iter(logs().filter(|it| it.first_offset > Offset(0)).map(|it| (it.id, it.first_offset)))
+        });
+        let first_offset = |log| added_again.get(&log).copied().unwrap_or(Offset(0));
         Ok(self.share_partitions.acquire((member, members), extents, first_offset, wanted, stored, until))
     }
 

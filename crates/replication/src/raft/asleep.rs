@@ -10,7 +10,7 @@
 //!
 //! A member that dies or is set aside wakes no leader. It still has every entry, and leaves the in-sync set with the next write.
 
-use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 use flotilla_base::{FeatureLevel, ReplicaId};
 use flotilla_host::Instant;
@@ -27,6 +27,10 @@ use crate::{
     timing,
     types::{self, Membership},
 };
+
+/// While its node takes records, a replica that no client waits for takes this many turns at once. With fewer such replicas
+/// waking, a write has less to queue behind.
+const TURNS_BESIDE_WRITES: u32 = 8;
 
 pub struct Asleep<'a> {
     /// The one in force, which may not have been applied.
@@ -202,12 +206,12 @@ impl<'a> Asleep<'a> {
 }
 
 async fn take_turn(core: &Core, rank: u32, is_urgent: bool) -> Option<SemaphorePermit<'_>> {
-    let (turns, head_start) = match is_urgent {
-        true => (&core.sleepers.urgent_turns, Duration::ZERO),
-        false => (&core.sleepers.turns, timing::stagger(core.is_new()).given(core.own_delay()) * rank),
-    };
-    if !head_start.is_zero() {
-        time::sleep(head_start).await;
+    if is_urgent {
+        return core.sleepers.urgent_turns.acquire().await.ok();
     }
-    turns.acquire().await.ok()
+    if rank > 0 {
+        time::sleep(timing::stagger(core.is_new()).given(core.own_delay()) * rank).await;
+    }
+    let turns = if core.peers.identity.storage.is_taking_records() { TURNS_BESIDE_WRITES } else { 1 };
+    core.sleepers.turns.acquire_many(turns).await.ok()
 }

@@ -17,10 +17,12 @@ mod shape;
 mod shrink;
 pub mod tenant;
 pub mod tightening;
+mod topic;
 mod topics;
 
 pub use command::{Command, Entropy, TopicChange, TopicSpec};
-pub use metadata::{Log, Metadata, Node, Topic};
+pub use metadata::{Metadata, Node};
 pub use shape::Shape;
 pub use shrink::{LaggingGroup, Phase, Shrink, ShrinkStep, Terms};
+pub use topic::{Log, Topic};
 pub use topics::Topics;

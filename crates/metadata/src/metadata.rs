@@ -6,18 +6,18 @@ use std::{
 };
 
 use flotilla_base::{
-    Address, ClusterId, ErrorKind, FeatureLevel, Incarnation, Listener, LogId, NodeId, Offset, Placement, ReplicaId,
-    Result, Settings, TopicId, TopicName,
+    Address, ClusterId, ErrorKind, FeatureLevel, Incarnation, Listener, LogId, NodeId, Placement, ReplicaId, Result,
+    TopicId, TopicName,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Shape, Topics,
+    Log, Topic, Topics,
     access::Access,
-    data_model::Models,
-    nodes::{Former, QuorumLoss, Recovery},
+    nodes::Former,
     processor::{Processor, ProcessorName},
     tenant::Tenants,
+    topic::is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Metadata {
     pub maintenance: BTreeSet<NodeId>,
     /// Rises each time that the controller is restored by force.
     pub generation: u32,
-    /// No [`Recovery::serial`] is above this.
+    /// No [`serial`](crate::nodes::Recovery::serial) of a recovery is above this.
     pub last_recovery: u64,
     /// The controller's own group. Every node is in it, as a voter or a learner.
     pub controller: Placement,
@@ -68,58 +68,6 @@ pub struct Node {
     pub version: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Topic {
-    pub id: TopicId,
-    pub name: TopicName,
-    pub description: String,
-    pub replication_factor: usize,
-    /// Nobody has named its replication factor, so that rises with the cluster's default.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub follows_default_factor: bool,
-    pub settings: Settings,
-    /// The log that serves as each partition.
-    pub partitions: Vec<Log>,
-    #[serde(default)]
-    pub shape: Shape,
-    #[serde(default)]
-    pub models: Models,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Log {
-    pub id: LogId,
-    pub first_offset: Offset,
-    /// The leader epoch is this plus the Raft term in which the leader took the log over.
-    pub first_epoch: u32,
-    /// The first placement's voters. Only they start the Raft group; any later replica is added by its leader.
-    #[serde(rename = "founders")]
-    pub initial_voters: Vec<ReplicaId>,
-    pub placement: Placement,
-    /// The last version of the placement that its leader has carried out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub settled: u32,
-    /// Replicas that are no longer placed, and that the group may need until then.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub leaving: Vec<ReplicaId>,
-    /// A user chose its nodes, so it is not moved for the sake of balance.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub pinned: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "doubt")]
-    pub quorum_loss: Option<QuorumLoss>,
-    /// It was restored with no operator's word, so it takes records only once a majority of its replicas is in sync.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub awaits_majority: bool,
-    /// Oldest first.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub recoveries: Vec<Recovery>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 impl Metadata {
     pub fn topic(&self, name: &TopicName) -> Result<&Arc<Topic>> {
         self.topics.get(name).ok_or_else(|| ErrorKind::UnknownTopic.with(format!("topic {name} does not exist")))
@@ -146,14 +94,5 @@ impl Node {
     /// Where clients of the listener with this name reach the node.
     pub fn address_on(&self, listener: &str) -> Option<&Address> {
         self.listeners.iter().find(|candidate| candidate.name == listener).map(|found| &found.address)
-    }
-}
-
-impl Topic {
-    pub fn partition(&self, partition: u32) -> Result<&Log> {
-        self.partitions.get(partition as usize).ok_or_else(|| {
-            let (name, last) = (&self.name, self.partitions.len() - 1);
-            ErrorKind::UnknownPartition.with(format!("topic {name} has no partition {partition}: its last is {last}"))
-        })
     }
 }

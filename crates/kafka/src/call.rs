@@ -8,7 +8,7 @@ use flotilla_memory::{Account, Hold};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 
-use crate::{Config, gaps::Gaps};
+use crate::{Config, gaps::Gaps, retries::Retries};
 
 /// What lasts as long as a connection.
 pub struct Client {
@@ -17,11 +17,13 @@ pub struct Client {
     pub config: Arc<Config>,
     pub account: Arc<Account>,
     pub gaps: Mutex<Gaps>,
+    pub retries: Mutex<Retries>,
 }
 
 impl Client {
     pub fn new(session: Session, host: IpAddr, config: Arc<Config>, account: Arc<Account>) -> Self {
-        Self { session: session.on_account(account.clone()), host, config, account, gaps: Mutex::default() }
+        let session = session.on_account(account.clone());
+        Self { session, host, config, account, gaps: Mutex::default(), retries: Mutex::default() }
     }
 }
 

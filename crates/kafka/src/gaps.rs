@@ -8,19 +8,11 @@ use std::collections::HashMap;
 use flotilla_base::limits::MAX_PARTITIONS;
 use flotilla_record::Producer;
 
-use crate::targets::TopicKey;
-
-/// A batch's place in what one producer sends to one partition.
-#[derive(Debug, Clone)]
-pub struct Place {
-    pub topic: TopicKey,
-    pub partition: i32,
-    pub producer: Producer,
-}
+use crate::place::{Place, Stream};
 
 /// The earliest unsettled batch of each producer and partition.
 #[derive(Default)]
-pub struct Gaps(HashMap<(TopicKey, i32, i64), Earliest>);
+pub struct Gaps(HashMap<Stream, Earliest>);
 
 struct Earliest {
     producer: Producer,
@@ -28,12 +20,22 @@ struct Earliest {
     queued_in: Option<u32>,
 }
 
+/// The sequence of the batch that has to be stored first.
+#[derive(Debug, PartialEq)]
+pub enum Gap {
+    Refused(i32),
+    /// It was queued in an earlier leader epoch, and may or may not be stored.
+    InDoubt(i32),
+}
+
 impl Gaps {
-    /// Lets in a batch whose producer the partition does not know, or gives the sequence that has to come first.
-    pub fn admit(&mut self, place: &Place, leader_epoch: u32) -> Result<(), i32> {
-        match self.note(place, Some(leader_epoch)) {
-            earliest if earliest.queued_in == Some(leader_epoch) => Ok(()),
-            earliest => Err(earliest.producer.base_sequence),
+    /// Lets in a batch whose producer the partition does not know, unless another has to come first.
+    pub fn admit(&mut self, place: &Place, leader_epoch: u32) -> Result<(), Gap> {
+        let Earliest { producer, queued_in } = self.note(place, Some(leader_epoch));
+        match *queued_in {
+            Some(epoch) if epoch == leader_epoch => Ok(()),
+            Some(_) => Err(Gap::InDoubt(producer.base_sequence)),
+            None => Err(Gap::Refused(producer.base_sequence)),
         }
     }
 
@@ -44,14 +46,14 @@ impl Gaps {
 
     /// The batch is stored, or will not be sent again.
     pub fn settle(&mut self, place: &Place) {
-        if self.0.get(&place.key()).is_some_and(|earliest| earliest.producer == place.producer) {
+        if self.0.get(&place.stream()).is_some_and(|earliest| earliest.producer == place.producer) {
             self.forget(place);
         }
     }
 
     /// The partition knows the producer, and so finds gaps by itself.
     pub fn forget(&mut self, place: &Place) {
-        self.0.remove(&place.key());
+        self.0.remove(&place.stream());
     }
 
     /// Dropping a gap is not safe, and ending the connection is: the client then sends everything again, in order.
@@ -61,29 +63,18 @@ impl Gaps {
 
     fn note(&mut self, place: &Place, queued_in: Option<u32>) -> &Earliest {
         let this = || Earliest { producer: place.producer, queued_in };
-        let earliest = self.0.entry(place.key()).or_insert_with(this);
-        if !follows(place.producer, earliest.producer) {
+        let earliest = self.0.entry(place.stream()).or_insert_with(this);
+        if !place.follows(earliest.producer) {
             *earliest = this();
         }
         earliest
     }
 }
 
-impl Place {
-    fn key(&self) -> (TopicKey, i32, i64) {
-        (self.topic.clone(), self.partition, self.producer.id)
-    }
-}
-
-/// Sequences wrap from `i32::MAX` to 0, and start afresh with each epoch of the producer.
-fn follows(batch: Producer, earlier: Producer) -> bool {
-    let distance = batch.base_sequence.wrapping_sub(earlier.base_sequence) & i32::MAX;
-    batch.epoch == earlier.epoch && (1..i32::MAX / 2).contains(&distance)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::targets::TopicKey;
 
     fn place(epoch: i16, base_sequence: i32) -> Place {
         let topic = TopicKey::Name(Default::default());
@@ -97,7 +88,7 @@ mod tests {
         gaps.await_retry(&place(0, 3));
         gaps.settle(&place(0, 4));
 
-        assert_eq!(gaps.admit(&place(0, 3), 1), Err(i32::MAX));
+        assert_eq!(gaps.admit(&place(0, 3), 1), Err(Gap::Refused(i32::MAX)));
         assert_eq!(gaps.admit(&Place { partition: 1, ..place(0, 3) }, 1), Ok(()));
         assert_eq!(gaps.admit(&place(0, i32::MAX), 1), Ok(()));
         assert_eq!(gaps.admit(&place(0, 3), 1), Ok(()));
@@ -107,7 +98,7 @@ mod tests {
     fn a_batch_that_was_queued_under_an_earlier_leader_may_be_lost() {
         let mut gaps = Gaps::default();
         assert_eq!(gaps.admit(&place(0, 0), 1), Ok(()));
-        assert_eq!(gaps.admit(&place(0, 1), 2), Err(0));
+        assert_eq!(gaps.admit(&place(0, 1), 2), Err(Gap::InDoubt(0)));
     }
 
     #[test]

@@ -136,10 +136,33 @@ async fn a_refused_first_batch_is_not_overtaken() {
     cluster.restart(3).await;
     cluster.wait_settled("events").await;
 
-    for (sequence, outcome) in [(1, Err(45)), (0, Ok(0)), (1, Ok(1))] {
+    for (sequence, outcome) in [(1, Err(19)), (1, Err(45)), (0, Ok(0)), (1, Ok(1))] {
         assert_eq!(kafka.produce("events", sequenced(1, 0, sequence)).await, outcome);
     }
     // A retry that went some other way closes the gap too.
     assert_eq!(Kafka::to(&cluster, 1).await.produce("events", sequenced(2, 0, 0)).await, Ok(2));
     assert_eq!(kafka.produce("events", sequenced(2, 0, 1)).await, Ok(3));
+}
+
+/// After a sequence error, librdkafka starts a new epoch, and so stores twice whatever it has sent and had no answer to.
+#[tokio::test]
+async fn the_batches_behind_a_refused_one_are_told_to_come_again_too() {
+    let (mut cluster, mut kafka) = leader_of_events(3, &[("min.insync.replicas", "3")]).await;
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 0)).await, Ok(0));
+    cluster.kill(3);
+    cluster.wait_settled("events").await;
+    let too_few_in_sync = Err(19);
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 1)).await, too_few_in_sync);
+    cluster.restart(3).await;
+    cluster.wait_settled("events").await;
+
+    for sequence in [2, 3] {
+        assert_eq!(kafka.produce("events", sequenced(1, 0, sequence)).await, too_few_in_sync);
+    }
+    // A client that goes on without the refused batch has given it up, and so has left a gap.
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 2)).await, Err(45));
+    for sequence in 1..=3 {
+        assert_eq!(kafka.produce("events", sequenced(1, 0, sequence)).await, Ok(sequence.into()));
+    }
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 5)).await, Err(45));
 }

@@ -21,7 +21,8 @@ use super::legacy_produce;
 use crate::{
     call::{Call, Client, patience},
     coordinator::no_transactions,
-    gaps::Place,
+    gaps::Gap,
+    place::Place,
     refusal::Refusal,
     reply::{self, Answer, Reply},
     targets::{ByTopic, Target, TopicKey, resolve_led},
@@ -33,7 +34,7 @@ const ZSTD_VERSION: i16 = 7;
 /// A batch that has been queued, or refused.
 struct Write {
     number: i32,
-    /// Present while an idempotent batch is queued.
+    /// Present if the batch is idempotent.
     place: Option<Place>,
     queued: Result<PendingAppend, Refusal>,
 }
@@ -45,7 +46,8 @@ pub async fn produce(call: &Call, body: &mut Decoder) -> Result<Reply> {
     let request: ProduceRequest = body.decode(call.version())?;
     let (acks, deadline) = (request.acks, host::now() + patience(request.timeout_ms));
     let writes = queue_all(call, request).await;
-    ensure!(!call.client.gaps.lock().are_too_many(), "too many refused batches were never retried");
+    let holds_too_many = call.client.gaps.lock().are_too_many() || call.client.retries.lock().are_too_many();
+    ensure!(!holds_too_many, "too many refused batches were never retried");
 
     let (client, correlation_id, version) = (call.client.clone(), call.header.correlation_id, call.version());
     let replying = async move {
@@ -98,13 +100,10 @@ async fn queue(call: &Call, topic: &TopicKey, target: Target<PartitionProduceDat
         Ok(partition) => append(call, &partition, place.as_ref(), bytes).await,
         Err(error) => Err(error.into()),
     };
-    match queued {
-        Ok(_) => Write { number, place, queued },
-        Err(ref refusal) => {
-            note_outcome(&call.client, place, Some(refusal));
-            Write { number, place: None, queued }
-        }
+    if let (Some(place), Err(refusal)) = (&place, &queued) {
+        note_outcome(&call.client, place, Some(refusal));
     }
+    Write { number, place, queued }
 }
 
 async fn append(
@@ -128,21 +127,23 @@ fn check_no_gap(client: &Client, partition: &Partition, place: &Place) -> Result
         client.gaps.lock().forget(place);
         return Ok(());
     }
-    client.gaps.lock().admit(place, leader.epoch).map_err(|missing| {
-        let message =
-            format!("the batch with sequence {missing} is not stored, and must be sent again before this one");
-        Refusal::new(ResponseError::OutOfOrderSequenceNumber, message)
+    client.gaps.lock().admit(place, leader.epoch).map_err(|gap| match gap {
+        Gap::Refused(first) => {
+            let message = format!("the batch with sequence {first} is not stored, and must be sent again first");
+            Refusal::new(ResponseError::OutOfOrderSequenceNumber, message)
+        }
+        // If that batch turns out to be stored, a sequence error for the next would be fatal to librdkafka.
+        Gap::InDoubt(first) => {
+            let message = format!("the leader changed while the batch with sequence {first} was being stored");
+            Refusal::new(ResponseError::NotLeaderOrFollower, message)
+        }
     })
 }
 
 /// A client sends a batch again after a retriable error. It also does, in pieces, if the batch was too large.
-fn note_outcome(client: &Client, place: Option<Place>, refusal: Option<&Refusal>) {
+fn note_outcome(client: &Client, place: &Place, refusal: Option<&Refusal>) {
     let is_retried = refusal.is_some_and(|it| it.error.is_retriable() || it.error == ResponseError::MessageTooLarge);
-    match place {
-        Some(place) if is_retried => client.gaps.lock().await_retry(&place),
-        Some(place) => client.gaps.lock().settle(&place),
-        None => {}
-    }
+    if is_retried { client.gaps.lock().await_retry(place) } else { client.gaps.lock().settle(place) }
 }
 
 async fn acknowledge_all(client: &Client, topics: ByTopic<Write>, deadline: Instant) -> ProduceResponse {
@@ -150,8 +151,14 @@ async fn acknowledge_all(client: &Client, topics: ByTopic<Write>, deadline: Inst
     for (key, writes) in topics {
         let mut topic = TopicProduceResponse::default().with_name(key.name()).with_topic_id(key.id());
         for Write { number, place, queued } in writes {
-            let outcome = acknowledge(queued, deadline).await;
-            note_outcome(client, place, outcome.as_ref().err());
+            let was_queued = queued.is_ok();
+            let mut outcome = acknowledge(queued, deadline).await;
+            if let Some(place) = place {
+                if was_queued {
+                    note_outcome(client, &place, outcome.as_ref().err());
+                }
+                outcome = client.retries.lock().review(&place, outcome);
+            }
             topic.partition_responses.push(answer(outcome).with_index(number));
         }
         response.responses.push(topic);

@@ -20,17 +20,13 @@ use super::{
     claim::Claim,
     core::Core,
     pipeline::{Inbox, Item, Pipeline},
-    sleep::Urge,
+    sleep::{TURNS, Urge},
 };
 use crate::{
     peers::Reachable,
     timing,
     types::{self, Membership},
 };
-
-/// While its node takes records, a replica that no client waits for takes this many turns at once. With fewer such replicas
-/// waking, a write has less to queue behind.
-const TURNS_BESIDE_WRITES: u32 = 8;
 
 pub struct Asleep<'a> {
     /// The one in force, which may not have been applied.
@@ -212,6 +208,7 @@ async fn take_turn(core: &Core, rank: u32, is_urgent: bool) -> Option<SemaphoreP
     if rank > 0 {
         time::sleep(timing::stagger(core.is_new()).given(core.own_delay()) * rank).await;
     }
-    let turns = if core.peers.identity.storage.is_taking_records() { TURNS_BESIDE_WRITES } else { 1 };
-    core.sleepers.turns.acquire_many(turns).await.ok()
+    // Taking every turn makes such replicas wake one at a time, so that a write has less to queue behind.
+    let turns = if core.peers.identity.storage.is_taking_records() { TURNS } else { 1 };
+    core.sleepers.turns.acquire_many(turns as u32).await.ok()
 }

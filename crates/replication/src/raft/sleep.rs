@@ -30,7 +30,7 @@ use crate::{
 
 /// How many replicas may be in the middle of waking for clients, and how many more for the cluster's own work.
 const URGENT_TURNS: usize = 64;
-const TURNS: usize = 32;
+pub(super) const TURNS: usize = 32;
 /// With more replicas awake than this, a node is crowded, and lets fewer linger.
 const CROWD: usize = 2048;
 

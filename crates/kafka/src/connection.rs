@@ -25,8 +25,10 @@ use crate::{
     wire::{FrameBudget, Prefix},
 };
 
-/// A commit counts as one request in flight for each this many bytes, which bounds what a connection's commits hold.
-const COMMIT_BYTES_PER_SLOT: usize = 4 << 10;
+/// A commit or a write counts as one request in flight for each this many bytes.
+const BYTES_PER_SLOT: usize = 4 << 10;
+/// Large writes must still overlap.
+const MAX_SLOTS_PER_WRITE: usize = 8;
 
 /// A reply, with its share of the connection's requests in flight.
 type Queued<'a> = (Reply, SemaphorePermit<'a>);
@@ -106,10 +108,16 @@ impl<R: AsyncRead + Unpin> Reader<'_, R> {
         if is_commit || api.key == ApiKey::ConsumerGroupHeartbeat {
             self.input.read_ahead().await;
         }
-        let by_size = if is_commit { frame.len().div_ceil(COMMIT_BYTES_PER_SLOT) as u64 } else { 0 };
+        let by_size = match api.key {
+            // This bounds what a connection's commits hold.
+            ApiKey::OffsetCommit => frame.len().div_ceil(BYTES_PER_SLOT),
+            // Records that wait at the client gather into fewer and larger batches, which cost less.
+            ApiKey::Produce => (frame.len() / BYTES_PER_SLOT).min(MAX_SLOTS_PER_WRITE),
+            _ => 0,
+        };
         let (reply, fields) = api.start(self.client.clone(), self.input.arrival, frame, room).await?;
         let by_fields = (u64::from(fields) * u64::from(slots)).div_ceil(MAX_REQUEST_FIELDS.into());
-        let weight = by_fields.max(by_size).clamp(1, slots.into());
+        let weight = by_fields.max(by_size as u64).clamp(1, slots.into());
         let share = self.in_flight.acquire_many(weight as u32).await?;
         self.queue.send((reply, share)).ok().context("the writer has stopped")
     }

@@ -48,13 +48,22 @@ async fn a_request_that_is_too_large_or_too_slow_closes_its_connection() {
 
 #[tokio::test]
 async fn the_node_reads_no_further_while_too_many_requests_await_their_answers() {
-    let (mut cluster, mut kafka) =
-        leader_with(3, "--max-kafka-requests-in-flight 1", &[("min.insync.replicas", "3")]).await;
+    assert_one_write_fills_the_connection("--max-kafka-requests-in-flight 1", 5).await;
+}
+
+#[tokio::test]
+async fn a_large_write_counts_as_several_requests_in_flight() {
+    assert_one_write_fills_the_connection("--max-kafka-requests-in-flight 4", 16 << 10).await;
+}
+
+async fn assert_one_write_fills_the_connection(flags: &str, value_bytes: usize) {
+    let (mut cluster, mut kafka) = leader_with(3, flags, &[("min.insync.replicas", "3")]).await;
     cluster.create_topic_on("alone", &[1], &[]).await;
     cluster.pause(3);
 
     // The first awaits node 3 and the second its turn, so the third is not begun. It would need no other node.
-    let requests = ["events", "events", "alone"].map(|topic| frame(&requests::produce(topic, batch("value")), BY_NAME));
+    let write = |topic| frame(&requests::produce(topic, batch(vec![0; value_bytes])), BY_NAME);
+    let requests = ["events", "events", "alone"].map(write);
     kafka.send_bytes(&requests.concat()).await;
     let grpc = cluster.grpc(1);
     throughout(Duration::from_millis(500), async || {

@@ -3,12 +3,17 @@
 //! A partition takes any sequence from a producer that it does not know. If that producer's first batch is lost and the
 //! one behind it is stored, the first can never be. So a connection follows each such batch until it is settled.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
-use flotilla_base::limits::MAX_PARTITIONS;
+use flotilla_base::limits::{MAX_PARTITIONS, PRODUCER_RETRY_WINDOW_MS};
+use flotilla_host::{self as host, Instant};
 use flotilla_record::Producer;
 
 use crate::place::{Place, Stream};
+
+/// A batch that has not come again for this long was given up, or went to another leader. Its gap must end before the
+/// partition can forget the producer, whose next batch would otherwise wait for it for good.
+const LIFETIME: Duration = Duration::from_millis(PRODUCER_RETRY_WINDOW_MS as u64 / 2);
 
 /// The earliest unsettled batch of each producer and partition.
 #[derive(Default)]
@@ -18,6 +23,7 @@ struct Earliest {
     producer: Producer,
     /// The leader epoch in which it was queued, unless it has been refused. Within an epoch, a log keeps its order.
     queued_in: Option<u32>,
+    noted: Instant,
 }
 
 /// The sequence of the batch that has to be stored first.
@@ -31,7 +37,7 @@ pub enum Gap {
 impl Gaps {
     /// Lets in a batch whose producer the partition does not know, unless another has to come first.
     pub fn admit(&mut self, place: &Place, leader_epoch: u32) -> Result<(), Gap> {
-        let Earliest { producer, queued_in } = self.note(place, Some(leader_epoch));
+        let Earliest { producer, queued_in, .. } = self.note(place, Some(leader_epoch));
         match *queued_in {
             Some(epoch) if epoch == leader_epoch => Ok(()),
             Some(_) => Err(Gap::InDoubt(producer.base_sequence)),
@@ -62,9 +68,9 @@ impl Gaps {
     }
 
     fn note(&mut self, place: &Place, queued_in: Option<u32>) -> &Earliest {
-        let this = || Earliest { producer: place.producer, queued_in };
+        let this = || Earliest { producer: place.producer, queued_in, noted: host::now() };
         let earliest = self.0.entry(place.stream()).or_insert_with(this);
-        if !place.follows(earliest.producer) {
+        if !place.follows(earliest.producer) || earliest.noted.elapsed() > LIFETIME {
             *earliest = this();
         }
         earliest
@@ -99,6 +105,15 @@ mod tests {
         let mut gaps = Gaps::default();
         assert_eq!(gaps.admit(&place(0, 0), 1), Ok(()));
         assert_eq!(gaps.admit(&place(0, 1), 2), Err(Gap::InDoubt(0)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_gap_ends_before_the_partition_can_forget_its_producer() {
+        let mut gaps = Gaps::default();
+        gaps.await_retry(&place(0, 0));
+        assert_eq!(gaps.admit(&place(0, 1), 1), Err(Gap::Refused(0)));
+        tokio::time::advance(Duration::from_millis(PRODUCER_RETRY_WINDOW_MS.into())).await;
+        assert_eq!(gaps.admit(&place(0, 1), 1), Ok(()));
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Keeps a retriable refusal from turning into a sequence error for the batches behind it.
 //!
-//! librdkafka answers `OUT_OF_ORDER_SEQUENCE_NUMBER` by starting a new epoch, for all of its partitions. Each batch whose
-//! outcome it does not know is then sent under a new sequence, and may be stored twice. So a batch that is out of sequence
-//! only because an earlier one has to be sent again gets the same retriable error as that one.
+//! To librdkafka, `OUT_OF_ORDER_SEQUENCE_NUMBER` is fatal for its oldest batch in flight. For a later one it starts a new
+//! epoch, for all of its partitions. Each batch whose outcome it does not know is then sent under a new sequence, and may
+//! be stored twice. So a batch that is out of sequence only because an earlier one has to be sent again gets the same
+//! retriable error as that one.
 
 use std::collections::HashMap;
 
@@ -33,7 +34,8 @@ impl Retries {
                 let message = format!("the batch with sequence {} must be sent again first", earlier.base_sequence);
                 *refusal = Refusal::new(error, message);
             }
-            if refusal.error.is_retriable() {
+            // librdkafka gives a corrupt batch up, and would give up the sound ones behind it too.
+            if refusal.error.is_retriable() && refusal.error != ResponseError::CorruptMessage {
                 self.0.insert(place.stream(), (place.producer, refusal.error));
             }
         }

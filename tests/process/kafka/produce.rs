@@ -166,3 +166,13 @@ async fn the_batches_behind_a_refused_one_are_told_to_come_again_too() {
     }
     assert_eq!(kafka.produce("events", sequenced(1, 0, 5)).await, Err(45));
 }
+
+#[tokio::test]
+async fn the_batch_behind_a_corrupt_one_is_not_called_corrupt() {
+    let (_cluster, mut kafka) = leader_of_events(1, &[]).await;
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 0)).await, Ok(0));
+    let sound = sequenced(1, 0, 1);
+
+    assert_eq!(kafka.produce("events", [&sound[..sound.len() - 2], b"!\0"].concat().into()).await, Err(2));
+    assert_eq!(kafka.produce("events", sequenced(1, 0, 2)).await, Err(45));
+}

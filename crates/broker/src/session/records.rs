@@ -31,21 +31,33 @@ impl Session {
         batch: Bytes,
         room: impl Send + Sync + 'static,
     ) -> Result<PendingAppend> {
-        self.queue(partition, batch, room, partition.topic().models.current().is_some()).await
+        self.append_if(partition, batch, room, || Ok(())).await
+    }
+
+    /// Like [`Self::append_holding`], if `admit` agrees. It is asked after every wait, just before the batch is queued.
+    pub async fn append_if<E: From<Error>>(
+        &self,
+        partition: &Partition,
+        batch: Bytes,
+        room: impl Send + Sync + 'static,
+        admit: impl FnOnce() -> Result<(), E>,
+    ) -> Result<PendingAppend, E> {
+        self.queue(partition, batch, room, partition.topic().models.current().is_some(), admit).await
     }
 
     /// Like [`Self::append`], for values that have passed [`Self::check_values`] with this partition's topic.
     pub async fn append_checked(&self, partition: &Partition, batch: Bytes) -> Result<PendingAppend> {
-        self.queue(partition, batch, (), false).await
+        self.queue(partition, batch, (), false, || Ok(())).await
     }
 
-    async fn queue(
+    async fn queue<E: From<Error>>(
         &self,
         partition: &Partition,
         batch: Bytes,
         room: impl Send + Sync + 'static,
         checks_values: bool,
-    ) -> Result<PendingAppend> {
+        admit: impl FnOnce() -> Result<(), E>,
+    ) -> Result<PendingAppend, E> {
         let parts = self.permit().produce(&partition.topic().name)?;
         let (topic, routed_by) = (partition.topic().clone(), partition.routed_by);
         // A batch that has followed its partition to a retired topic may be a retry, which only the log can tell.
@@ -70,6 +82,7 @@ impl Session {
             };
             self.decompressing(check).await?
         };
+        admit()?;
         let pending = parts.partitions.append(partition, self.routing, batch, budget).await?;
         let receipt = receipt.queued();
         Ok(pending.inspect(|result| receipt.answered(result.is_ok())).boxed())

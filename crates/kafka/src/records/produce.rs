@@ -112,12 +112,11 @@ async fn append(
     place: Option<&Place>,
     batch: Bytes,
 ) -> Result<PendingAppend, Refusal> {
-    if let Some(place) = place {
-        check_no_gap(&call.client, partition, place)?;
-    }
     let id = quoted(call.header.client_id.as_deref().unwrap_or_default());
     let session = call.session().clone().for_client(format!("Kafka client {id} at {}", call.client.host).into());
-    Ok(session.append_holding(partition, batch, call.room.clone()).await?)
+    // The leader may change while the batch waits for memory, and an earlier batch may be lost with it.
+    let admit = || place.map_or(Ok(()), |place| check_no_gap(&call.client, partition, place));
+    session.append_if(partition, batch, call.room.clone(), admit).await
 }
 
 fn check_no_gap(client: &Client, partition: &Partition, place: &Place) -> Result<(), Refusal> {
@@ -154,6 +153,7 @@ async fn acknowledge_all(client: &Client, topics: ByTopic<Write>, deadline: Inst
             let was_queued = queued.is_ok();
             let mut outcome = acknowledge(queued, deadline).await;
             if let Some(place) = place {
+                // `queue` has noted the others, before it read the next request.
                 if was_queued {
                     note_outcome(client, &place, outcome.as_ref().err());
                 }

@@ -93,6 +93,8 @@ pub const FIRST_CLAIM_RETRIES: [Duration; 6] = [ms(2), ms(5), ms(15), ms(50), ms
 pub const RENEWAL: Patience = Patience::new(ms(2000), 10);
 /// The longest that a waking replica keeps its turn.
 pub const WAKING_TURN: Patience = Patience::new(ms(1000), 10);
+/// For this long after a node has taken records, elections that no client waits for run one at a time.
+pub const GENTLE_WAKING: Duration = ms(1000);
 /// For this long after a client has asked for a group without a leader, it is expected to get one at any moment.
 pub const WANTED_ELECTION: Duration = ms(1000);
 /// How long a node remembers that a client has asked for such a group.

@@ -13,7 +13,7 @@
 use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 use flotilla_base::{FeatureLevel, ReplicaId};
-use flotilla_host::Instant;
+use flotilla_host::{self as host, Instant};
 use tokio::{sync::SemaphorePermit, time};
 
 use super::{
@@ -208,7 +208,15 @@ async fn take_turn(core: &Core, rank: u32, is_urgent: bool) -> Option<SemaphoreP
     if rank > 0 {
         time::sleep(timing::stagger(core.is_new()).given(core.own_delay()) * rank).await;
     }
-    // Taking every turn makes such replicas wake one at a time, so that a write has less to queue behind.
-    let turns = if core.peers.identity.storage.is_taking_records() { TURNS } else { 1 };
+    let me = core.replica.id;
+    let makes_first_claim = core.is_new() && core.placement.borrow().voters.first() == Some(&me);
+    let holds_election = !makes_first_claim && core.current_leader().is_none_or(|leader| leader.node == me.node);
+    // Only the first in the queue looks at the writes, so the pace follows them however long the queue is.
+    let mut gentle_until = core.sleepers.queue.lock().await;
+    if core.peers.identity.storage.is_taking_records() {
+        *gentle_until = Some(host::now() + timing::GENTLE_WAKING);
+    }
+    // Taking every turn makes elections run one at a time, so that a write has less to queue behind.
+    let turns = if holds_election && *gentle_until > Some(host::now()) { TURNS } else { 1 };
     core.sleepers.turns.acquire_many(turns as u32).await.ok()
 }

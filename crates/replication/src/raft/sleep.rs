@@ -16,7 +16,7 @@ use flotilla_host::{self as host, Instant};
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, oneshot},
+    sync::{self, Semaphore, oneshot},
     time,
 };
 
@@ -41,14 +41,16 @@ pub struct Sleepers {
     /// Each replica that a client waits for takes one of these turns to wake, and so never queues behind the others.
     pub(super) urgent_turns: Semaphore,
     pub(super) turns: Semaphore,
+    /// Held while waiting for `turns`. Until this time, the node counts as one that takes records.
+    pub(super) queue: sync::Mutex<Option<Instant>>,
     pub wakes: AtomicU64,
 }
 
 impl Default for Sleepers {
     fn default() -> Self {
-        let (awake, wakes) = Default::default();
+        let (awake, queue, wakes) = Default::default();
         let [urgent_turns, turns] = [URGENT_TURNS, TURNS].map(Semaphore::new);
-        Self { awake, urgent_turns, turns, wakes }
+        Self { awake, urgent_turns, turns, queue, wakes }
     }
 }
 

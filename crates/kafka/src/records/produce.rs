@@ -112,10 +112,11 @@ async fn append(
     place: Option<&Place>,
     batch: Bytes,
 ) -> Result<PendingAppend, Refusal> {
+    let admit = || place.map_or(Ok(()), |place| check_no_gap(&call.client, partition, place));
+    admit()?;
     let id = quoted(call.header.client_id.as_deref().unwrap_or_default());
     let session = call.session().clone().for_client(format!("Kafka client {id} at {}", call.client.host).into());
-    // The leader may change while the batch waits for memory, and an earlier batch may be lost with it.
-    let admit = || place.map_or(Ok(()), |place| check_no_gap(&call.client, partition, place));
+    // It is checked again, since the leader may change while it waits for memory, and lose an earlier batch.
     session.append_if(partition, batch, call.room.clone(), admit).await
 }
 

@@ -116,6 +116,17 @@ async fn both_protocols_are_compared_with_apache_kafka() {
     assert!(report.contains("| Busy partitions |"), "{report}");
 }
 
+/// Any Kafka brokers can stand on the other side, so a second cluster of Flotilla saves starting Java ones.
+#[tokio::test]
+async fn clusters_that_are_already_running_can_be_compared() {
+    let (bench, ours, theirs) = (Bench::new(), Cluster::start(3).await, Cluster::start(3).await);
+    let script = bench.script("bench", "versus").env("BENCH_WARM_UPS", "0").env("BENCH_BOOTSTRAP", ours.bootstrap());
+    script.env("BENCH_KAFKA_BOOTSTRAP", theirs.bootstrap()).run_within(5 * PATIENCE).await.success();
+    for part in ["versus-kafka", "versus-grpc", "versus-apache", "versus-apache-flush"] {
+        bench.assert_measured(part, &["produce", "produce_small", "consume", "p99"]);
+    }
+}
+
 #[tokio::test]
 async fn the_kafka_half_takes_any_brokers_and_leaves_them_no_topic() {
     let (bench, cluster) = (Bench::new(), Cluster::start(3).await);

@@ -16,10 +16,32 @@ use std::env;
 use flotilla_base::units::parse_duration;
 
 use self::{containers::Containers, processes::Processes, runner::Plan};
+use crate::harness::{Cluster, eventually};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn three_nodes_with_seed_1() {
     runner::run(Processes::start(3).await, Plan::each_fault_once(1)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn leaders_fall_asleep_and_wake_among_the_faults() {
+    let planned = Cluster::plan(3).logging("info,openraft=off,flotilla_replication::raft::supervisor=trace");
+    let plan = Plan { only: vec!["Pause".into(), "Isolate".into()], ..Plan::each_fault_once(1) };
+    runner::perform(Processes::launch(planned).await, &plan, async |rounds| {
+        for _ in &plan.only {
+            rounds.strike().await;
+        }
+        let has_woken = async || (1..=3).any(|node| has_woken_a_leader(&rounds.target.cluster.log(node)));
+        eventually("a leader that has slept is woken", has_woken).await;
+    })
+    .await;
+}
+
+fn has_woken_a_leader(node_log: &str) -> bool {
+    node_log.match_indices("falling asleep ").any(|(at, event)| {
+        let (fields, later) = node_log[at + event.len()..].split_once('\n').unwrap_or_default();
+        fields.strip_suffix(" leads=true").is_some_and(|log| later.contains(&format!("waking {log}\n")))
+    })
 }
 
 #[tokio::test(flavor = "multi_thread")]

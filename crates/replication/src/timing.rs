@@ -93,8 +93,10 @@ pub const FIRST_CLAIM_RETRIES: [Duration; 6] = [ms(2), ms(5), ms(15), ms(50), ms
 pub const RENEWAL: Patience = Patience::new(ms(2000), 10);
 /// The longest that a waking replica keeps its turn.
 pub const WAKING_TURN: Patience = Patience::new(ms(1000), 10);
-/// For this long after a node has taken records, elections that no client waits for run one at a time.
+/// For this long after a waking replica has seen its node take records, elections that no client waits for give way to writes.
 pub const GENTLE_WAKING: Duration = ms(1000);
+/// One of those then runs at a time, and one more for each this much of the node's delay.
+pub const DELAY_PER_ELECTION: Duration = ms(20);
 /// For this long after a client has asked for a group without a leader, it is expected to get one at any moment.
 pub const WANTED_ELECTION: Duration = ms(1000);
 /// How long a node remembers that a client has asked for such a group.

@@ -10,7 +10,7 @@
 //!
 //! A member that dies or is set aside wakes no leader. It still has every entry, and leaves the in-sync set with the next write.
 
-use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use flotilla_base::{FeatureLevel, ReplicaId};
 use flotilla_host::{self as host, Instant};
@@ -216,7 +216,14 @@ async fn take_turn(core: &Core, rank: u32, is_urgent: bool) -> Option<SemaphoreP
     if core.peers.identity.storage.is_taking_records() {
         *gentle_until = Some(host::now() + timing::GENTLE_WAKING);
     }
-    // Taking every turn makes elections run one at a time, so that a write has less to queue behind.
-    let turns = if holds_election && *gentle_until > Some(host::now()) { TURNS } else { 1 };
+    let is_gentle = holds_election && *gentle_until > Some(host::now());
+    let turns = if is_gentle { turns_beside_writes(core.own_delay()) } else { 1 };
     core.sleepers.turns.acquire_many(turns as u32).await.ok()
+}
+
+/// Taking every turn makes elections run one at a time, so that a write has less to queue behind. On slow disks or links an
+/// election mostly waits, so several fit in the same processor time.
+fn turns_beside_writes(delay: Duration) -> usize {
+    let at_once = 1 + delay.div_duration_f32(timing::DELAY_PER_ELECTION) as usize;
+    (TURNS / at_once).max(1)
 }

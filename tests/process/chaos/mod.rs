@@ -26,7 +26,8 @@ async fn three_nodes_with_seed_1() {
 #[tokio::test(flavor = "multi_thread")]
 async fn leaders_fall_asleep_and_wake_among_the_faults() {
     let planned = Cluster::plan(3).logging("info,openraft=off,flotilla_replication::raft::supervisor=trace");
-    let plan = Plan { only: vec!["Pause".into(), "Isolate".into()], ..Plan::each_fault_once(1) };
+    // A pause may end before any leader has moved, and a run in which none has proves too little.
+    let plan = Plan { only: vec!["Pause".into(), "Kill".into(), "RollingRestart".into()], ..Plan::each_fault_once(1) };
     runner::perform(Processes::launch(planned).await, &plan, async |rounds| {
         for _ in &plan.only {
             rounds.strike().await;

@@ -144,6 +144,17 @@ install_kafka() {
     mvn --batch-mode --quiet --file "$2" dependency:copy-dependencies -DoutputDirectory="$1" >&2
 }
 
+# Maven, and a JDK of release 17 or later.
+need_maven() {
+    have javac || need_packages default-jdk-headless
+    have mvn || need_packages maven
+}
+
+# Maven's runs are too short to gain from the optimizing compiler.
+maven() {
+    MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" mvn --batch-mode --no-transfer-progress "$@"
+}
+
 # Fills the folder $1 by calling $2 with it and any further arguments, unless that has been done. Tests that run side by
 # side may all get here.
 install_once() {

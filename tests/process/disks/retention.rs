@@ -41,10 +41,12 @@ async fn slow_topics_at_their_retention_gain_no_files_and_write_little_more_than
     const RECORD_BYTES: u64 = 4000;
     const KEPT_RECORDS: u64 = 500;
     // With small buffers the records reach their segments while the test lasts.
-    let cluster = plan(1, "--write-buffer-size 64KiB").launch().await;
+    let mut cluster = plan(1, "--write-buffer-size 64KiB").launch().await;
     cluster.create_topic_on("by-size", &[1], &[("retention.bytes", &(KEPT_RECORDS * RECORD_BYTES).to_string())]).await;
     cluster.create_topic_on("by-age", &[1], &[("retention.ms", "1s")]).await;
     append_all(&cluster, "by-size", &[0], KEPT_RECORDS, RECORD_BYTES).await;
+    // A start flushes the tail. Otherwise a fast machine would still owe the flush for those records, and make two below.
+    cluster.restart(1).await;
     let (files_before, written_before) = (cluster.data_files(1).len(), cluster.bytes_written(1));
     let segments_before = segments(&cluster, 1).count;
     let (grpc, mut taken) = (cluster.any(), 0);

@@ -13,7 +13,7 @@ ORDER = """
     no-histograms base record proto metadata schema expression
     host memory tls client
     storage replication
-    controller partition groups processors
+    controller partition transactions groups processors
     broker codes grpc kafka console
     server flotilla
 """.split()  # noqa: SIM905 (the lines are the layers)

@@ -52,6 +52,7 @@ pub enum ErrorKind {
     OutOfSequence,
     StaleProducer,
     Group(GroupFault),
+    Transaction(TransactionFault),
     /// This node does not lead the partition, or coordinate the group. Nothing was stored.
     NotLeader,
     /// No leader or no quorum. Nothing was stored.
@@ -97,6 +98,7 @@ impl ErrorKind {
                 | Self::OutcomeUnknown
                 | Self::PartitionClosed
                 | Self::DiskFull
+                | Self::Transaction(TransactionFault::StillEnding)
         )
     }
 }
@@ -125,6 +127,7 @@ pub enum Denial {
     Cluster,
     Topic,
     Group,
+    TransactionalId,
 }
 
 /// Why a request about a consumer group was refused.
@@ -165,6 +168,35 @@ pub enum GroupFault {
 impl GroupFault {
     pub fn with(self, message: impl Into<String>) -> Error {
         ErrorKind::Group(self).with(message)
+    }
+}
+
+/// Why a request about a transaction was refused. None of these changes anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TransactionFault {
+    InvalidId,
+    InvalidTimeout,
+    /// The transactional id was never used, or has expired.
+    UnknownId,
+    /// The producer id is not the one that the transactional id has.
+    UnknownProducer,
+    /// A later producer has taken the id, or the coordinator has aborted this one's transaction.
+    Fenced,
+    /// The call is out of order, such as a commit with nothing open.
+    InvalidState,
+    /// The partition or group has not been added to the transaction.
+    NotEnlisted,
+    /// The producer's last transaction is decided, and its markers are still being written.
+    StillEnding,
+    /// The request to end a transaction may have been meant for an earlier one. It must come again on a new connection.
+    PossiblyLate,
+    /// The offsets are for records that another consumer has been given, or has processed.
+    PartitionLost,
+}
+
+impl TransactionFault {
+    pub fn with(self, message: impl Into<String>) -> Error {
+        ErrorKind::Transaction(self).with(message)
     }
 }
 

@@ -19,9 +19,9 @@ mod transport;
 pub mod units;
 
 pub use address::{Address, Listener};
-pub use error::{Denial, Error, ErrorKind, GroupFault, Result, one_line, quoted};
+pub use error::{Denial, Error, ErrorKind, GroupFault, Result, TransactionFault, one_line, quoted};
 pub use fingerprint::Fingerprint;
-pub use group::GroupName;
+pub use group::{GroupName, TransactionalId};
 pub use id::{ClusterId, ReplicaId, TopicId};
 pub use level::FeatureLevel;
 pub use name::{Home, TopicName, check_scope_name, is_scoped};

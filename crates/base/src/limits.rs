@@ -48,10 +48,11 @@ pub const PRODUCER_LIFETIME_MS: u32 = 24 * 3600 * 1000;
 /// The batches of each producer whose retries are recognized, and so how many it may have in flight to a partition.
 pub const REMEMBERED_BATCHES: usize = 5;
 
-/// Groups are spread by name over this many replicated logs, and so over the nodes.
+/// Groups and transactional ids are spread by name over this many replicated logs, and so over the nodes.
 pub const COORDINATORS: usize = 12;
 /// Unless a topic has more.
 pub const COORDINATOR_REPLICAS: usize = 3;
+/// Also the longest transactional id.
 pub const MAX_GROUP_NAME_BYTES: usize = 512;
 pub const MAX_GROUP_MEMBERS: usize = 1_000;
 /// A member's id, instance id or client id, or a subscription's pattern.
@@ -66,6 +67,19 @@ pub const MAX_COMMIT_METADATA_BYTES: usize = 4096;
 pub const MAX_IN_FLIGHT: u32 = 100_000;
 /// The records of one partition that a shared subscription has delivered and not settled.
 pub const MAX_OPEN_RECORDS: usize = 10_000;
+
+/// Flink asks for this much by default.
+pub const MAX_TRANSACTION_TIMEOUT_MS: u32 = 3600 * 1000;
+/// The partitions and groups of one transaction.
+pub const MAX_TRANSACTION_PARTICIPANTS: usize = 10_000;
+/// What one coordinator holds: transactional ids, the transactions that have not ended, and their partitions and groups.
+pub const MAX_COORDINATOR_IDS: usize = 20_000;
+pub const MAX_COORDINATOR_TRANSACTIONS: usize = 2_000;
+pub const MAX_COORDINATOR_PARTICIPANTS: usize = 100_000;
+/// A transactional id is forgotten when it has not been used for this long.
+pub const TRANSACTIONAL_ID_LIFETIME_MS: i64 = 7 * 24 * 3600 * 1000;
+/// The same, while its coordinator is short of room for ids.
+pub const CROWDED_ID_LIFETIME_MS: i64 = 3600 * 1000;
 
 /// The text of one version of a data model.
 pub const MAX_SCHEMA_BYTES: usize = 128 << 10;

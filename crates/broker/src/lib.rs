@@ -2,7 +2,7 @@
 //!
 //! A front end gets a [`Session`] from the [`Authenticator`] and translates its protocol to the session's calls. The
 //! session authorizes each call, and passes it to the part that carries it out: the controller, the partitions, the
-//! consumer groups or the processors. None of those knows this crate.
+//! consumer groups, the transactions or the processors. None of those knows this crate.
 //!
 //! - **A session does only what its principal may**, whichever front end calls it. `session/rights/table.rs` has the rules.
 
@@ -37,7 +37,7 @@ pub use scrub::{DamagedFile, MendingState, ScrubReport};
 pub use session::{
     Catalog, ClusterStatus, Consent, ForcedRecovery, Leadership, Lookup, Loss, NewCertificate, NewModel, NodeStatus,
     Page, ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep, Reset, Session, ShrinkRequest, Shrunk,
-    StrandedLog, tenants,
+    StrandedLog, Transactor, tenants,
 };
 pub use session::{
     health::{Condition, Health, LogHealth, Margins, ReplicaState},

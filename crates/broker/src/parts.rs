@@ -11,6 +11,7 @@ use flotilla_processors::Processors;
 use flotilla_replication::{Node, Result, rpc::Registry};
 use flotilla_storage::Storage;
 use flotilla_tls::NodeTls;
+use flotilla_transactions::Transactions;
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -35,6 +36,7 @@ pub struct Parts {
     pub(crate) controller: Arc<Controller>,
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) groups: Arc<Groups>,
+    pub(crate) transactions: Arc<Transactions>,
     pub(crate) processors: Arc<Processors>,
     pub(crate) reconciler: Arc<Reconciler>,
     pub(crate) scrubber: Arc<Scrubber>,
@@ -68,6 +70,7 @@ impl Parts {
         let controller = Controller::open(node.clone(), registration).await?;
         let partitions = Partitions::open(controller.clone(), memory.forwarded.clone()).await?;
         let groups = Groups::open(controller.clone(), partitions.clone()).await?;
+        let transactions = Transactions::new(controller.clone(), partitions.clone(), groups.clone());
         let processors = Processors::new(controller.clone(), partitions.clone(), tls.clone());
         let reconciler = Reconciler::new(controller.clone(), vec![groups.clone(), partitions.clone()]);
         let (scrubber, console) = (Arc::new(Scrubber::new(controller.clone())), Arc::<LoginLinks>::default());
@@ -92,6 +95,7 @@ impl Parts {
             controller,
             partitions,
             groups,
+            transactions,
             processors,
             reconciler,
             scrubber,
@@ -108,6 +112,7 @@ impl Parts {
         flotilla_partition::calls::list(&self.partitions, calls);
         flotilla_groups::list_calls(&self.groups, calls);
         flotilla_controller::list_calls(&self.reconciler, calls);
+        self.transactions.list_calls(calls);
         self.processors.list_calls(calls);
         self.telemetry.list_calls(calls);
         calls.add::<AskScrub>(&self.scrubber);
@@ -117,8 +122,10 @@ impl Parts {
     /// Starts the parts' background tasks. The future is ready if the node cannot do what the controller says.
     pub(crate) fn start(&self, tasks: &Tasks) -> impl Future<Output = flotilla_controller::Failure> + use<> {
         self.telemetry.start(tasks);
+        self.transactions.start(tasks);
         self.processors.start(tasks);
-        Shrinker::new(self.controller.clone(), self.partitions.clone(), self.groups.clone()).start(tasks);
+        Shrinker::new(self.controller.clone(), self.partitions.clone(), self.groups.clone(), self.transactions.clone())
+            .start(tasks);
         flotilla_controller::start(&self.reconciler, tasks)
     }
 }

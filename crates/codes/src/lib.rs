@@ -3,7 +3,7 @@
 //! Clients act on these codes, so a row that has been released does not change. `proto/flotilla/v1/errors.proto`
 //! documents gRPC's.
 
-use flotilla_base::{Denial, ErrorKind, GroupFault as Fault};
+use flotilla_base::{Denial, ErrorKind, GroupFault as Fault, TransactionFault as Txn};
 use flotilla_proto::v1::Reason;
 use http::StatusCode;
 use kafka_protocol::ResponseError;
@@ -75,8 +75,19 @@ table! {
 
     Denied(Denial::Topic) => PermissionDenied, Denied, TopicAuthorizationFailed, 403;
     Denied(Denial::Group) => PermissionDenied, Denied, GroupAuthorizationFailed, 403;
+    Denied(Denial::TransactionalId) => PermissionDenied, Denied, TransactionalIdAuthorizationFailed, 403;
     Denied(Denial::Cluster) => PermissionDenied, Denied, ClusterAuthorizationFailed, 403;
     Unauthenticated => Unauthenticated, Unauthenticated, ClusterAuthorizationFailed, 401;
+
+    Transaction(Txn::InvalidId) => InvalidArgument, Invalid, InvalidRequest, 400;
+    Transaction(Txn::InvalidTimeout) => InvalidArgument, Invalid, InvalidTransactionTimeout, 400;
+    Transaction(Txn::UnknownId) => NotFound, NotFound, TransactionalIdNotFound, 404;
+    Transaction(Txn::UnknownProducer) => Aborted, ProducerFenced, InvalidProducerIdMapping, 400;
+    Transaction(Txn::Fenced) => Aborted, ProducerFenced, ProducerFenced, 400;
+    Transaction(Txn::InvalidState | Txn::PossiblyLate) => FailedPrecondition, TransactionState, InvalidTxnState, 400;
+    Transaction(Txn::NotEnlisted) => FailedPrecondition, TransactionState, TransactionAbortable, 400;
+    Transaction(Txn::PartitionLost) => Aborted, PartitionLost, IllegalGeneration, 400;
+    Transaction(Txn::StillEnding) => Unavailable, Unavailable, ConcurrentTransactions, 503;
 
     Group(Fault::InvalidName) => InvalidArgument, Invalid, InvalidGroupId, 400;
     Group(Fault::Unknown) => NotFound, UnknownGroup, GroupIdNotFound, 404;
@@ -112,5 +123,14 @@ pub fn for_kafka_group(kind: ErrorKind) -> ResponseError {
         ErrorKind::Limit => ResponseError::CoordinatorLoadInProgress,
         _ if kind.is_retriable() => ResponseError::CoordinatorNotAvailable,
         _ => Codes::from(kind).kafka,
+    }
+}
+
+/// Kafka's code for a request to a transaction's coordinator. It is never `RequestTimedOut`, on which librdkafka tells its
+/// application to abort what may have committed.
+pub fn for_kafka_transaction(kind: ErrorKind) -> ResponseError {
+    match kind {
+        ErrorKind::Transaction(_) | ErrorKind::Limit => Codes::from(kind).kafka,
+        _ => for_kafka_group(kind),
     }
 }

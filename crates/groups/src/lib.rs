@@ -2,7 +2,8 @@
 //!
 //! A group belongs, by the hash of its name, to one of a few replicated logs. That log's leader is its coordinator.
 //!
-//! - `offset_store` is the log's state machine: positions, and each group's members as they were last saved.
+//! - `offset_store` is the log's state machine: positions, and each group's members as they were last saved. It
+//!   also carries the table of the transactional ids that belong to the log, and `pending` has their offsets.
 //! - [`classic`], [`consumer`] (KIP-848) and [`share`] are the protocols. They do no I/O, and are told the time.
 //! - `live` joins those for one group, and `coordinator` runs the groups of one log.
 //! - `room` has the coordinator's limits, and `coordinator/expiry.rs` keeps it within them.
@@ -20,6 +21,7 @@ mod groups;
 mod live;
 mod member;
 mod offset_store;
+mod pending;
 mod progress;
 pub mod requests;
 mod room;

@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
 use flotilla_base::{GroupName, LogId, Offset};
+use flotilla_partition::{Marker, TransactionKey};
 use flotilla_replication::{
     Committed, StateMachine, Undecodable,
     codec::{self, Stored},
 };
 use flotilla_storage::Row;
+use flotilla_transactions as transactions;
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, GroupKind, Progress, room::Weights};
+use crate::{Commit, GroupKind, Progress, pending::PendingOffsets, room::Weights, subscription::GroupType};
 
 /// The memory of a group beyond its name and its positions. Most is the first node of its tree of positions, which has
 /// room for eleven.
@@ -32,6 +34,17 @@ pub enum Entry {
     },
     /// Logs have been recovered by force, up to this serial, and may have been cut back to these ends.
     Rewind { serial: u64, ends: BTreeMap<LogId, Offset> },
+    /// From feature level 2 on.
+    Transaction(transactions::Command),
+}
+
+/// What an entry came to.
+#[derive(Debug)]
+pub enum Effect {
+    Done,
+    /// It was decided on in another term.
+    Void,
+    Transaction(transactions::Applied),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +62,9 @@ pub enum Change {
     Fail(LogId, Offset),
     Forget(Vec<LogId>),
     Delete,
+    /// These two are from feature level 2 on.
+    Stage(TransactionKey, Vec<(LogId, Option<Commit>)>),
+    Mark(Marker),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -62,6 +78,8 @@ pub struct StoredGroup {
     /// The time of its last change that had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_ms: Option<i64>,
+    #[serde(default, skip_serializing_if = "PendingOffsets::is_empty")]
+    pub pending: PendingOffsets,
 }
 
 impl StoredGroup {
@@ -70,20 +88,46 @@ impl StoredGroup {
             Change::Members { kind, ephemeral, members } => {
                 (self.kind, self.ephemeral, self.members) = (kind, ephemeral, members);
             }
-            Change::Commit(commits) => self.offsets.extend(commits.into_iter().map(|(log, it)| (log, it.into()))),
+            Change::Commit(commits) => {
+                // A subscription commits by itself what its consumer has acknowledged, which lags behind a transaction.
+                let is_subscribed = matches!(self.kind, GroupKind::ConsumerProtocol(it) if it != GroupType::Kafka);
+                for (log, commit) in commits {
+                    if !is_subscribed || self.members.is_none() {
+                        self.pending.supersede(log);
+                    }
+                    self.offsets.insert(log, commit.into());
+                }
+            }
             Change::Begin(starts) if starts.iter().any(|(log, _)| self.offsets.contains_key(log)) => {}
             Change::Begin(starts) => {
                 self.apply(Change::Commit(starts.into_iter().map(|(log, it)| (log, it.into())).collect()))
             }
             Change::Finish(log, offsets) => self.offsets.entry(log).or_default().finish(offsets),
             Change::Fail(log, offset) => self.offsets.entry(log).or_default().fail(offset),
-            Change::Forget(logs) => logs.iter().for_each(|log| drop(self.offsets.remove(log))),
+            Change::Forget(logs) => {
+                for log in logs {
+                    self.pending.supersede(log);
+                    self.offsets.remove(&log);
+                }
+            }
             Change::Delete => *self = Self::default(),
+            Change::Stage(transaction, commits) => self.pending.stage(transaction, commits),
+            Change::Mark(marker) => {
+                for (log, commit) in self.pending.mark(marker) {
+                    match commit {
+                        Some(commit) => self.offsets.insert(log, commit.into()),
+                        None => self.offsets.remove(&log),
+                    };
+                }
+            }
         }
     }
 
     fn weight(&self, name: &GroupName) -> usize {
-        GROUP_BYTES + name.full().len() + self.offsets.values().map(Progress::weight).sum::<usize>()
+        GROUP_BYTES
+            + name.full().len()
+            + self.pending.weight()
+            + self.offsets.values().map(Progress::weight).sum::<usize>()
     }
 }
 
@@ -98,6 +142,8 @@ pub struct OffsetStore {
     /// Roughly the memory that the groups take, without their members.
     #[serde(skip)]
     pub weights: Weights,
+    #[serde(default, skip_serializing_if = "transactions::Table::is_empty")]
+    pub transactions: transactions::Table,
 }
 
 impl Stored for OffsetStore {}
@@ -115,8 +161,10 @@ impl OffsetStore {
             return;
         }
         self.rewound = serial;
+        self.transactions.recover(serial);
         for group in self.groups.values_mut().filter(|_| !ends.is_empty()) {
             group.members = None;
+            group.pending.rewind(ends);
             for (progress, end) in group.offsets.iter_mut().filter_map(|(log, it)| Some((it, ends.get(log)?))) {
                 progress.rewind(*end);
             }
@@ -132,17 +180,17 @@ impl OffsetStore {
 
 impl StateMachine for OffsetStore {
     const KIND: &'static str = "coordinator";
-    /// Whether the entry took effect.
-    type Outcome = bool;
+    type Outcome = Effect;
     type View = ();
 
-    fn apply(&mut self, entry: Committed<'_>) -> Result<(bool, Option<Row>), Undecodable> {
+    fn apply(&mut self, entry: Committed<'_>) -> Result<(Effect, Option<Row>), Undecodable> {
         let (name, changes, time_ms) = match codec::decode(entry.command)? {
             Entry::Group { term, name, changes, time_ms } if term == entry.term => (name, changes, time_ms),
-            Entry::Group { .. } => return Ok((false, None)),
+            Entry::Group { .. } => return Ok((Effect::Void, None)),
+            Entry::Transaction(command) => return Ok((Effect::Transaction(self.transactions.apply(command)), None)),
             Entry::Rewind { serial, ends } => {
                 self.rewind(serial, &ends);
-                return Ok((true, None));
+                return Ok((Effect::Done, None));
             }
         };
         let mut group = self
@@ -152,11 +200,11 @@ impl StateMachine for OffsetStore {
             .unwrap_or_default();
         changes.into_iter().for_each(|change| group.apply(change));
         (group.changed_ms, self.timed_since_ms) = (time_ms.or(group.changed_ms), self.timed_since_ms.or(time_ms));
-        if group.kind != GroupKind::Memberless || !group.offsets.is_empty() {
+        if group.kind != GroupKind::Memberless || !group.offsets.is_empty() || !group.pending.is_empty() {
             self.weights.add(&name, group.weight(&name));
             self.groups.insert(name, group);
         }
-        Ok((true, None))
+        Ok((Effect::Done, None))
     }
 
     fn view(&self) {}
@@ -181,7 +229,9 @@ mod tests {
     fn apply(store: &mut OffsetStore, term: u64, change: Change) -> bool {
         let name = GroupName::parse("g", &Home::default()).unwrap();
         let entry = Entry::Group { term, name, changes: vec![change], time_ms: Some(7) };
-        store.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap().0
+        let (effect, _) =
+            store.apply(Committed { index: LogIndex(0), term: 1, command: &codec::encode(&entry) }).unwrap();
+        matches!(effect, Effect::Done)
     }
 
     fn offsets(store: &OffsetStore) -> Vec<u64> {

@@ -24,6 +24,7 @@ use crate::{
     metadata, records,
     records::FetchAnswer,
     reply::{Answer, Reply, ready},
+    transactions,
     wire::{self, Decoder},
 };
 
@@ -59,7 +60,7 @@ pub const APIS: &[Api] = &[
     api!(ListOffsets, 1..=10, records::list_offsets),
     api!(OffsetForLeaderEpoch, 2..=4, records::offset_for_leader_epoch),
     api!(DeleteRecords, 0..=2, records::delete_records),
-    api!(InitProducerId, 0..=5, records::init_producer_id),
+    api!(InitProducerId, 0..=5, transactions::init_producer_id),
     api!(ApiVersions, 0..=4, api_versions),
     api!(Metadata, 0..=13, metadata::metadata),
     api!(DescribeCluster, 0..=2, cluster::describe_cluster),
@@ -76,6 +77,14 @@ pub const APIS: &[Api] = &[
     api!(DescribeGroups, 0..=6, groups::describe_groups),
     api!(ConsumerGroupDescribe, 0..=1, groups::consumer_group_describe),
     api!(DeleteGroups, 0..=2, groups::delete_groups),
+    api!(AddPartitionsToTxn, 0..=3, transactions::add_partitions_to_txn),
+    api!(AddOffsetsToTxn, 0..=4, transactions::add_offsets_to_txn),
+    api!(TxnOffsetCommit, 0..=5, groups::txn_offset_commit),
+    api!(EndTxn, 0..=5, transactions::end_txn, or_hang_up),
+    api!(ListTransactions, 0..=2, transactions::list_transactions),
+    api!(DescribeTransactions, 0..=0, transactions::describe_transactions),
+    api!(DescribeProducers, 0..=0, transactions::describe_producers),
+    api!(WriteTxnMarkers, 1..=1, transactions::write_txn_markers),
     api!(CreateTopics, 2..=7, admin::create_topics),
     api!(DeleteTopics, 1..=6, admin::delete_topics),
     api!(CreatePartitions, 0..=3, admin::create_partitions),
@@ -131,6 +140,11 @@ fn at_once(call: &Call, response: impl Encodable + HeaderVersion) -> Result<Repl
     wire::encode(&response, call.header.correlation_id, call.version()).map(ready)
 }
 
+/// An error ends the connection, with no answer.
+fn or_hang_up(call: &Call, response: Result<impl Encodable + HeaderVersion>) -> Result<Reply> {
+    at_once(call, response?)
+}
+
 /// The frame is counted before the response gives back the room of its records.
 fn with_records(call: &Call, response: FetchAnswer) -> Result<Reply> {
     let frame = response.frame(call.header.correlation_id, call.version())?;
@@ -147,8 +161,12 @@ fn later<A: Encodable + HeaderVersion>(
     Ok(response.map(move |response| wire::encode(&response, correlation_id, version).map(Answer::Plain)).boxed())
 }
 
-async fn api_versions(_: &Call, _: ApiVersionsRequest) -> ApiVersionsResponse {
-    served_versions()
+async fn api_versions(call: &Call, _: ApiVersionsRequest) -> ApiVersionsResponse {
+    const FEATURES_VERSION: i16 = 3;
+    match call.version() >= FEATURES_VERSION && call.session().has_transactions() {
+        true => transactions::announce(served_versions()),
+        false => served_versions(),
+    }
 }
 
 fn served_versions() -> ApiVersionsResponse {

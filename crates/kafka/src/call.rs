@@ -5,6 +5,8 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use flotilla_broker::Session;
 use flotilla_groups::Arrival;
 use flotilla_memory::{Account, Hold};
+use flotilla_partition::Isolation;
+use flotilla_transactions::{Connection, Protocol};
 use kafka_protocol::messages::RequestHeader;
 use parking_lot::Mutex;
 
@@ -12,6 +14,8 @@ use crate::{Config, gaps::Gaps, retries::Retries};
 
 /// What lasts as long as a connection.
 pub struct Client {
+    /// Tells the connection from every other.
+    pub id: u64,
     pub session: Session,
     pub host: IpAddr,
     pub config: Arc<Config>,
@@ -23,7 +27,15 @@ pub struct Client {
 impl Client {
     pub fn new(session: Session, host: IpAddr, config: Arc<Config>, account: Arc<Account>) -> Self {
         let session = session.on_account(account.clone());
-        Self { session, host, config, account, gaps: Mutex::default(), retries: Mutex::default() }
+        Self {
+            id: flotilla_host::random(),
+            session,
+            host,
+            config,
+            account,
+            gaps: Mutex::default(),
+            retries: Mutex::default(),
+        }
     }
 }
 
@@ -47,6 +59,16 @@ impl Call {
 
     pub fn version(&self) -> i16 {
         self.header.request_api_version
+    }
+
+    /// The session for a request with this `isolation_level`.
+    pub fn reading(&self, isolation_level: i8) -> Session {
+        self.session().clone().reading(if isolation_level == 0 { Isolation::Uncommitted } else { Isolation::Committed })
+    }
+
+    /// The protocol of a transaction's request that does not speak version 2 of it.
+    pub fn old_protocol(&self) -> Protocol {
+        Protocol::SharedEpoch(Connection { id: self.client.id, accepted: self.arrival.accepted })
     }
 }
 

@@ -1,6 +1,6 @@
-//! Finding a group's coordinator. This is also a transactional producer's first call, and so where that producer is
-//! refused.
+//! Finding the coordinator of a group or of a transactional id.
 
+use flotilla_base::{ErrorKind, NodeId};
 use flotilla_broker::Session;
 use kafka_protocol::{
     ResponseError,
@@ -22,11 +22,14 @@ pub async fn find_coordinator(call: &Call, request: FindCoordinatorRequest) -> F
     let brokers = Brokers::of(call.session());
     let find = |key: StrBytes| {
         let found = match request.key_type {
-            GROUP => coordinator_of(call.session(), &brokers, &key),
-            TRANSACTION => Err(no_transactions()),
-            _ => Err(Refusal::new(ResponseError::InvalidRequest, "Flotilla has coordinators only for consumer groups")),
+            GROUP => of_group(call.session(), &key),
+            TRANSACTION => of_transaction(call.session(), &key),
+            _ => Err(Refusal::new(
+                ResponseError::InvalidRequest,
+                "Flotilla has coordinators only for groups and transactions",
+            )),
         };
-        answer(found).with_key(key)
+        answer(found.and_then(|node| brokers.serving(node).ok_or_else(unreachable))).with_key(key)
     };
     if call.version() >= BATCHED_VERSION {
         return FindCoordinatorResponse::default()
@@ -41,11 +44,21 @@ pub async fn find_coordinator(call: &Call, request: FindCoordinatorRequest) -> F
         .with_port(found.port)
 }
 
-fn coordinator_of(session: &Session, brokers: &Brokers, group: &str) -> Result<MetadataResponseBroker, Refusal> {
-    let node = session.coordinator_of(&session.group(group)?).map_err(Refusal::of_group)?;
-    brokers.serving(node).ok_or_else(|| {
-        Refusal::new(ResponseError::CoordinatorNotAvailable, "its coordinator is down, or lacks this listener")
+fn of_group(session: &Session, group: &str) -> Result<NodeId, Refusal> {
+    session.coordinator_of(&session.group(group)?).map_err(Refusal::of_group)
+}
+
+fn of_transaction(session: &Session, id: &str) -> Result<NodeId, Refusal> {
+    session.transaction_coordinator_of(&session.transactional_id(id)?).map_err(|error| match error.kind {
+        // The feature level is too low. Every client gives up at once on this code, and shows the message. On most others,
+        // librdkafka retries until its timeout.
+        ErrorKind::Conflict => Refusal::new(ResponseError::TransactionalIdAuthorizationFailed, error.message),
+        _ => Refusal::of_transaction(error),
     })
+}
+
+fn unreachable() -> Refusal {
+    Refusal::new(ResponseError::CoordinatorNotAvailable, "its coordinator is down, or lacks this listener")
 }
 
 fn answer(found: Result<MetadataResponseBroker, Refusal>) -> Coordinator {
@@ -59,10 +72,4 @@ fn answer(found: Result<MetadataResponseBroker, Refusal>) -> Coordinator {
             nobody.with_error_code(refusal.code()).with_error_message(refusal.message)
         }
     }
-}
-
-/// Every client gives up at once on this code. On most others, librdkafka retries until its timeout.
-pub fn no_transactions() -> Refusal {
-    let message = "Flotilla does not support transactions: remove transactional.id from the producer's settings";
-    Refusal::new(ResponseError::TransactionalIdAuthorizationFailed, message)
 }

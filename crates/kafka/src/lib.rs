@@ -4,7 +4,7 @@
 //!
 //! - **Requests take effect in order, and are answered in order.** Only produce requests and commits overlap, once they are
 //!   queued.
-//! - **Nothing is forwarded.** Kafka's clients find a partition's leader themselves.
+//! - **Nothing is forwarded.** Kafka's clients find a partition's leader and a coordinator themselves.
 //! - **No number from the wire sizes an allocation** until the bytes behind it have been seen. [`limits`] and
 //!   the node's transport settings bound the rest.
 //! - **A client that stops reading holds only what belongs to its own connection.**
@@ -28,6 +28,7 @@ mod reply;
 mod retries;
 mod server;
 mod targets;
+mod transactions;
 mod wire;
 
 pub use config::Config;

@@ -13,7 +13,7 @@ use flotilla_record::{Batch, BatchBuilder, Fault, MAX_HEADERS, Record, Summary};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Partition,
+    Enlistment, Partition, Sequences,
     checkpoints::Origin,
     command::{Append, Command},
     producers::ProducerSequence,
@@ -34,23 +34,24 @@ pub struct Prepared {
 
 impl Prepared {
     /// The checks that need only the batch's header.
-    pub fn parse(bytes: Bytes, topic: &Topic) -> Result<Batch> {
+    pub fn parse(bytes: Bytes, topic: &Topic, enlistment: Option<Enlistment>) -> Result<Batch> {
         let batch = Batch::parse(bytes).map_err(malformed)?;
         let allowance = if batch.record_count() == 1 { FRAMING_ALLOWANCE_BYTES } else { 0 };
         if batch.size() > topic.settings.max_message_bytes() + allowance {
             return Err(too_large(batch.size(), topic));
         }
-        if batch.is_transactional() || batch.is_control() {
-            return Err(ErrorKind::InvalidRecord.with("Flotilla has no transactions, and this batch is part of one"));
-        }
-        if batch.producer().is_some_and(|producer| producer.epoch < 0 || producer.base_sequence < 0) {
-            return Err(ErrorKind::InvalidRecord.with("a batch with a producer id needs an epoch and a sequence"));
-        }
+        check_producer(&batch, enlistment)?;
         Ok(batch)
     }
 
     /// Checks every record, which expands a compressed batch.
-    pub fn validate(batch: Batch, topic: &Topic, routed_by: Option<u64>, now_ms: i64) -> Result<Self> {
+    pub fn validate(
+        batch: Batch,
+        topic: &Topic,
+        routed_by: Option<u64>,
+        enlistment: Option<Enlistment>,
+        now_ms: i64,
+    ) -> Result<Self> {
         let summary = batch.validate(MAX_DECOMPRESSED_BYTES).map_err(malformed)?;
         if batch.size().min(summary.content_bytes) > topic.settings.max_message_bytes() {
             return Err(too_large(summary.content_bytes, topic));
@@ -60,7 +61,10 @@ impl Prepared {
         }
         let batch = with_true_time(batch, &summary, topic, now_ms)?;
         let model_version = topic.models.current_number();
-        Ok(Self::of(batch, topic, now_ms, Append { routed_by, model_version, ..Append::default() }))
+        let transaction = enlistment.map(|it| it.transaction);
+        let starts_at_zero = enlistment.is_some_and(|it| it.sequences == Sequences::FromZero);
+        let rest = Append { routed_by, model_version, transaction, starts_at_zero, ..Append::default() };
+        Ok(Self::of(batch, topic, now_ms, rest))
     }
 
     /// A processor's batch, whose records have passed the rules and the model that its plan names.
@@ -71,7 +75,7 @@ impl Prepared {
 
     /// `rest` has what cannot be read off the batch.
     fn of(batch: Batch, topic: &Topic, now_ms: i64, rest: Append) -> Self {
-        let producer_sequence = batch.producer().map(|it| ProducerSequence {
+        let producer_sequence = batch.producer().filter(|it| it.base_sequence >= 0).map(|it| ProducerSequence {
             producer: it.id,
             epoch: it.epoch.into(),
             sequence: it.base_sequence,
@@ -154,6 +158,23 @@ impl<'a> RecordRules<'a> {
             self.timestamps, self.topic.name
         )))
     }
+}
+
+fn check_producer(batch: &Batch, enlistment: Option<Enlistment>) -> Result<()> {
+    let is_numbered = enlistment.is_none_or(|it| it.sequences != Sequences::Unnumbered);
+    let writer = batch.producer().filter(|_| batch.is_transactional()).map(|it| (it.id, i32::from(it.epoch)));
+    let fault = match enlistment.map(|it| it.transaction) {
+        _ if batch.is_control() => "only a transaction's coordinator may write a control batch",
+        None if batch.is_transactional() => "a transactional batch needs a transactional id with its request",
+        Some(key) if writer != Some((key.producer, key.epoch)) => {
+            "each batch of a transaction must be marked as transactional, and have its producer's id and epoch"
+        }
+        _ if batch.producer().is_some_and(|it| it.epoch < 0 || (is_numbered && it.base_sequence < 0)) => {
+            "a batch with a producer id needs an epoch and a sequence"
+        }
+        _ => return Ok(()),
+    };
+    Err(ErrorKind::InvalidRecord.with(fault))
 }
 
 /// Searches by time go by the header, so it must agree with the records.

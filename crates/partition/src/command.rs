@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{WriteFence, checkpoints::Origin, producers::ProducerSequence};
+use crate::{TransactionKey, WriteFence, checkpoints::Origin, producers::ProducerSequence};
 
 /// There is one for each batch, so these are protobuf, which is compact.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -87,6 +87,21 @@ pub struct Append {
     /// No majority of the nodes agreed with that date.
     #[prost(bool, tag = "16")]
     pub is_date_disputed: bool,
+    /// From level 2 on: the transaction that the batch belongs to, or that it ends.
+    #[prost(message, optional, tag = "17")]
+    pub transaction: Option<TransactionKey>,
+    /// Present if the batch is a marker.
+    #[prost(bool, optional, tag = "18")]
+    pub commits: Option<bool>,
+    /// Its producer starts each epoch at sequence 0, so it must do so even where it is not known.
+    #[prost(bool, tag = "19")]
+    pub starts_at_zero: bool,
+}
+
+impl Append {
+    pub fn producer(&self) -> Option<i64> {
+        self.producer_sequence.map(|it| it.producer).or(self.transaction.map(|it| it.producer))
+    }
 }
 
 /// Moves the start of the partition up. The leader has looked up the last two fields in the index.

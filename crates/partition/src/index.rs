@@ -10,6 +10,8 @@ use flotilla_record::Batch;
 use flotilla_storage::{self as storage, Head, ITEM_OVERHEAD_BYTES, Item, Log, Parts, Row};
 use prost::Message;
 
+use crate::Aborted;
+
 /// Rows are read this many at a time.
 pub const ROWS_PER_READ: usize = 256;
 
@@ -40,6 +42,18 @@ pub struct IndexRow {
     /// If it has been compacted and still holds tombstones: when the records that they delete were removed.
     #[prost(int64, optional, tag = "10")]
     pub tombstones_since_ms: Option<i64>,
+    /// The first offset of the oldest transaction that was open after this batch. Compaction clears it.
+    #[prost(uint64, optional, tag = "11")]
+    pub unstable_since: Option<u64>,
+    /// The batch is a marker of this producer.
+    #[prost(sfixed64, optional, tag = "12")]
+    pub marker_of: Option<i64>,
+    /// The first offset of the batches that this marker aborted, if it aborted any.
+    #[prost(uint64, optional, tag = "13")]
+    pub aborted_since: Option<u64>,
+    /// For a marker: the offset of the last one before it that aborted any batches.
+    #[prost(uint64, optional, tag = "14")]
+    pub previous_abort: Option<u64>,
 }
 
 impl IndexRow {
@@ -54,6 +68,16 @@ impl IndexRow {
 
     pub fn has_tombstones(&self) -> bool {
         self.tombstones_since_ms.is_some()
+    }
+
+    /// As it was once this batch had been stored. It never falls from one row to the next.
+    pub fn last_stable_offset(&self) -> Offset {
+        self.unstable_since.map_or(self.next_offset(), Offset)
+    }
+
+    pub fn aborted(&self) -> Option<Aborted> {
+        let (producer, first_offset) = (self.marker_of?, Offset(self.aborted_since?));
+        Some(Aborted { producer, first_offset, marker_offset: Offset(self.offset) })
     }
 
     pub fn key(&self) -> u64 {

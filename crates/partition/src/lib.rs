@@ -7,6 +7,8 @@
 //!   falls.
 //! - **Offsets and duplicate checks are decided when an entry is applied**, from the log alone, so that every replica
 //!   and every later leader comes to the same answer.
+//! - **No batch joins a transaction after its marker**, and the last stable offset is in the same view as the high
+//!   watermark, so it never falls either.
 
 mod batch;
 pub mod checkpoints;
@@ -19,14 +21,17 @@ mod records;
 mod replica;
 pub mod schemas;
 mod state;
+mod transactions;
 mod write_fence;
 
 pub use batch::{Prepared, RecordRules};
 pub use partition::Partition;
 pub use partitions::{Partitions, PendingAppend, calls};
-pub use records::{Appended, Extent, Fetched, Located, Position, StoredBatch};
+pub use producers::ProducerSummary;
+pub use records::{Aborted, Appended, Extent, Fetched, Isolation, Located, Position, StoredBatch};
 pub use replica::{Replica, Retention};
 pub use state::PartitionState;
+pub use transactions::{Enlistment, Marker, OpenTransaction, Outcome, Sequences, TransactionKey};
 pub use write_fence::WriteFence;
 
 /// The protobuf messages that a partition stores, for the tests that pin their bytes.

@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use flotilla_base::{ErrorKind, Offset, Result, limits::REMEMBERED_BATCHES};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::{Outcome, transactions::Transactions};
+
 /// A batch's place in its producer's sequence.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct ProducerSequence {
@@ -30,11 +32,26 @@ pub struct BatchMetadata {
 #[derive(Debug, Serialize, Deserialize)]
 struct ProducerState {
     epoch: i32,
-    /// Oldest first.
+    /// Oldest first. There are none if only a marker has come.
     batches: VecDeque<BatchMetadata>,
     /// The producer clock at its latest batch or retry. At level 1 that clock stays at 0.
     #[serde(default, skip_serializing_if = "is_zero")]
     heard_ms: u64,
+    /// The serial and the outcome of the last transaction that it has ended here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_marker: Option<(u64, Outcome)>,
+}
+
+/// A producer, as an operator is shown it.
+#[derive(Debug, Clone, Copy)]
+pub struct ProducerSummary {
+    pub id: i64,
+    pub epoch: i32,
+    /// Of its last record.
+    pub sequence: i32,
+    pub time_ms: i64,
+    /// The first offset of its open transaction.
+    pub open_since: Option<Offset>,
 }
 
 fn is_zero(number: &u64) -> bool {
@@ -63,10 +80,20 @@ impl Serialize for ProducerTable {
 
 impl ProducerTable {
     /// Returns the earlier copy if the batch is a retry, and `None` if it is the next one.
-    pub fn check(&self, producer_sequence: ProducerSequence, records: u32) -> Result<Option<BatchMetadata>> {
+    pub fn check(
+        &self,
+        ProducerSequence { producer, epoch, sequence }: ProducerSequence,
+        records: u32,
+        starts_at_zero: bool,
+    ) -> Result<Option<BatchMetadata>> {
+        let out_of_sequence = |expected: i32| {
+            let message = format!("producer {producer} sent sequence {sequence}, where {expected} was expected");
+            Err(ErrorKind::OutOfSequence.with(message))
+        };
         // The partition may have forgotten the producer, so one that it does not know may start anywhere.
-        let Some(known) = self.by_id.get(&producer_sequence.producer) else { return Ok(None) };
-        let ProducerSequence { producer, epoch, sequence } = producer_sequence;
+        let Some(known) = self.known(producer) else {
+            return if starts_at_zero && sequence != 0 { out_of_sequence(0) } else { Ok(None) };
+        };
         if epoch < known.epoch {
             let message = format!("producer {producer} sent epoch {epoch}, and has already used {}", known.epoch);
             return Err(ErrorKind::StaleProducer.with(message));
@@ -78,13 +105,37 @@ impl ProducerTable {
         // Sequences wrap from `i32::MAX` to 0.
         match same_epoch.next_back().map_or(0, |last| last.sequence.wrapping_add_unsigned(last.records) & i32::MAX) {
             expected if expected == sequence => Ok(None),
-            expected => Err(ErrorKind::OutOfSequence
-                .with(format!("producer {producer} sent sequence {sequence}, where {expected} was expected"))),
+            expected => out_of_sequence(expected),
         }
     }
 
     pub fn knows(&self, producer: i64) -> bool {
-        self.by_id.contains_key(&producer)
+        self.known(producer).is_some()
+    }
+
+    fn known(&self, producer: i64) -> Option<&ProducerState> {
+        self.by_id.get(&producer).filter(|known| !known.batches.is_empty())
+    }
+
+    pub fn last_marker(&self, producer: i64) -> Option<(u64, Outcome)> {
+        self.by_id.get(&producer)?.last_marker
+    }
+
+    pub fn summarize(&self, transactions: &Transactions) -> Vec<ProducerSummary> {
+        let mut summaries = BTreeMap::new();
+        for (&id, producer) in &self.by_id {
+            let Some(last) = producer.batches.back() else { continue };
+            let sequence = last.sequence.wrapping_add_unsigned(last.records).wrapping_sub(1) & i32::MAX;
+            let (epoch, time_ms) = (producer.epoch, last.time_ms);
+            summaries.insert(id, ProducerSummary { id, epoch, sequence, time_ms, open_since: None });
+        }
+        for open in transactions.open() {
+            let (id, epoch) = (open.key.producer, open.key.epoch);
+            let unnumbered = ProducerSummary { id, epoch, sequence: -1, time_ms: -1, open_since: None };
+            let summary = summaries.entry(id).or_insert(unnumbered);
+            (summary.epoch, summary.open_since) = (epoch, Some(open.first_offset));
+        }
+        summaries.into_values().collect()
     }
 
     pub fn count(&self) -> usize {
@@ -109,22 +160,24 @@ impl ProducerTable {
         }
     }
 
-    /// A new producer first makes the table forget those that have been silent for longer than `lifetime_ms`.
-    pub fn remember(
-        &mut self,
-        producer_sequence: ProducerSequence,
-        batch: BatchMetadata,
-        clock_ms: u64,
-        lifetime_ms: u32,
-    ) {
-        if !self.knows(producer_sequence.producer) {
-            while self.has_silent(lifetime_ms, clock_ms)
-                && let Some((_, id)) = self.by_silence.pop_first()
-            {
+    /// A new producer first makes the table forget those that have been silent for longer than `lifetime_ms`, unless they
+    /// have a transaction open.
+    pub fn make_room_for(&mut self, producer: i64, clock_ms: u64, lifetime_ms: u32, transactions: &Transactions) {
+        while !self.by_id.contains_key(&producer)
+            && self.has_silent(lifetime_ms, clock_ms)
+            && let Some(&(_, id)) = self.by_silence.first()
+        {
+            if transactions.of(id).is_some() {
+                self.hear(id, clock_ms);
+            } else {
+                self.by_silence.pop_first();
                 self.by_id.remove(&id);
             }
         }
-        self.push(producer_sequence, batch, clock_ms);
+    }
+
+    pub fn remember_marker(&mut self, producer: i64, serial: u64, outcome: Outcome, clock_ms: u64) {
+        self.entry(producer, clock_ms).last_marker = Some((serial, outcome));
     }
 
     /// Level 1 goes by the times at which nodes received the batches, and keeps at most `limit` producers, by forgetting
@@ -146,7 +199,7 @@ impl ProducerTable {
                 is_kept
             });
         }
-        self.push(producer_sequence, batch, 0);
+        self.remember(producer_sequence, batch, 0);
         while self.by_id.len() > limit {
             let idlest = self.by_id.iter().min_by_key(|(_, producer)| producer.batches.back().map(|last| last.offset));
             let Some((&id, &ProducerState { heard_ms, .. })) = idlest else { break };
@@ -155,12 +208,16 @@ impl ProducerTable {
         }
     }
 
-    fn push(&mut self, producer_sequence: ProducerSequence, batch: BatchMetadata, clock_ms: u64) {
-        let producer = self.by_id.entry(producer_sequence.producer).or_insert_with(|| {
-            self.by_silence.insert((clock_ms, producer_sequence.producer));
+    fn entry(&mut self, producer: i64, clock_ms: u64) -> &mut ProducerState {
+        self.by_id.entry(producer).or_insert_with(|| {
+            self.by_silence.insert((clock_ms, producer));
             // Where producers are many, most write one batch.
-            ProducerState { epoch: producer_sequence.epoch, batches: VecDeque::with_capacity(1), heard_ms: clock_ms }
-        });
+            ProducerState { epoch: 0, batches: VecDeque::with_capacity(1), heard_ms: clock_ms, last_marker: None }
+        })
+    }
+
+    pub fn remember(&mut self, producer_sequence: ProducerSequence, batch: BatchMetadata, clock_ms: u64) {
+        let producer = self.entry(producer_sequence.producer, clock_ms);
         if std::mem::replace(&mut producer.epoch, producer_sequence.epoch) != producer_sequence.epoch {
             producer.batches.clear();
         }

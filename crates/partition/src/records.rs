@@ -1,8 +1,11 @@
 //! What a partition answers with: offsets, batches and positions.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use flotilla_base::{Offset, Result, limits::FRAMING_ALLOWANCE_BYTES};
 use flotilla_memory::{FREE_BYTES, Hold, Reader};
+use flotilla_record::Batch;
 use serde::{Deserialize, Serialize};
 
 /// The largest batch of a topic with default settings. A read asks for this much room at least, to need no second try.
@@ -18,6 +21,64 @@ pub struct Extent {
     #[serde(rename = "end")]
     pub high_watermark: Offset,
     pub size_bytes: u64,
+    /// The first offset of the oldest open transaction, which may have been deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unstable_since: Option<Offset>,
+    /// From this offset on, the partition holds only markers and aborted batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trailing_since: Option<Offset>,
+}
+
+impl Extent {
+    /// Every transaction before this offset has ended.
+    pub fn last_stable_offset(&self) -> Offset {
+        self.unstable_since.map_or(self.high_watermark, |since| since.max(self.log_start_offset))
+    }
+
+    /// How far a reader may go.
+    pub fn end(&self, isolation: Isolation) -> Offset {
+        match isolation {
+            Isolation::Uncommitted => self.high_watermark,
+            Isolation::Committed => self.last_stable_offset(),
+        }
+    }
+
+    /// Whether a reader at this offset has to wait. One that is beyond the partition's end has an error to fetch.
+    pub fn has_nothing_at(&self, offset: Offset, isolation: Isolation) -> bool {
+        (self.end(isolation)..=self.high_watermark).contains(&offset)
+    }
+
+    /// The offsets that count towards a group's lag. A consumer commits the offset after its last record, and so may never
+    /// pass the markers and aborted batches behind that.
+    pub fn consumable(&self) -> Range<Offset> {
+        self.log_start_offset..self.trailing_since.map_or(self.high_watermark, |since| since.max(self.log_start_offset))
+    }
+}
+
+/// What a reader is shown of transactions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Isolation {
+    /// Every acknowledged record, whatever becomes of its transaction. A node of release 0.1.0 asks for this.
+    #[default]
+    Uncommitted,
+    /// Nothing from the last stable offset on, and no record of a transaction that was aborted.
+    Committed,
+}
+
+/// The batches of one transaction that was aborted: those of its producer between these two offsets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Aborted {
+    pub producer: i64,
+    pub first_offset: Offset,
+    pub marker_offset: Offset,
+}
+
+/// Whether a batch is a marker, or part of one of these transactions.
+pub(crate) fn is_hidden(batch: &Bytes, offset: Offset, aborted: &[Aborted]) -> bool {
+    let Some(batch) = Batch::parse(batch.clone()).ok().filter(|it| it.is_transactional()) else { return false };
+    let producer = batch.producer().map(|it| it.id);
+    let covers = |it: &Aborted| Some(it.producer) == producer && (it.first_offset..it.marker_offset).contains(&offset);
+    batch.is_control() || aborted.iter().any(covers)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +105,9 @@ pub struct Fetched {
     /// The first may begin before the offset that was asked for. Compaction leaves gaps before and between them.
     pub batches: Vec<StoredBatch>,
     pub extent: Extent,
+    /// For a reader of committed records: the aborted transactions that overlap the batches, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aborted: Vec<Aborted>,
     /// The size of the first batch, if nothing was read because it is larger than the room that the reader has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) needs_room: Option<usize>,
@@ -73,6 +137,18 @@ impl Fetched {
         }
     }
 
+    /// Leaves out the markers and the aborted batches. Only Kafka's clients do that for themselves.
+    pub fn into_visible(mut self) -> Self {
+        let Some(&StoredBatch { next_offset: end, leader_epoch, .. }) = self.batches.last() else { return self };
+        let aborted = std::mem::take(&mut self.aborted);
+        self.batches.retain(|batch| !is_hidden(&batch.bytes, batch.base_offset, &aborted));
+        if self.batches.last().is_none_or(|last| last.next_offset < end) {
+            let (base_offset, bytes) = (Offset(end.0 - 1), Batch::placeholder().into_bytes());
+            self.batches.push(StoredBatch { base_offset, next_offset: end, leader_epoch, bytes });
+        }
+        self
+    }
+
     pub fn size(&self) -> usize {
         self.batches.iter().map(|batch| batch.bytes.len()).sum()
     }
@@ -81,6 +157,7 @@ impl Fetched {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Position {
     Earliest,
+    /// As far as the reader may go.
     Latest,
     Offset(Offset),
     /// The first record with this timestamp or a later one, or the end if there is none.

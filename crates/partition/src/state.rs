@@ -1,7 +1,7 @@
 //! A partition's state machine. It sees a summary of each batch, never the batch, and decides its offset.
 
 use bytes::Bytes;
-use flotilla_base::{Error, ErrorKind, FeatureLevel, LogIndex, Offset, Result};
+use flotilla_base::{Error, ErrorKind, FeatureLevel, LogIndex, Offset, Result, TransactionFault};
 use flotilla_metadata::data_model::Spans;
 use flotilla_replication::{
     Committed, StateMachine, Undecodable,
@@ -11,16 +11,19 @@ use flotilla_storage::Row;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Appended, Extent, WriteFence,
+    Appended, Extent, Outcome, TransactionKey, WriteFence,
     checkpoints::Checkpoints,
     command::{Append, Command, Order, Trim},
     index::IndexRow,
     producers::{BatchMetadata, ProducerSequence, ProducerTable},
+    transactions::Transactions,
     write_fence,
 };
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod transaction_tests;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct View {
@@ -59,6 +62,8 @@ pub struct PartitionState {
     pub(crate) checkpoints: Checkpoints,
     #[serde(default, skip_serializing_if = "is_first_level")]
     pub(crate) level: FeatureLevel,
+    #[serde(default, skip_serializing_if = "Transactions::is_unused")]
+    pub(crate) transactions: Transactions,
 }
 
 fn is_zero(time_ms: &i64) -> bool {
@@ -88,7 +93,7 @@ impl PartitionState {
     fn check(&mut self, batch: &Append) -> Result<Option<BatchMetadata>> {
         let earlier = batch
             .producer_sequence
-            .map_or(Ok(None), |producer_sequence| self.producers.check(producer_sequence, batch.records));
+            .map_or(Ok(None), |it| self.producers.check(it, batch.records, batch.starts_at_zero));
         let is_open = self.write_fence.admits(batch.routed_by);
         let is_full = batch.full_at_total_bytes.is_some_and(|limit| self.total_bytes >= limit);
         if matches!(earlier, Ok(Some(_))) || (is_open && !is_full && !batch.is_inquiry) {
@@ -96,7 +101,7 @@ impl PartitionState {
         }
         // After a reopening, a new producer's second batch must not be taken ahead of its first.
         if let Some(producer_sequence) =
-            batch.producer_sequence.filter(|producer_sequence| !self.producers.knows(producer_sequence.producer))
+            batch.producer_sequence.filter(|it| earlier.is_ok() && !self.producers.knows(it.producer))
         {
             let expected = BatchMetadata {
                 sequence: producer_sequence.sequence,
@@ -112,7 +117,9 @@ impl PartitionState {
     fn remember(&mut self, producer_sequence: ProducerSequence, remembered: BatchMetadata, batch: &Append) {
         let Append { max_producers, producer_lifetime_ms, producer_clock_ms, .. } = *batch;
         if self.level >= FeatureLevel::V2 {
-            self.producers.remember(producer_sequence, remembered, producer_clock_ms, producer_lifetime_ms);
+            let producer = producer_sequence.producer;
+            self.producers.make_room_for(producer, producer_clock_ms, producer_lifetime_ms, &self.transactions);
+            self.producers.remember(producer_sequence, remembered, producer_clock_ms);
         } else {
             self.producers.remember_at_level_1(
                 producer_sequence,
@@ -139,6 +146,7 @@ impl PartitionState {
             tracing::trace!(offset = %first.offset, "recognized a retry");
             return Ok((appended(first.offset, first.time_ms), None));
         }
+        self.check_transaction(batch)?;
         batch.origin.map_or(Ok(()), |origin| self.checkpoints.admit(origin))?;
         if let Some(producer_sequence) = batch.producer_sequence {
             self.remember(
@@ -148,26 +156,70 @@ impl PartitionState {
             );
         }
         self.model_spans.note(offset, batch.model_version);
-        self.end = offset + u64::from(records);
+        self.transactions.note_batch(batch.transaction, offset, offset + u64::from(records));
+        Ok((appended(offset, time_ms), Some(self.store(batch, entry).to_row())))
+    }
+
+    /// A batch can be overtaken by its transaction's marker. Were it stored, it would open what nobody is going to end.
+    fn check_transaction(&self, batch: &Append) -> Result<()> {
+        match (batch.transaction, batch.producer()) {
+            // When it comes again, its coordinator is asked afresh and gives the reason.
+            (Some(key), _) if self.is_over(key) => {
+                Err(TransactionFault::StillEnding.with("the batch's transaction has ended"))
+            }
+            (None, Some(producer)) => self.transactions.admit_plain(producer),
+            _ => Ok(()),
+        }
+    }
+
+    fn is_over(&self, key: TransactionKey) -> bool {
+        self.transactions.is_over(key, self.producers.last_marker(key.producer).map(|(serial, _)| serial))
+    }
+
+    /// A marker takes no offset if it is a repeat, or if it would only move the end of a log that a shrink has closed.
+    fn mark(&mut self, marker: &Append, key: TransactionKey, commits: bool, entry: Committed<'_>) -> Option<Row> {
+        let (producer, outcome) = (key.producer, if commits { Outcome::Commit } else { Outcome::Abort });
+        if self.is_over(key) {
+            return None;
+        }
+        if let Append { producer_clock_ms: clock_ms, producer_lifetime_ms: lifetime_ms @ 1.., .. } = *marker {
+            self.producers.make_room_for(producer, clock_ms, lifetime_ms, &self.transactions);
+            self.producers.hear(producer, clock_ms);
+            self.producers.remember_marker(producer, key.serial, outcome, clock_ms);
+        }
+        if self.is_closed() && self.transactions.of(producer).is_none() {
+            return None;
+        }
+        let previous_abort = self.transactions.last_abort.map(|offset| offset.0);
+        let aborted_since = self.transactions.note_marker(producer, outcome, self.end).map(|offset| offset.0);
+        Some(
+            IndexRow { marker_of: Some(producer), aborted_since, previous_abort, ..self.store(marker, entry) }.to_row(),
+        )
+    }
+
+    /// Gives a batch its offsets, and returns its row.
+    fn store(&mut self, batch: &Append, entry: Committed<'_>) -> IndexRow {
+        let offset = self.end;
+        self.end = offset + u64::from(batch.records);
         self.total_bytes += u64::from(batch.bytes);
         self.peak_timestamp_ms = self.peak_timestamp_ms.max(batch.max_timestamp_ms);
-        self.stored_ms = self.stored_ms.max(batch.stored_ms.unwrap_or(time_ms));
+        self.stored_ms = self.stored_ms.max(batch.stored_ms.unwrap_or(batch.time_ms));
         if batch.is_date_disputed {
             self.disputed_ms = self.stored_ms;
         }
-        let row = IndexRow {
+        IndexRow {
             entry: entry.index.0,
             offset: offset.0,
-            records,
+            records: batch.records,
             bytes: batch.bytes,
             total_bytes: self.total_bytes,
             max_timestamp_ms: batch.max_timestamp_ms,
             peak_timestamp_ms: self.peak_timestamp_ms,
             stored_ms: self.stored_ms,
             leader_epoch: self.first_epoch + entry.term as u32,
-            tombstones_since_ms: None,
-        };
-        Ok((appended(offset, time_ms), Some(row.to_row())))
+            unstable_since: self.transactions.unstable_since().map(|offset| offset.0),
+            ..IndexRow::default()
+        }
     }
 
     fn trim(&mut self, trim: &Trim) {
@@ -191,6 +243,10 @@ impl StateMachine for PartitionState {
 
     fn apply(&mut self, entry: Committed<'_>) -> Result<(Self::Outcome, Option<Row>), Undecodable> {
         Ok(match Command::from_bytes(entry.command)? {
+            Some(Command::Append(marker @ Append { transaction: Some(key), commits: Some(commits), .. })) => {
+                let row = self.mark(&marker, key, commits, entry);
+                (Ok(self.standing()), row)
+            }
             Some(Command::Append(batch)) => match self.append(&batch, entry) {
                 Ok((appended, row)) => (Ok(appended), row),
                 Err(refusal) => (Err(refusal), None),
@@ -227,6 +283,8 @@ impl StateMachine for PartitionState {
             log_start_offset: self.start,
             high_watermark: self.end,
             size_bytes: self.total_bytes - self.trimmed_bytes,
+            unstable_since: self.transactions.unstable_since(),
+            trailing_since: self.transactions.trailing_since(),
         };
         let Self { total_bytes, stored_ms, disputed_ms, compaction, .. } = *self;
         View { extent, total_bytes, stored_ms, disputed_ms, compaction }

@@ -6,7 +6,7 @@ use flotilla_base::{ErrorKind, LogId, Offset, Result};
 use flotilla_host as host;
 use flotilla_metadata::{Metadata, processor::Processor};
 use flotilla_partition::{
-    Partition, Replica,
+    Isolation, Partition, Replica,
     checkpoints::{Order, Outlet, Plan, Progress, Recipe, RecordCounts, Step},
 };
 use flotilla_replication::rpc::ELECTION_PATIENCE;
@@ -83,7 +83,9 @@ impl Worker {
             let waiting = async {
                 match next {
                     Next::Nothing | Next::End => {}
-                    Next::Records(replica, offset) => _ = replica.await_records(offset, Duration::MAX).await,
+                    Next::Records(replica, offset) => {
+                        _ = replica.await_records(offset, Isolation::Committed, Duration::MAX).await
+                    }
                     Next::Remedy(Hold::Paused(_)) => time::sleep(PAUSE_INTERVAL).await,
                     Next::Remedy(Hold::Waiting(_)) => time::sleep(backoff.pause()).await,
                 }
@@ -162,9 +164,9 @@ impl Worker {
     async fn advance(&mut self, round: &Round) -> Result<Next> {
         let (Round { metadata, replica, progress, .. }, start) = (round, round.progress.next());
         let patience = if progress.plan.is_some() { FINISH_DELAY } else { Duration::ZERO };
-        let mut end = replica.acknowledged_extent()?.high_watermark;
+        let mut end = replica.acknowledged_extent()?.last_stable_offset();
         if end <= start && !patience.is_zero() {
-            end = replica.await_records(start, patience).await?.high_watermark;
+            end = replica.await_records(start, Isolation::Committed, patience).await?.last_stable_offset();
         }
         if end <= start {
             return round.finish().await.map(|()| Next::Records(replica.clone(), end));

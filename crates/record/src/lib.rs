@@ -19,6 +19,7 @@ mod record;
 mod records;
 #[cfg(test)]
 mod tests;
+mod transactional;
 mod varint;
 
 pub use batch::{Batch, Summary};

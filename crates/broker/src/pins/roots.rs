@@ -12,16 +12,18 @@ use flotilla_groups::{
     classic::{Joined, Synced},
     consumer::Assignment,
     format::{Entry, Members, OffsetStore},
+    requests::StableOffsets,
     share::Acquired,
 };
 use flotilla_memory::Memory;
 use flotilla_metadata::{Command, LaggingGroup, Metadata, data_model::Spans, nodes::Survivor};
 use flotilla_partition::{
-    Appended, Extent, Fetched, Located, PartitionState,
+    Appended, Extent, Fetched, Located, OpenTransaction, PartitionState, TransactionKey,
     checkpoints::{self, OutputSequence},
 };
 use flotilla_processors::Standing;
 use flotilla_replication::rpc::{self, Call, Registry, Variant};
+use flotilla_transactions::{Description, format::Fate};
 use serde::Deserialize;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -87,6 +89,13 @@ roots! {
     "answer.group.commit" => Vec<Result<()>>,
     "answer.group.positions" => BTreeMap<LogId, Progress>,
     "answer.group.lease" => Acquired,
+    "answer.group.stable-offsets" => StableOffsets,
+    "answer.open-transactions" => Vec<OpenTransaction>,
+    "answer.transaction" => flotilla_transactions::format::Standing,
+    "answer.transaction.describe" => Description,
+    "answer.transaction.list" => Vec<Description>,
+    "answer.transaction.inquire" => Vec<Fate>,
+    "answer.transaction.find-commits" => Vec<TransactionKey>,
     "answer.group.describe" => GroupDescription,
 }
 

@@ -4,7 +4,7 @@
 //! only its type.
 
 use flotilla_partition::{
-    WriteFence,
+    TransactionKey, WriteFence,
     checkpoints::{Origin, OutputSequence},
     format::{Append, Command, Envelope, IndexRow, Order, ProducerSequence, Progress, Trim},
 };
@@ -17,6 +17,8 @@ pub fn all() -> Vec<Samples> {
     let entries = [
         ("partition.entry.append", entry(Command::Append(append()))),
         ("partition.entry.inquiry", entry(Command::Append(Append { is_inquiry: true, ..Append::default() }))),
+        ("partition.entry.first", entry(Command::Append(Append { starts_at_zero: true, ..Append::default() }))),
+        ("partition.entry.commit", entry(Command::Append(Append { commits: Some(true), ..Append::default() }))),
         ("partition.entry.trim", entry(Command::Trim(trim))),
         ("partition.entry.compact", entry(Command::Compact(Order { horizon: u64::MAX - 1, expired: u64::MAX - 2 }))),
         ("partition.entry.latch", entry(Command::Fence(WriteFence { version: u64::MAX - 1, closed: true }))),
@@ -58,6 +60,14 @@ fn append() -> Append {
         producer_clock_ms: u64::MAX - 14,
         stored_ms: Some(i64::MIN + 15),
         is_date_disputed: true,
+        transaction: Some(TransactionKey {
+            coordinator: u64::MAX - 1,
+            producer: i64::MIN + 2,
+            epoch: i32::MIN + 3,
+            serial: u64::MAX - 4,
+        }),
+        commits: Some(false),
+        starts_at_zero: false,
         origin: Some(Origin { processor: u64::MAX - 1, source: u64::MAX - 2, first: sequence(30), last: sequence(40) }),
     }
 }
@@ -74,5 +84,9 @@ fn row() -> IndexRow {
         stored_ms: i64::MIN + 8,
         leader_epoch: u32::MAX - 9,
         tombstones_since_ms: Some(i64::MIN + 10),
+        unstable_since: Some(u64::MAX - 11),
+        marker_of: Some(i64::MIN + 12),
+        aborted_since: Some(u64::MAX - 13),
+        previous_abort: Some(u64::MAX - 14),
     }
 }

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use flotilla_base::{ErrorKind, FeatureLevel, Result};
 use flotilla_metadata::{
     Command, Metadata,
-    access::{Change, Grant, Grantee, MAX_GRANTS_PER_USER, Resource, Right, User, UserName},
+    access::{Change, Grant, Grantee, MAX_GRANTS_PER_USER, Resource, Right, Scope, User, UserName},
 };
 
 use super::Session;
@@ -68,6 +68,10 @@ impl Session {
     pub(super) fn vet_grants(&self, metadata: &Metadata, grants: &[(Grantee, Grant)]) -> Result<Command> {
         check_count(grants)?;
         grants.iter().try_for_each(|(_, grant)| self.permit().change_grants(&grant.scope).map(drop))?;
+        // A node of the last release could not read the command.
+        if grants.iter().any(|(_, grant)| matches!(grant.scope, Scope::TransactionalIds(_))) {
+            metadata.require_level(FeatureLevel::V2, "a grant on a transactional id")?;
+        }
         let identify =
             |(grantee, _): &(Grantee, Grant)| self.id_of(metadata, grantee).map(|id| (grantee.name.clone(), id));
         let ids = grants.iter().map(identify).collect::<Result<BTreeMap<_, _>>>()?;

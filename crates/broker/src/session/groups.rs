@@ -9,7 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, NodeId, Result};
 use flotilla_controller::Controller;
 use flotilla_groups::requests::{
-    ClassicHeartbeat, ConsumerGroup, Delete, DeleteOffsets, Describe, FetchOffsets, Leave, MintMemberId,
+    ClassicHeartbeat, ConsumerGroup, Delete, DeleteOffsets, Describe, FetchOffsets, FetchStableOffsets, Leave,
+    MintMemberId, StableOffsets,
 };
 use flotilla_metadata::{
     Topic,
@@ -84,6 +85,14 @@ impl Session {
     /// Empty if there is no such group.
     pub async fn committed_offsets(&self, group: &GroupName) -> Result<BTreeMap<LogId, Progress>> {
         self.permit().describe_group(group)?.groups.call(group, self.routing, FetchOffsets).await
+    }
+
+    /// Like [`Self::committed_offsets`], for a consumer that is about to read from them.
+    pub async fn stable_offsets(&self, group: &GroupName) -> Result<StableOffsets> {
+        match self.has_transactions() {
+            true => self.permit().describe_group(group)?.groups.call(group, self.routing, FetchStableOffsets).await,
+            false => Ok(StableOffsets { offsets: self.committed_offsets(group).await?, ..StableOffsets::default() }),
+        }
     }
 
     /// Deletes positions in a topic that no member is subscribed to.

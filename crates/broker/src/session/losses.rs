@@ -12,7 +12,7 @@ use flotilla_metadata::{
     Metadata, Topic, TopicChange,
     tightening::{Limit, Tightening},
 };
-use flotilla_partition::{Extent, Fetched, Partition, Partitions, Retention, calls};
+use flotilla_partition::{Extent, Fetched, Isolation, Partition, Partitions, Retention, calls};
 use flotilla_record::{Batch, Record};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::time::timeout_at;
@@ -141,9 +141,11 @@ impl Forecast {
         let mut next = extent.log_start_offset;
         while next < extent.high_watermark {
             let offset = next;
-            let call = calls::Fetch { log: partition.log().id, offset, max_bytes: READ_BYTES, room: None };
+            // A record of an open transaction may yet be committed.
+            let (log, isolation) = (partition.log().id, Isolation::Uncommitted);
+            let call = calls::Fetch { log, offset, max_bytes: READ_BYTES, room: None, isolation };
             let fetching = self.partitions.call(partition, Routing::Forward, call);
-            match fetching.await {
+            match fetching.await.map(Fetched::into_visible) {
                 Ok(fetched) => {
                     next = fetched.batches.last().map_or(extent.high_watermark, |last| last.next_offset);
                     let visiting = move || visit_all(fetched, offset, &mut state, visit).map(|flow| (state, flow));

@@ -19,6 +19,7 @@ mod stored_values;
 pub mod telemetry;
 pub mod tenants;
 mod topics;
+mod transactions;
 pub mod translation;
 mod upgrade;
 mod users;
@@ -29,6 +30,7 @@ use bytes::Bytes;
 use flotilla_base::{Home, Result, TopicName};
 use flotilla_memory::Account;
 use flotilla_metadata::access::Principal;
+use flotilla_partition::Isolation;
 
 use self::rights::Guarded;
 pub use self::{
@@ -41,6 +43,7 @@ pub use self::{
     processors::{ProcessorFields, ProcessorGauges, ProcessorStatus, ProcessorStep},
     reading::Page,
     shrinking::{ShrinkRequest, Shrunk},
+    transactions::Transactor,
     users::{Catalog, NewCertificate},
 };
 use crate::{ConnectionIdentity, Routing, parts::Parts};
@@ -61,6 +64,7 @@ pub struct Session {
     parts: Guarded,
     caller: Caller,
     routing: Routing,
+    isolation: Isolation,
     /// See [`Self::for_client`].
     client: Option<Arc<str>>,
     /// See [`Self::on_account`].
@@ -80,7 +84,8 @@ impl Session {
         let home = parts.controller.metadata().access.home_of(&principal);
         let (listener, certificate) = (identity.listener.clone(), identity.chain.first().cloned());
         let caller = Caller { principal, home, listener, certificate };
-        Self { parts: parts.into(), caller, routing, client: None, account: None, end_ms: identity.end_ms }
+        let isolation = Isolation::Committed;
+        Self { parts: parts.into(), caller, routing, isolation, client: None, account: None, end_ms: identity.end_ms }
     }
 
     /// The same session for a client's connection. The records that it reads keep their room until they are dropped, so
@@ -92,6 +97,15 @@ impl Session {
     /// The same session, passing requests on to whichever node can serve them.
     pub fn forwarding(&self) -> Self {
         Self { routing: Routing::Forward, ..self.clone() }
+    }
+
+    /// The same session, with its reads shown this much of transactions. Unless told otherwise, they are committed.
+    pub fn reading(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.isolation
     }
 
     /// The name by which the caller knows a topic.

@@ -93,7 +93,7 @@ impl Session {
                 // Many readers may be waiting, so each waits with nothing in hand.
                 drop(page);
                 let hold = reader.take(stored_bytes + expanded_bytes).await.ok_or_else(flotilla_memory::no_room)?;
-                let fetched = self.fetch_within(partition, wanted.start, stored_bytes, None).await?;
+                let fetched = self.fetch_within(partition, wanted.start, stored_bytes, None).await?.into_visible();
                 page = expand(fetched).await.map_err(damaged)?;
                 hold
             }

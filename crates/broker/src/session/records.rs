@@ -6,7 +6,7 @@ use bytes::Bytes;
 use flotilla_base::{Error, ErrorKind, Offset, Result, limits::MAX_FETCH_WAIT_MS};
 use flotilla_host as host;
 use flotilla_memory::{Hold, Reader};
-use flotilla_partition::{Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
+use flotilla_partition::{Enlistment, Extent, Fetched, Located, Partition, PendingAppend, Position, Prepared, calls};
 use flotilla_record::Compression;
 use flotilla_replication::Budget;
 use futures::FutureExt;
@@ -21,39 +21,39 @@ impl Session {
     /// the first is acknowledged overlaps their replication, and keeps their order. After an error from this first step,
     /// nothing is stored.
     pub async fn append(&self, partition: &Partition, batch: Bytes) -> Result<PendingAppend> {
-        self.append_holding(partition, batch, ()).await
+        self.append_if(partition, batch, None, (), || Ok(())).await
     }
 
-    /// Like [`Self::append`], and keeps the request's `room` until the batch is done with, whatever the caller does.
-    pub async fn append_holding(
-        &self,
-        partition: &Partition,
-        batch: Bytes,
-        room: impl Send + Sync + 'static,
-    ) -> Result<PendingAppend> {
-        self.append_if(partition, batch, room, || Ok(())).await
-    }
-
-    /// Like [`Self::append_holding`], if `admit` agrees. It is asked after every wait, just before the batch is queued.
+    /// Like [`Self::append`], if `admit` agrees. It is asked after every wait, just before the batch is queued.
+    ///
+    /// A batch of a transaction needs its `enlistment`. The request's `room` is kept until the batch is done with, whatever
+    /// the caller does.
     pub async fn append_if<E: From<Error>>(
         &self,
         partition: &Partition,
         batch: Bytes,
+        enlistment: Option<Enlistment>,
         room: impl Send + Sync + 'static,
         admit: impl FnOnce() -> Result<(), E>,
     ) -> Result<PendingAppend, E> {
-        self.queue(partition, batch, room, partition.topic().models.current().is_some(), admit).await
+        self.queue(partition, batch, enlistment, room, partition.topic().models.current().is_some(), admit).await
     }
 
     /// Like [`Self::append`], for values that have passed [`Self::check_values`] with this partition's topic.
-    pub async fn append_checked(&self, partition: &Partition, batch: Bytes) -> Result<PendingAppend> {
-        self.queue(partition, batch, (), false, || Ok(())).await
+    pub async fn append_checked(
+        &self,
+        partition: &Partition,
+        batch: Bytes,
+        enlistment: Option<Enlistment>,
+    ) -> Result<PendingAppend> {
+        self.queue(partition, batch, enlistment, (), false, || Ok(())).await
     }
 
     async fn queue<E: From<Error>>(
         &self,
         partition: &Partition,
         batch: Bytes,
+        enlistment: Option<Enlistment>,
         room: impl Send + Sync + 'static,
         checks_values: bool,
         admit: impl FnOnce() -> Result<(), E>,
@@ -64,7 +64,7 @@ impl Session {
         if routed_by.is_none() {
             topic.check_writable()?;
         }
-        let batch = Prepared::parse(batch, &topic)?;
+        let batch = Prepared::parse(batch, &topic, enlistment)?;
         let receipt = parts.telemetry.meters.receive(topic.id, &batch);
         // A large batch leaves half of the budget to the others, as it does in the pool.
         let cost = (batch.size() + APPEND_OVERHEAD_BYTES).min(parts.budgets.memory.requests.capacity() / 2);
@@ -72,11 +72,11 @@ impl Session {
         let budget: Option<Budget> = Some(Box::new((permit, room)));
         let now_ms = self.now_ms();
         let batch = if batch.compression() == Compression::None && !checks_values {
-            Prepared::validate(batch, &topic, routed_by, now_ms)?
+            Prepared::validate(batch, &topic, routed_by, enlistment, now_ms)?
         } else {
             let (session, partitions) = (self.clone(), parts.partitions.clone());
             let check = move || {
-                let prepared = Prepared::validate(batch.clone(), &topic, routed_by, now_ms)?;
+                let prepared = Prepared::validate(batch.clone(), &topic, routed_by, enlistment, now_ms)?;
                 let note = |version: &_, why: &_| session.note_refusal(&topic, version, why);
                 partitions.schemas.check_batch(&topic, &batch, note).map(|()| prepared)
             };
@@ -89,7 +89,7 @@ impl Session {
     }
 
     /// Whole batches from `offset` on, up to `max_bytes` and to what the node can spare; the first whatever its size. It
-    /// waits for memory, but not for records.
+    /// waits for memory, but not for records. It leaves out markers, and the batches that the caller is not to see.
     pub async fn fetch(&self, partition: &Partition, offset: Offset, max_bytes: usize) -> Result<Fetched> {
         self.fetch_in_time(partition, offset, max_bytes, Duration::MAX).await?.ok_or_else(flotilla_memory::no_room)
     }
@@ -102,14 +102,16 @@ impl Session {
         max_bytes: usize,
         patience: Duration,
     ) -> Result<Option<Fetched>> {
-        let Some((mut fetched, hold)) = self.fetch_with_room(partition, offset, max_bytes, patience).await? else {
+        let Some((fetched, hold)) = self.fetch_with_room(partition, offset, max_bytes, patience).await? else {
             return Ok(None);
         };
+        let mut fetched = fetched.into_visible();
         self.reader(patience).attach(hold, fetched.batches.iter_mut().map(|batch| &mut batch.bytes));
         Ok(Some(fetched))
     }
 
     /// Like [`Self::fetch_in_time`], but the batches do not keep their room. The caller does, until it has counted them.
+    /// Markers and aborted batches are left in.
     pub async fn fetch_with_room(
         &self,
         partition: &Partition,
@@ -142,7 +144,7 @@ impl Session {
         room: Option<usize>,
     ) -> Result<Fetched> {
         let parts = self.permit().consume(&partition.topic().name)?;
-        let call = calls::Fetch { log: partition.log().id, offset, max_bytes, room };
+        let call = calls::Fetch { log: partition.log().id, offset, max_bytes, room, isolation: self.isolation };
         let fetched = parts.partitions.call(partition, self.routing, call).await;
         // The leader may know of a recovery that this node does not, and that the caller will look for.
         if matches!(fetched, Err(Error { kind: ErrorKind::OffsetOutOfRange { end, .. }, .. }) if end < offset)
@@ -153,16 +155,16 @@ impl Session {
         fetched
     }
 
-    /// Waits until the partition no longer ends at `offset`, or for `max_wait`.
+    /// Waits until there is something to fetch at `offset`, or for `max_wait`.
     pub async fn await_records(&self, partition: &Partition, offset: Offset, max_wait: Duration) -> Result<Extent> {
         let max_wait = max_wait.min(Duration::from_millis(MAX_FETCH_WAIT_MS));
-        let call = calls::AwaitRecords { log: partition.log().id, offset, max_wait };
+        let call = calls::AwaitRecords { log: partition.log().id, offset, max_wait, isolation: self.isolation };
         self.permit().locate_records().partitions.call(partition, self.routing, call).await
     }
 
     /// The answer takes in every write that was acknowledged before the call.
     pub async fn locate(&self, partition: &Partition, position: Position) -> Result<Located> {
-        let call = calls::Locate { log: partition.log().id, position };
+        let call = calls::Locate { log: partition.log().id, position, isolation: self.isolation };
         self.permit().locate_records().partitions.call(partition, self.routing, call).await
     }
 
@@ -172,7 +174,7 @@ impl Session {
         partitions: Vec<Partition>,
         position: impl Fn(&Partition) -> Position + Send + Sync,
     ) -> Result<Vec<(Partition, Located)>> {
-        self.permit().locate_records().partitions.locate_all(partitions, self.routing, position).await
+        self.permit().locate_records().partitions.locate_all(partitions, self.routing, self.isolation, position).await
     }
 
     /// What each partition holds, or `None` where it has no leader just now.

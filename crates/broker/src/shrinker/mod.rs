@@ -7,13 +7,17 @@ mod expiry;
 
 use std::{cmp::Reverse, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
-use flotilla_base::{ErrorKind, Offset, Result, TopicId, limits::MAX_LAGGING_GROUPS};
+use flotilla_base::{ErrorKind, Result, TopicId, limits::MAX_LAGGING_GROUPS};
 use flotilla_controller::Controller;
 use flotilla_groups::{Groups, LagSurvey};
 use flotilla_host::{self as host, Tasks};
 use flotilla_metadata::{Command, LaggingGroup, Phase, Shrink, ShrinkStep, Topic};
-use flotilla_partition::{Partition, Partitions, Position, WriteFence, calls::SetFence};
+use flotilla_partition::{
+    Extent, Isolation, Partition, Partitions, Position, WriteFence,
+    calls::{OpenTransactions, SetFence},
+};
 use flotilla_replication::Node;
+use flotilla_transactions::Transactions;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time;
 
@@ -28,11 +32,17 @@ pub struct Shrinker {
     controller: Arc<Controller>,
     partitions: Arc<Partitions>,
     groups: Arc<Groups>,
+    transactions: Arc<Transactions>,
 }
 
 impl Shrinker {
-    pub fn new(controller: Arc<Controller>, partitions: Arc<Partitions>, groups: Arc<Groups>) -> Arc<Self> {
-        Arc::new(Self { node: controller.node().clone(), controller, partitions, groups })
+    pub fn new(
+        controller: Arc<Controller>,
+        partitions: Arc<Partitions>,
+        groups: Arc<Groups>,
+        transactions: Arc<Transactions>,
+    ) -> Arc<Self> {
+        Arc::new(Self { node: controller.node().clone(), controller, partitions, groups, transactions })
     }
 
     pub fn start(self: Arc<Self>, tasks: &Tasks) {
@@ -48,7 +58,7 @@ impl Shrinker {
             let running =
                 metadata.topics.shrinking().filter_map(|topic| Some((topic, topic.running_shrink()?.attempt)));
             let keep_or_start = |(topic, attempt): (&Arc<Topic>, u64)| {
-                let new = || Attempt { shrinker: self.clone(), topic: topic.clone(), attempt, ends: None };
+                let new = || Attempt { shrinker: self.clone(), topic: topic.clone(), attempt, is_closed: false };
                 ((topic.id, attempt), tasks.remove(&(topic.id, attempt)).unwrap_or_else(|| host::spawn(new().run())))
             };
             tasks = running.map(keep_or_start).collect();
@@ -62,8 +72,8 @@ struct Attempt {
     shrinker: Arc<Shrinker>,
     topic: Arc<Topic>,
     attempt: u64,
-    /// The end offset of each partition that is to go, once they are all closed.
-    ends: Option<Vec<Offset>>,
+    /// Every partition that is to go has been closed.
+    is_closed: bool,
 }
 
 impl Attempt {
@@ -92,17 +102,25 @@ impl Attempt {
         self.shrinker.controller.commit(Command::Shrink { name: topic.name.clone(), id: topic.id, step }).await
     }
 
-    /// `None` while the groups still have time.
+    /// `None` while the groups and the open transactions still have time.
     async fn decide(&mut self, shrink: &Shrink) -> Result<Option<ShrinkStep>> {
         let attempt = self.attempt;
-        if self.ends.is_none() {
-            self.ends = Some(self.set_fences(WriteFence { version: attempt, closed: true }).await?);
+        if !self.is_closed {
+            self.set_fences(WriteFence { version: attempt, closed: true }).await?;
+            self.is_closed = true;
         }
         let is_overdue = self.shrinker.node.time().agreed_ms >= Some(shrink.terms.deadline_ms);
-        let laggards = self.lagging_groups().await?;
-        if laggards.is_empty() || (is_overdue && shrink.terms.force) {
+        // They are looked at afresh, because what has expired need not be read.
+        let extents = self.extents().await?;
+        // The marker of an open transaction will move its partition's end. Nothing else does once that is closed.
+        let unstable = Vec::from_iter(extents.iter().filter(|(_, it)| it.unstable_since.is_some()).map(|(it, _)| it));
+        if !unstable.is_empty() && is_overdue && shrink.terms.force {
+            return self.abort_transactions(unstable).await.map(|()| None);
+        }
+        let laggards = self.lagging_groups(&extents).await?;
+        if unstable.is_empty() && (laggards.is_empty() || (is_overdue && shrink.terms.force)) {
             tracing::info!(topic = %self.topic.name, lagging_groups = laggards.len(), "retiring partitions");
-            let ends = self.ends.iter().flatten().copied().zip(self.epochs()?).collect();
+            let ends = extents.iter().map(|(_, extent)| extent.high_watermark).zip(self.epochs()?).collect();
             return Ok(Some(ShrinkStep::Retire {
                 attempt,
                 laggards,
@@ -117,10 +135,12 @@ impl Attempt {
         Partition::all(&self.topic).skip(self.topic.open_partitions() as usize).collect()
     }
 
-    async fn set_fences(&self, fence: WriteFence) -> Result<Vec<Offset>> {
+    async fn set_fences(&self, fence: WriteFence) -> Result<()> {
         let Shrinker { node, partitions, .. } = &*self.shrinker;
         let set = |it: Partition| async move {
-            node.patiently(|| partitions.call(&it, Routing::Forward, SetFence { log: it.log().id, fence })).await
+            node.patiently(|| partitions.call(&it, Routing::Forward, SetFence { log: it.log().id, fence }))
+                .await
+                .map(drop)
         };
         stream::iter(self.leaving()).map(set).buffered(CONCURRENT_FENCES).try_collect().await
     }
@@ -134,14 +154,30 @@ impl Attempt {
         self.leaving().into_iter().map(epoch).collect()
     }
 
-    /// Furthest behind first. The partitions are looked at afresh, because what has expired need not be read.
-    async fn lagging_groups(&self) -> Result<Vec<LaggingGroup>> {
+    async fn extents(&self) -> Result<Vec<(Partition, Extent)>> {
+        let partitions = &self.shrinker.partitions;
         let located =
-            self.shrinker.partitions.locate_all(self.leaving(), Routing::Forward, |_| Position::Latest).await?;
-        let closed = located
-            .iter()
-            .map(|(it, found)| (it.log().id, found.extent.log_start_offset..found.extent.high_watermark))
-            .collect();
+            partitions.locate_all(self.leaving(), Routing::Forward, Isolation::Uncommitted, |_| Position::Latest);
+        Ok(located.await?.into_iter().map(|(partition, found)| (partition, found.extent)).collect())
+    }
+
+    async fn abort_transactions(&self, unstable: Vec<&Partition>) -> Result<()> {
+        for partition in unstable {
+            let log = partition.log().id;
+            for open in self.shrinker.partitions.call(partition, Routing::Forward, OpenTransactions { log }).await? {
+                tracing::warn!(
+                    producer = open.key.producer,
+                    "a forced shrink aborts a transaction that is open in {partition}"
+                );
+                self.shrinker.transactions.abort_open_in(log, open.key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Furthest behind first.
+    async fn lagging_groups(&self, extents: &[(Partition, Extent)]) -> Result<Vec<LaggingGroup>> {
+        let closed = extents.iter().map(|(partition, extent)| (partition.log().id, extent.consumable())).collect();
         let logs = self.topic.partitions.iter().map(|log| log.id).collect();
         let mut laggards =
             self.shrinker.groups.lagging_groups(&LagSurvey { topic: self.topic.name.clone(), logs, closed }).await?;

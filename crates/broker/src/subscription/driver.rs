@@ -170,8 +170,8 @@ impl<D: Delivery> Driver<D> {
     fn announce(&mut self, partitions: Vec<u32>) {
         if self.announced.as_ref() != Some(&partitions) {
             self.announced = Some(partitions.clone());
-            self.member.outbox.retain(|event| !matches!(event, Event::Assignment(_)));
-            self.member.outbox.push_back(Event::Assignment(partitions));
+            self.member.outbox.retain(|event| !matches!(event, Event::Assignment { .. }));
+            self.member.outbox.push_back(Event::Assignment { partitions, member: self.member.id() });
         }
     }
 }

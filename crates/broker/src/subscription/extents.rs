@@ -53,7 +53,7 @@ impl Extents {
             return;
         }
         // No partition ends there, so the wait is over at once.
-        let end = self.get(log).map_or(Offset(u64::MAX), |extent| extent.high_watermark);
+        let end = self.get(log).map_or(Offset(u64::MAX), |extent| extent.last_stable_offset());
         let (session, partition) = (self.session.clone(), partition.clone());
         let watch = self.watches.spawn(async move {
             let extent = session.await_records(&partition, end, Duration::MAX).await.ok();

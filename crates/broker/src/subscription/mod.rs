@@ -20,7 +20,7 @@ use futures::Stream;
 use tokio::sync::mpsc;
 
 pub use self::positions::{GroupPosition, GroupPositions};
-use flotilla_groups::{Client, consumer::GroupType};
+use flotilla_groups::{Client, MemberId, consumer::GroupType};
 use flotilla_partition::{Partition, Position};
 
 use self::{
@@ -90,7 +90,7 @@ pub enum Verdict {
 #[derive(Debug)]
 pub enum Event {
     Records { partition: u32, records: Vec<(Offset, Record)>, attempt: u32, missed: u64 },
-    Assignment(Vec<u32>),
+    Assignment { partitions: Vec<u32>, member: MemberId },
     Positions(GroupPositions),
     Confirmation { stored: Vec<Ack>, refused: Vec<Ack> },
 }

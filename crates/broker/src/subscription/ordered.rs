@@ -8,9 +8,12 @@ use std::{
 };
 
 use flotilla_base::{ErrorKind, LogId, Offset, Result};
-use flotilla_groups::{Committer, requests::CommitOffsets};
+use flotilla_groups::{
+    Committer,
+    requests::{CommitOffsets, StableOffsets},
+};
 use flotilla_host::{self as host, Instant};
-use flotilla_partition::Partition;
+use flotilla_partition::{Isolation, Partition};
 use flotilla_record::Record;
 
 use super::{
@@ -78,7 +81,9 @@ impl Ordered {
         for (log, reading) in later.chain(self.readings.range(..=self.last_read)) {
             match member.extents.get(*log) {
                 _ if reading.release_by.is_some() || reading.next >= member.stop(*log) => {}
-                Some(extent) if extent.high_watermark != reading.next => chosen = chosen.or(Some(reading)),
+                Some(extent) if !extent.has_nothing_at(reading.next, Isolation::Committed) => {
+                    chosen = chosen.or(Some(reading))
+                }
                 _ => member.extents.watch(&reading.partition),
             }
         }
@@ -162,8 +167,10 @@ impl Delivery for Ordered {
         let is_new = |it: &Partition| logs.contains(&it.log().id) && !self.readings.contains_key(&it.log().id);
         let new: Vec<_> = Partition::all(&member.topic).filter(is_new).collect();
         if !new.is_empty() {
-            let positions = member.session.patiently(|| member.session.committed_offsets(&member.group)).await?;
-            for partition in new {
+            let StableOffsets { offsets: positions, unstable } =
+                member.session.patiently(|| member.session.stable_offsets(&member.group)).await?;
+            // So is one whose last reader has a transaction under way that would move its position.
+            for partition in new.into_iter().filter(|it| !unstable.contains(&it.log().id)) {
                 let (log, first) = (partition.log().id, partition.log().first_offset);
                 let committed = positions.get(&log).map(|progress| progress.commit.offset);
                 let (next, unacknowledged) = (committed.unwrap_or(first), VecDeque::new());

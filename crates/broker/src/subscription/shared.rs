@@ -45,7 +45,7 @@ impl Shared {
                 member
                     .extents
                     .get(log)
-                    .map(|extent| (log, extent.log_start_offset..extent.high_watermark.min(member.stop(log)))),
+                    .map(|extent| (log, extent.log_start_offset..extent.last_stable_offset().min(member.stop(log)))),
             );
             member.extents.watch(&partition);
         }

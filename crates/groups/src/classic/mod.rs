@@ -208,7 +208,7 @@ impl Classic {
         }
     }
 
-    fn check(&mut self, from: &Credentials, now: Instant) -> Result<()> {
+    pub(crate) fn check(&mut self, from: &Credentials, now: Instant) -> Result<()> {
         let generation = self.generation;
         let member = self.member(&from.member, from.instance.as_deref())?;
         if from.generation != generation {

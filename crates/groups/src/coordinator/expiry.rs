@@ -176,7 +176,8 @@ impl Coordinator {
         let saves = self.with_loaded(now, |LoadedGroups { term, slots, .. }, store| {
             let mut saves = Vec::new();
             for (name, group) in &store.groups {
-                let is_unused = group.members.is_none() && slots.get(name).is_none_or(Slot::is_idle);
+                let is_unused =
+                    group.members.is_none() && group.pending.is_empty() && slots.get(name).is_none_or(Slot::is_idle);
                 let swept = Swept { name, group, is_unused, active_ms: store.last_active_ms(group) };
                 let Some(change) = choose(swept) else { continue };
                 let slot = match slots.entry(name.clone()) {

@@ -26,7 +26,7 @@ use crate::{
     GroupSummary,
     commit_order::CommitOrder,
     live::LiveGroup,
-    offset_store::{Entry, OffsetStore, StoredGroup},
+    offset_store::{Effect, Entry, OffsetStore, StoredGroup},
     slot::{Saved, Slot},
 };
 
@@ -117,6 +117,13 @@ impl Coordinator {
         })
     }
 
+    /// Reads the offset store, if this node leads it and it allows for every forced recovery.
+    pub(crate) fn read_current<T>(&self, read: impl FnOnce(&OffsetStore) -> T) -> Result<T> {
+        self.log.lead().ok_or_else(not_coordinator)?;
+        let last_recovery = self.controller.read(|metadata| metadata.last_recovery);
+        self.log.read(|store, _| (store.rewound >= last_recovery).then(|| read(store))).ok_or_else(not_coordinator)
+    }
+
     pub(crate) fn with_loaded<T>(
         &self,
         now: Instant,
@@ -158,7 +165,8 @@ impl Coordinator {
                 (slot.saved.clone(), self.log.propose(Proposal { command, ..Proposal::default() }));
             let is_acknowledged = async { proposed?.await };
             // On a task of its own, since polling a chain of all the commits in flight could overflow the stack.
-            let saving = host::spawn_detached(async { (is_acknowledged.await == Ok(true)) & earlier.await });
+            let saving =
+                host::spawn_detached(async { (matches!(is_acknowledged.await, Ok(Effect::Done))) & earlier.await });
             slot.saved = saving.map(|is_saved| is_saved.unwrap_or(false)).boxed().shared();
         }
         slot.wake();

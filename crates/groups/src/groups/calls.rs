@@ -14,7 +14,7 @@ use crate::{
     consumer::Heartbeat,
     requests::{
         Acknowledge, Acquire, AwaitChange, Begin, ClassicHeartbeat, CommitOffsets, ConsumerGroup, Delete,
-        DeleteOffsets, Describe, FetchOffsets, Leave, MintMemberId,
+        DeleteOffsets, Describe, FetchOffsets, FetchStableOffsets, Leave, MarkOffsets, MintMemberId, StageOffsets,
     },
 };
 
@@ -23,10 +23,13 @@ pub fn list_calls(groups: &Arc<Groups>, calls: &mut impl Registry) {
     calls.add::<ToGroup<Acquire>>(groups);
     calls.add::<ToGroup<Acknowledge>>(groups);
     calls.add::<ToGroup<CommitOffsets>>(groups);
+    calls.add::<ToGroup<MarkOffsets>>(groups);
+    calls.add::<ToGroup<StageOffsets>>(groups);
     calls.add::<ToGroup<Heartbeat>>(groups);
     calls.add::<ToGroup<AwaitChange>>(groups);
     calls.add::<ToGroup<Begin>>(groups);
     calls.add::<ToGroup<FetchOffsets>>(groups);
+    calls.add::<ToGroup<FetchStableOffsets>>(groups);
     calls.add::<ToGroup<DeleteOffsets>>(groups);
     calls.add::<ToGroup<MintMemberId>>(groups);
     calls.add::<ToGroup<Join>>(groups);

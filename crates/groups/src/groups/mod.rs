@@ -4,6 +4,7 @@ mod calls;
 mod hosting;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -110,9 +111,7 @@ impl Groups {
         let led = Vec::from_iter(self.coordinators().into_iter().filter(|it| it.log.lead().is_some()));
         let logs: HashSet<_> = led.iter().flat_map(|coordinator| coordinator.logs_with_offsets()).collect();
         let extents = self.partitions.nearest_extents(logs).await;
-        let lag = |(log, progress): (&LogId, &Progress)| {
-            extents.get(log).map_or(0, |it| progress.lag(it.log_start_offset..it.high_watermark))
-        };
+        let lag = |(log, progress): (&LogId, &Progress)| extents.get(log).map_or(0, |it| progress.lag(it.consumable()));
         let mut lags = Vec::new();
         for coordinator in &led {
             coordinator.log.read(|store, _| {

@@ -2,6 +2,7 @@
 
 use flotilla_base::{GroupFault, LogId, Result, limits::MAX_COMMIT_METADATA_BYTES};
 use flotilla_host::Instant;
+use flotilla_partition::TransactionKey;
 use serde::{Deserialize, Serialize};
 
 use super::{LiveGroup, Members};
@@ -46,6 +47,31 @@ impl LiveGroup {
         Ok(results)
     }
 
+    /// Keeps offsets for a transaction. Its output must not commit without them, so one that cannot count is an error.
+    pub fn stage(
+        &mut self,
+        by: Option<&Committer>,
+        transaction: TransactionKey,
+        commits: Vec<(LogId, Option<Commit>)>,
+        now: Instant,
+    ) -> Result<()> {
+        let member = match (by, &mut self.members) {
+            // A member cannot try again in the middle of its transaction, so it may also commit while the group syncs.
+            (Some(Committer::Kafka(from)), Members::Classic(classic)) => {
+                Some(classic.check(from, now).map(|()| &*from.member)?)
+            }
+            (by, _) => by.map(|by| self.committer(by, now)).transpose()?,
+        };
+        for (log, commit) in &commits {
+            check_metadata(commit.as_ref())?;
+            if !member.map_or(Ok(true), |member| self.may_move(member, *log, None))? {
+                return Err(member::not_owner());
+            }
+        }
+        self.changes.push(Change::Stage(transaction, commits));
+        Ok(())
+    }
+
     /// The member that may commit, which is nobody for an outsider.
     fn committer<'a>(&mut self, by: &'a Committer, now: Instant) -> Result<&'a str> {
         let is_empty = self.is_empty();
@@ -69,11 +95,8 @@ impl LiveGroup {
     /// A Kafka member's commit for another member's partition succeeds, as it does in Kafka, but moves nothing. Any error
     /// would make its client give up its own partitions too, or repeat the commit until its session ran out.
     fn may_move(&self, member: &str, log: LogId, commit: Option<&Commit>) -> Result<bool> {
+        check_metadata(commit)?;
         match &self.members {
-            _ if commit.is_some_and(|commit| commit.metadata.len() > MAX_COMMIT_METADATA_BYTES) => {
-                Err(GroupFault::MetadataTooLarge
-                    .with(format!("a commit's metadata is over {MAX_COMMIT_METADATA_BYTES} bytes")))
-            }
             _ if self.is_empty() => Ok(true),
             Members::Classic(classic) => Ok(!classic.is_anothers(member, log)),
             Members::ConsumerProtocol(consumers) if consumers.is_anothers(member, log) => {
@@ -82,4 +105,11 @@ impl LiveGroup {
             _ => Ok(true),
         }
     }
+}
+
+fn check_metadata(commit: Option<&Commit>) -> Result<()> {
+    if commit.is_none_or(|commit| commit.metadata.len() <= MAX_COMMIT_METADATA_BYTES) {
+        return Ok(());
+    }
+    Err(GroupFault::MetadataTooLarge.with(format!("a commit's metadata is over {MAX_COMMIT_METADATA_BYTES} bytes")))
 }

@@ -2,6 +2,7 @@
 
 mod membership;
 mod offsets;
+mod transactional;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::{
     membership::{AwaitChange, ClassicHeartbeat, Delete, Describe, Leave, MintMemberId},
     offsets::{Acknowledge, Acquire, Begin, CommitOffsets, DeleteOffsets, FetchOffsets},
+    transactional::{FetchStableOffsets, MarkOffsets, StableOffsets, StageOffsets},
 };
 use crate::{
     classic::Reply,

@@ -20,6 +20,7 @@ pub const ANY_HOST: &str = "*";
 const TOPIC: i8 = 2;
 const GROUP: i8 = 3;
 const CLUSTER: i8 = 4;
+const TRANSACTIONAL_ID: i8 = 5;
 const CLUSTER_NAME: &str = "kafka-cluster";
 const WILDCARD: &str = "*";
 
@@ -97,25 +98,31 @@ impl Resource {
 fn full_name(kind: i8, name: &str, pattern: i8, home: &Home) -> String {
     match GroupName::parse(name, home) {
         _ if kind == CLUSTER || name == WILDCARD => name.into(),
-        Ok(group) if kind == GROUP && pattern == LITERAL => group.full().into(),
+        // A transactional id has the same form as a group's name.
+        Ok(group) if [GROUP, TRANSACTIONAL_ID].contains(&kind) && pattern == LITERAL => group.full().into(),
         _ if name.contains('/') => name.into(),
         _ => format!("{home}/{name}"),
     }
 }
 
 impl Binding {
-    /// Kafka has no tenants, so a grant on one shows as a prefix of topics and a prefix of groups.
+    /// Kafka has no tenants, so a grant on one shows as a prefix of topics, of groups and of transactional ids.
     pub fn of((user, grant): &(Grantee, Grant)) -> Vec<Self> {
         let resources = match &grant.scope {
             Scope::Cluster => vec![Resource { kind: CLUSTER, name: CLUSTER_NAME.into(), pattern: LITERAL }],
             Scope::Tenant(name) => {
-                [TOPIC, GROUP].map(|kind| Resource { kind, name: format!("{name}/"), pattern: PREFIXED }).into()
+                let prefix = |kind| Resource { kind, name: format!("{name}/"), pattern: PREFIXED };
+                [TOPIC, GROUP, TRANSACTIONAL_ID].map(prefix).into()
             }
             Scope::Topics(pattern) => vec![Resource::of(TOPIC, pattern)],
             Scope::Groups(pattern) => vec![Resource::of(GROUP, pattern)],
+            Scope::TransactionalIds(pattern) => vec![Resource::of(TRANSACTIONAL_ID, pattern)],
         };
-        let operation = operation_of(grant.right);
-        resources.into_iter().map(|resource| Self { resource, user: user.clone(), operation }).collect()
+        let bind = |resource: Resource| {
+            let operation = operation_of(grant.right, resource.kind);
+            Self { resource, user: user.clone(), operation }
+        };
+        resources.into_iter().map(bind).collect()
     }
 
     pub fn principal(&self) -> StrBytes {
@@ -123,8 +130,10 @@ impl Binding {
     }
 }
 
-fn operation_of(right: Right) -> i8 {
+fn operation_of(right: Right, kind: i8) -> i8 {
     match right {
+        // Kafka has no Read on a transactional id, and describing one is all that `read` allows.
+        Right::Read if kind == TRANSACTIONAL_ID => DESCRIBE,
         Right::Read => READ,
         Right::Write => WRITE,
         Right::Admin => ALL,
@@ -174,14 +183,21 @@ impl Wish {
         let scope = match kind {
             TOPIC => Scope::of_topics(&names)?,
             GROUP => Scope::of_groups(&names)?,
+            TRANSACTIONAL_ID => Scope::of_transactional_ids(&names)?,
             CLUSTER if names == CLUSTER_NAME => Scope::Cluster,
-            _ => return refuse("Flotilla has grants on topics, on groups and on the cluster, kafka-cluster"),
+            _ => {
+                return refuse(
+                    "Flotilla has grants on topics, groups, transactional ids and the cluster, kafka-cluster",
+                );
+            }
         };
         let user = user.parse()?;
-        match (Right::ALL.into_iter().find(|right| operation_of(*right) == creation.operation), creation.operation) {
+        let right = Right::ALL.into_iter().find(|right| operation_of(*right, kind) == creation.operation);
+        match (right, creation.operation) {
             // Flotilla's would reach every topic, which in Kafka they do not.
             (Some(Right::Read | Right::Write), _) if kind == CLUSTER => refuse("on the cluster, grant All"),
             (Some(right), _) => Ok(Self::Grant(user, Grant { scope, right })),
+            _ if kind == TRANSACTIONAL_ID => refuse("on a transactional id, grant Describe, Write or All"),
             (_, IDEMPOTENT_WRITE) => Ok(Self::Needless),
             (_, DESCRIBE | DESCRIBE_CONFIGS) => Ok(Self::PartOf { user, scope, needs_admin: false }),
             (_, CREATE..=ALTER_CONFIGS) => Ok(Self::PartOf { user, scope, needs_admin: true }),
@@ -215,7 +231,7 @@ impl Filter {
     }
 
     fn names(&self, resource: &Resource, name: &str) -> bool {
-        // No name of a topic or group is this long, and each comparison copies it.
+        // No name of a resource is this long, and each comparison copies it.
         const MAX_NAME_BYTES: usize = 1024;
         let full = |pattern| full_name(resource.kind, name, pattern, &self.home);
         match (self.given.pattern_type_filter, resource.pattern) {

@@ -64,13 +64,22 @@ fn respond(topics: ByTopic<Target<OffsetCommitRequestPartition>>, refused: Refus
     OffsetCommitResponse::default().with_topics(topics.collect())
 }
 
-/// `None` for a negative offset, which is how clients say that there is no commit.
 fn translate(partition: &OffsetCommitRequestPartition) -> Option<Commit> {
+    commit_of(partition.committed_offset, partition.committed_leader_epoch, partition.committed_metadata.as_deref())
+}
+
+/// `None` for a negative offset, which is how clients say that there is no commit.
+pub(super) fn commit_of(offset: i64, leader_epoch: i32, metadata: Option<&str>) -> Option<Commit> {
     Some(Commit {
-        offset: Offset(partition.committed_offset.try_into().ok()?),
-        leader_epoch: Some(partition.committed_leader_epoch).filter(|epoch| *epoch >= 0),
-        metadata: partition.committed_metadata.as_deref().unwrap_or_default().into(),
+        offset: Offset(offset.try_into().ok()?),
+        leader_epoch: Some(leader_epoch).filter(|epoch| *epoch >= 0),
+        metadata: metadata.unwrap_or_default().into(),
     })
+}
+
+pub(super) fn check_size(commits: &[(Partition, Option<Commit>)]) -> Result<(), ResponseError> {
+    let metadata_bytes: usize = commits.iter().flat_map(|(_, commit)| commit).map(|commit| commit.metadata.len()).sum();
+    if metadata_bytes > MAX_METADATA_BYTES { Err(ResponseError::InvalidCommitOffsetSize) } else { Ok(()) }
 }
 
 async fn queue(
@@ -79,10 +88,7 @@ async fn queue(
     from: Credentials,
     commits: Vec<(Partition, Option<Commit>)>,
 ) -> Result<PendingCommit, ResponseError> {
-    let metadata_bytes: usize = commits.iter().flat_map(|(_, commit)| commit).map(|commit| commit.metadata.len()).sum();
-    if metadata_bytes > MAX_METADATA_BYTES {
-        return Err(ResponseError::InvalidCommitOffsetSize);
-    }
+    check_size(&commits)?;
     let group = call.session().group(group).map_err(error_of)?;
     call.session().queue_commit(&group, from, call.arrival, commits).await.map_err(error_of)
 }
@@ -145,7 +151,7 @@ fn error_of(error: Error) -> ResponseError {
 }
 
 /// The code for a partition that was not found.
-fn in_offsets(error: ResponseError) -> ResponseError {
+pub(super) fn in_offsets(error: ResponseError) -> ResponseError {
     match error {
         ResponseError::NotLeaderOrFollower => ResponseError::CoordinatorNotAvailable,
         ResponseError::TopicAuthorizationFailed => error,

@@ -8,6 +8,7 @@ mod consumer;
 mod describe;
 mod embedded;
 mod positions;
+mod transactional;
 
 pub use admin::{delete_groups, list_groups};
 pub use classic::{heartbeat, join_group, leave_group, sync_group};
@@ -16,6 +17,7 @@ pub use consumer::consumer_group_heartbeat;
 pub use describe::{consumer_group_describe, describe_groups};
 use flotilla_groups::{Client, classic::Credentials};
 pub use positions::offset_fetch;
+pub use transactional::txn_offset_commit;
 
 use crate::call::Call;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flotilla_base::{Error, LogId};
 use flotilla_broker::Session;
-use flotilla_groups::Commit;
+use flotilla_groups::{Commit, requests::StableOffsets};
 use flotilla_partition::Partition;
 use kafka_protocol::{
     ResponseError,
@@ -31,6 +31,7 @@ const GROUP_ERROR_VERSION: i16 = 2;
 /// From here on a request has a list of groups.
 const BATCHED_VERSION: i16 = 8;
 
+type Commits = BTreeMap<LogId, Result<Commit, ResponseError>>;
 type Found = ByTopic<(i32, Result<Option<Commit>, ResponseError>)>;
 
 pub async fn offset_fetch(call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
@@ -46,7 +47,7 @@ pub async fn offset_fetch(call: &Call, request: OffsetFetchRequest) -> OffsetFet
             Ok(found) => answer.with_topics(topics(found)),
             Err(refusal) => answer.with_error_code(refusal.code()),
         };
-        batch.add(&group.group_id, find(call.session(), &group.group_id, wanted), answer).await;
+        batch.add(&group.group_id, find(call.session(), &group.group_id, wanted, request.require_stable), answer).await;
     }
     OffsetFetchResponse::default().with_groups(batch.answers)
 }
@@ -55,7 +56,7 @@ async fn fetch_one(call: &Call, request: OffsetFetchRequest) -> OffsetFetchRespo
     let wanted: Option<ByTopic<i32>> = request
         .topics
         .map(|topics| topics.into_iter().map(|it| (TopicKey::Name(it.name), it.partition_indexes)).collect());
-    let (found, code) = match find(call.session(), &request.group_id, wanted.clone()).await {
+    let (found, code) = match find(call.session(), &request.group_id, wanted.clone(), request.require_stable).await {
         Ok(found) => (found, 0),
         Err(refusal) if call.version() >= GROUP_ERROR_VERSION => (Vec::new(), refusal.code()),
         Err(refusal) => {
@@ -98,12 +99,23 @@ fn topics(found: Found) -> Vec<OffsetFetchResponseTopics> {
 }
 
 /// With nothing `wanted`, it finds every commit.
-async fn find(session: &Session, group: &GroupId, wanted: Option<ByTopic<i32>>) -> Result<Found, Refusal> {
-    let positions = session.forwarding().committed_offsets(&session.group(group)?).await.map_err(refusal)?;
-    let commits: BTreeMap<_, _> = positions.into_iter().map(|(log, progress)| (log, progress.commit)).collect();
+async fn find(
+    session: &Session,
+    group: &GroupId,
+    wanted: Option<ByTopic<i32>>,
+    must_be_stable: bool,
+) -> Result<Found, Refusal> {
+    let (asking, group) = (session.forwarding(), session.group(group)?);
+    let StableOffsets { offsets, unstable } = match must_be_stable {
+        true => asking.stable_offsets(&group).await,
+        false => asking.committed_offsets(&group).await.map(|offsets| StableOffsets { offsets, ..Default::default() }),
+    }
+    .map_err(refusal)?;
+    let mut commits = Commits::from_iter(offsets.into_iter().map(|(log, progress)| (log, Ok(progress.commit))));
+    commits.extend(unstable.into_iter().map(|log| (log, Err(ResponseError::UnstableOffsetCommit))));
     let Some(wanted) = wanted else { return Ok(everything(session, commits).await) };
     let commit_of = |target: Target<i32>| match target.partition {
-        Ok(partition) => Ok((target.number, Ok(commits.get(&partition.log().id).cloned()))),
+        Ok(partition) => Ok((target.number, commits.get(&partition.log().id).cloned().transpose())),
         Err(ResponseError::NotLeaderOrFollower) => Err(ResponseError::CoordinatorLoadInProgress),
         Err(denied @ ResponseError::TopicAuthorizationFailed) => Ok((target.number, Err(denied))),
         Err(_) => Ok((target.number, Ok(None))),
@@ -113,11 +125,11 @@ async fn find(session: &Session, group: &GroupId, wanted: Option<ByTopic<i32>>) 
     topics.into_iter().map(found).collect()
 }
 
-async fn everything(session: &Session, mut commits: BTreeMap<LogId, Commit>) -> Found {
+async fn everything(session: &Session, mut commits: Commits) -> Found {
     let mut found = Vec::new();
     for topic in session.topics().await {
         let take =
-            |partition: Partition| Some((partition.number() as i32, Ok(Some(commits.remove(&partition.log().id)?))));
+            |partition: Partition| Some((partition.number() as i32, commits.remove(&partition.log().id)?.map(Some)));
         found.push((
             TopicKey::Name(topic_name(session.name_of(&topic.name))),
             Vec::from_iter(Partition::all(&topic).filter_map(take)),

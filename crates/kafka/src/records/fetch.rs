@@ -9,7 +9,7 @@ use flotilla_base::{
 use flotilla_broker::Session;
 use flotilla_host::{self as host, Instant};
 use flotilla_memory::{FREE_BYTES, Hold, Pool};
-use flotilla_partition::{Extent, Fetched, Partition};
+use flotilla_partition::{Aborted, Extent, Fetched, Isolation, Partition};
 use flotilla_record::Batch;
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use kafka_protocol::{
@@ -37,7 +37,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
             _room: Vec::new(),
         };
     }
-    let session = call.session();
+    let session = &call.reading(request.isolation_level);
     let deadline = host::now() + Duration::from_millis(MAX_FETCH_WAIT_MS.min(size(request.max_wait_ms) as u64));
     let mut room = Room { max_bytes: size(request.max_bytes).min(MAX_FETCH_BYTES), used_bytes: 0 };
     let min_bytes = size(request.min_bytes).min(room.max_bytes.max(1));
@@ -46,7 +46,7 @@ pub async fn fetch(call: &Call, request: FetchRequest) -> FetchAnswer {
     let topics = request.topics.into_iter().map(|it| (TopicKey::new(it.topic, it.topic_id), it.partitions));
     let mut topics: ByTopic<Cursor> = (resolve_led(session, without_repeats(topics.collect(), number), number).await)
         .into_iter()
-        .map(|(key, targets)| (key, targets.into_iter().map(Cursor::new).collect()))
+        .map(|(key, targets)| (key, targets.into_iter().map(|it| Cursor::new(it, session.isolation())).collect()))
         .collect();
     let mut cursors: Vec<_> = topics.iter_mut().flat_map(|(_, cursors)| cursors).collect();
     let (memory, mut holds) = (call.client.account.memory(), Vec::new());
@@ -135,26 +135,30 @@ struct Cursor {
     number: i32,
     partition: Result<Partition, ResponseError>,
     believed_epoch: i32,
+    isolation: Isolation,
     next: Offset,
     room: Room,
-    /// The next batch does not fit.
+    /// The next batch does not fit, or must wait for another answer.
     is_full: bool,
     extent: Extent,
     batches: Vec<PlacedBatch>,
+    aborted: Vec<Aborted>,
 }
 
 impl Cursor {
-    fn new(Target { number, partition, request }: Target<FetchPartition>) -> Self {
+    fn new(Target { number, partition, request }: Target<FetchPartition>, isolation: Isolation) -> Self {
         Self {
             number,
             partition,
             believed_epoch: request.current_leader_epoch,
+            isolation,
             // A negative offset becomes one far beyond any end, which is out of range just the same.
             next: Offset(request.fetch_offset as u64),
             room: Room { max_bytes: size(request.partition_max_bytes), used_bytes: 0 },
             is_full: false,
             extent: Extent::default(),
             batches: Vec::new(),
+            aborted: Vec::new(),
         }
     }
 
@@ -166,7 +170,7 @@ impl Cursor {
             Ok(extent) => self.extent = extent,
             Err(error) => self.partition = Err(error),
         }
-        self.partition.is_ok() && self.next != self.extent.high_watermark
+        self.partition.is_ok() && !self.extent.has_nothing_at(self.next, self.isolation)
     }
 
     async fn read(&self, session: &Session, shared: &Room, patience: Duration) -> Result<Read, Refusal> {
@@ -209,7 +213,10 @@ impl Cursor {
                 batch,
             });
         }
-        self.is_full = self.next < self.extent.high_watermark;
+        // A client drops a producer's batches until it meets the marker, which compaction could take before the next read.
+        self.aborted = fetched.aborted;
+        self.aborted.retain(|aborted| aborted.first_offset < self.next);
+        self.is_full = self.next < self.extent.end(self.isolation) || !self.aborted.is_empty();
         hold.resize(shared.used_bytes - used_before);
         Ok(Some(hold))
     }
@@ -224,6 +231,7 @@ impl Cursor {
     }
 
     fn into_answer(self) -> PartitionAnswer {
-        PartitionAnswer { number: self.number, outcome: self.partition.map(|_| (self.extent, self.batches)) }
+        let outcome = self.partition.map(|_| (self.extent, self.batches));
+        PartitionAnswer { number: self.number, outcome, aborted: self.aborted }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytes::{BufMut, Bytes};
 use flotilla_base::Offset;
 use flotilla_memory::Hold;
-use flotilla_partition::Extent;
+use flotilla_partition::{Aborted, Extent};
 use flotilla_record::Batch;
 use kafka_protocol::{
     ResponseError,
@@ -31,6 +31,7 @@ pub struct FetchAnswer {
 pub struct PartitionAnswer {
     pub number: i32,
     pub outcome: Result<(Extent, Vec<PlacedBatch>), ResponseError>,
+    pub aborted: Vec<Aborted>,
 }
 
 pub struct PlacedBatch {
@@ -100,18 +101,23 @@ impl FetchAnswer {
 impl PartitionAnswer {
     fn encode(&self, frame: &mut Pieces, version: i16) {
         let out = &mut frame.open;
-        let (code, start, end) = match &self.outcome {
-            Ok((extent, _)) => (0, extent.log_start_offset.0 as i64, extent.high_watermark.0 as i64),
-            Err(error) => (error.code(), -1, -1),
+        let (code, [start, stable, end]) = match &self.outcome {
+            Ok((it, _)) => (0, [it.log_start_offset, it.last_stable_offset(), it.high_watermark].map(|it| it.0 as i64)),
+            Err(error) => (error.code(), [-1; 3]),
         };
         out.put_i32(self.number);
         out.put_i16(code);
         out.put_i64(end); // high_watermark
-        out.put_i64(end); // last_stable_offset, since no transaction is ever open
+        out.put_i64(stable);
         if version >= 5 {
             out.put_i64(start);
         }
-        put_length(out, 0, version); // aborted_transactions
+        put_length(out, self.aborted.len(), version);
+        for aborted in &self.aborted {
+            out.put_i64(aborted.producer);
+            out.put_i64(aborted.first_offset.0 as i64);
+            put_no_tags(out, version);
+        }
         if version >= 11 {
             out.put_i32(-1); // preferred_read_replica
         }

@@ -9,4 +9,4 @@ mod produce;
 pub use fetch::fetch;
 pub use fetch_answer::FetchAnswer;
 pub use offsets::{delete_records, list_offsets, offset_for_leader_epoch};
-pub use produce::{init_producer_id, produce};
+pub use produce::produce;

@@ -33,10 +33,11 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 
 pub async fn list_offsets(call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let session = &call.reading(request.isolation_level);
     let answer = async |target: Target<_>| {
         let number = target.number;
         let refused = |refusal: Refusal| ListOffsetsPartitionResponse::default().with_error_code(refusal.code());
-        list_offset(call, target).await.unwrap_or_else(refused).with_partition_index(number)
+        list_offset(call, session, target).await.unwrap_or_else(refused).with_partition_index(number)
     };
     let topics = request.topics.into_iter().map(|it| (TopicKey::Name(it.name), it.partitions)).collect();
     let topics = answer_each(call.session(), topics, |it| it.partition_index, answer).await;
@@ -47,6 +48,7 @@ pub async fn list_offsets(call: &Call, request: ListOffsetsRequest) -> ListOffse
 
 async fn list_offset(
     call: &Call,
+    session: &Session,
     target: Target<ListOffsetsPartition>,
 ) -> Result<ListOffsetsPartitionResponse, Refusal> {
     const EPOCH_VERSION: i16 = 4;
@@ -60,7 +62,7 @@ async fn list_offset(
         time_ms @ 0.. => Position::Time(time_ms),
         _ => return Err(ResponseError::UnsupportedVersion.into()),
     };
-    let located = call.session().locate(&partition, position).await?;
+    let located = session.locate(&partition, position).await?;
     if matches!(position, Position::Time(_) | Position::MaxTimestamp) && located.timestamp_ms.is_none() {
         return Ok(answer);
     }

@@ -4,13 +4,13 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use flotilla_base::quoted;
 use flotilla_host::{self as host, Instant};
-use flotilla_partition::{Appended, Partition, PendingAppend};
+use flotilla_partition::{Appended, Enlistment, Partition, PendingAppend};
 use flotilla_record::{Batch, Compression};
 use futures::FutureExt;
 use kafka_protocol::{
     ResponseError,
     messages::{
-        InitProducerIdRequest, InitProducerIdResponse, ProduceRequest, ProduceResponse, ProducerId,
+        ProduceRequest, ProduceResponse,
         produce_request::PartitionProduceData,
         produce_response::{BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse},
     },
@@ -20,12 +20,12 @@ use tokio::time;
 use super::legacy_produce;
 use crate::{
     call::{Call, Client, patience},
-    coordinator::no_transactions,
     gaps::Gap,
     place::Place,
     refusal::Refusal,
     reply::{self, Answer, Reply},
     targets::{ByTopic, Target, TopicKey, resolve_led},
+    transactions,
     wire::{self, Decoder},
 };
 
@@ -68,37 +68,41 @@ fn unanswered(response: &ProduceResponse) -> Result<Vec<u8>> {
 }
 
 async fn queue_all(call: &Call, request: ProduceRequest) -> ByTopic<Write> {
-    let allowed = match request.acks {
-        _ if request.transactional_id.is_some() => Err(no_transactions()),
-        -1..=1 => Ok(()),
+    let topics = request.topic_data.into_iter().map(|it| (TopicKey::new(it.name, it.topic_id), it.partition_data));
+    let topics = resolve_led(call.session(), topics.collect(), |data| data.index).await;
+    let enlistment = match (request.acks, &request.transactional_id) {
+        (-1..=1, Some(id)) => transactions::enlist(call, id, &topics).await,
+        (-1..=1, None) => Ok(None),
         _ => Err(Refusal::new(ResponseError::InvalidRequiredAcks, "acks must be 0, 1 or -1")),
     };
-    let topics = request.topic_data.into_iter().map(|it| (TopicKey::new(it.name, it.topic_id), it.partition_data));
     let mut queued = Vec::new();
-    for (key, targets) in resolve_led(call.session(), topics.collect(), |data| data.index).await {
+    for (key, targets) in topics {
         let mut writes = Vec::with_capacity(targets.len());
         for target in targets {
-            writes.push(match &allowed {
-                Ok(()) => queue(call, &key, target).await,
-                Err(refusal) => Write { number: target.number, place: None, queued: Err(refusal.clone()) },
-            });
+            writes.push(queue(call, &key, target, &enlistment).await);
         }
         queued.push((key, writes));
     }
     queued
 }
 
-async fn queue(call: &Call, topic: &TopicKey, target: Target<PartitionProduceData>) -> Write {
+async fn queue(
+    call: &Call,
+    topic: &TopicKey,
+    target: Target<PartitionProduceData>,
+    enlistment: &Result<Option<Enlistment>, Refusal>,
+) -> Write {
     let (number, bytes) = (target.number, target.request.records.unwrap_or_default());
     // The broker says what is wrong with a batch that has no header.
     let header = Batch::parse(bytes.clone()).ok();
     let producer = header.as_ref().and_then(Batch::producer);
     let place = producer.map(|producer| Place { topic: topic.clone(), partition: number, producer });
     let is_zstd = header.is_some_and(|header| header.compression() == Compression::Zstd);
-    let queued = match target.partition {
-        Ok(_) if is_zstd && call.version() < ZSTD_VERSION => Err(ResponseError::UnsupportedCompressionType.into()),
-        Ok(partition) => append(call, &partition, place.as_ref(), bytes).await,
-        Err(error) => Err(error.into()),
+    let queued = match (target.partition, enlistment) {
+        (_, Err(refusal)) => Err(refusal.clone()),
+        (Ok(_), _) if is_zstd && call.version() < ZSTD_VERSION => Err(ResponseError::UnsupportedCompressionType.into()),
+        (Ok(partition), Ok(enlistment)) => append(call, &partition, place.as_ref(), bytes, *enlistment).await,
+        (Err(error), _) => Err(error.into()),
     };
     if let (Some(place), Err(refusal)) = (&place, &queued) {
         note_outcome(&call.client, place, Some(refusal));
@@ -111,13 +115,14 @@ async fn append(
     partition: &Partition,
     place: Option<&Place>,
     batch: Bytes,
+    enlistment: Option<Enlistment>,
 ) -> Result<PendingAppend, Refusal> {
     let admit = || place.map_or(Ok(()), |place| check_no_gap(&call.client, partition, place));
     admit()?;
     let id = quoted(call.header.client_id.as_deref().unwrap_or_default());
     let session = call.session().clone().for_client(format!("Kafka client {id} at {}", call.client.host).into());
     // It is checked again, since the leader may change while it waits for memory, and lose an earlier batch.
-    session.append_if(partition, batch, call.room.clone(), admit).await
+    session.append_if(partition, batch, enlistment, call.room.clone(), admit).await
 }
 
 fn check_no_gap(client: &Client, partition: &Partition, place: &Place) -> Result<(), Refusal> {
@@ -168,7 +173,14 @@ async fn acknowledge_all(client: &Client, topics: ByTopic<Write>, deadline: Inst
 }
 
 async fn acknowledge(queued: Result<PendingAppend, Refusal>, deadline: Instant) -> Result<Appended, Refusal> {
-    Ok(time::timeout_at(deadline, queued?).await.map_err(|_| ResponseError::RequestTimedOut)??)
+    let stored = time::timeout_at(deadline, queued?).await.map_err(|_| ResponseError::RequestTimedOut)?;
+    stored.map_err(|error| match Refusal::from(error) {
+        // Its transaction's marker has overtaken it. Only the newest clients retry a write on that code.
+        late @ Refusal { error: ResponseError::ConcurrentTransactions, .. } => {
+            Refusal { error: ResponseError::NotEnoughReplicas, ..late }
+        }
+        refusal => refusal,
+    })
 }
 
 fn answer(outcome: Result<Appended, Refusal>) -> PartitionProduceResponse {
@@ -186,14 +198,5 @@ fn answer(outcome: Result<Appended, Refusal>) -> PartitionProduceResponse {
             let answer = answer.with_record_errors(Vec::from_iter(refusal.record.map(culprit)));
             answer.with_base_offset(-1).with_error_code(refusal.code()).with_error_message(refusal.message)
         }
-    }
-}
-
-/// Ids are random, so no node needs to ask another. As in Kafka, a producer that asks again gets a new one.
-pub async fn init_producer_id(_: &Call, request: InitProducerIdRequest) -> InitProducerIdResponse {
-    let response = InitProducerIdResponse::default();
-    match request.transactional_id {
-        Some(_) => response.with_error_code(no_transactions().code()).with_producer_epoch(-1),
-        None => response.with_producer_id(ProducerId(host::random::<i64>() & i64::MAX)),
     }
 }

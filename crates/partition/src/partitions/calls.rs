@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Partitions;
 use crate::{
-    Appended, Extent, Fetched, Located, Position, Prepared, Retention, WriteFence, checkpoints::OutputSequence,
+    Appended, Extent, Fetched, Isolation, Located, Marker, OpenTransaction, Position, Prepared, Retention, WriteFence,
+    checkpoints::OutputSequence,
 };
 
 /// How long a read for a peer waits for memory. The peer holds room of its own meanwhile, and its client may be gone.
@@ -28,6 +29,8 @@ pub fn list(partitions: &Arc<Partitions>, calls: &mut impl Registry) {
     calls.add::<SetFence>(partitions);
     calls.add::<LastSequence>(partitions);
     calls.add::<ModelSpans>(partitions);
+    calls.add::<Mark>(partitions);
+    calls.add::<OpenTransactions>(partitions);
     calls.add::<Observe<Extents>>(partitions);
 }
 
@@ -64,6 +67,8 @@ pub struct Fetch {
     /// The largest first batch that the caller has memory for. Release 0.1.0 ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room: Option<usize>,
+    #[serde(default)]
+    pub isolation: Isolation,
 }
 
 impl Call for Fetch {
@@ -72,7 +77,8 @@ impl Call for Fetch {
     type Answer = Fetched;
 
     async fn answer(self, partitions: &Partitions) -> Result<Fetched> {
-        partitions.replica(self.log)?.fetch_within(self.offset, self.max_bytes, self.room.unwrap_or(usize::MAX)).await
+        let room = self.room.unwrap_or(usize::MAX);
+        partitions.replica(self.log)?.fetch_within(self.offset, self.isolation, self.max_bytes, room).await
     }
 
     /// The encoded answer keeps its room in this node's memory until it has been sent.
@@ -91,12 +97,14 @@ impl Call for Fetch {
     }
 }
 
-/// Waits until the high watermark is no longer `offset`, or for `max_wait`.
+/// Waits until there is something to fetch at `offset`, or for `max_wait`.
 #[derive(Serialize, Deserialize)]
 pub struct AwaitRecords {
     pub log: LogId,
     pub offset: Offset,
     pub max_wait: Duration,
+    #[serde(default)]
+    pub isolation: Isolation,
 }
 
 impl Call for AwaitRecords {
@@ -105,7 +113,7 @@ impl Call for AwaitRecords {
     type Answer = Extent;
 
     async fn answer(self, partitions: &Partitions) -> Result<Extent> {
-        partitions.replica(self.log)?.await_records(self.offset, self.max_wait).await
+        partitions.replica(self.log)?.await_records(self.offset, self.isolation, self.max_wait).await
     }
 }
 
@@ -114,6 +122,8 @@ impl Call for AwaitRecords {
 pub struct Locate {
     pub log: LogId,
     pub position: Position,
+    #[serde(default)]
+    pub isolation: Isolation,
 }
 
 impl Call for Locate {
@@ -122,7 +132,7 @@ impl Call for Locate {
     type Answer = Located;
 
     async fn answer(self, partitions: &Partitions) -> Result<Located> {
-        partitions.replica(self.log)?.locate(self.position).await
+        partitions.replica(self.log)?.locate(self.position, self.isolation).await
     }
 }
 
@@ -210,6 +220,40 @@ impl Call for ModelSpans {
 
     async fn answer(self, partitions: &Partitions) -> Result<(Spans, Offset)> {
         partitions.replica(self.log)?.model_spans()
+    }
+}
+
+/// Ends a transaction in the log. It is safe to repeat, and needs feature level 2.
+#[derive(Serialize, Deserialize)]
+pub struct Mark {
+    pub log: LogId,
+    pub marker: Marker,
+}
+
+impl Call for Mark {
+    const NAME: &'static str = "WriteMarker";
+    const IS_WRITE: bool = true;
+    type Part = Partitions;
+    type Answer = ();
+
+    async fn answer(self, partitions: &Partitions) -> Result<()> {
+        partitions.replica(self.log)?.mark(self.marker).await
+    }
+}
+
+/// The transactions that hold the log's last stable offset back, oldest first. It needs feature level 2.
+#[derive(Serialize, Deserialize)]
+pub struct OpenTransactions {
+    pub log: LogId,
+}
+
+impl Call for OpenTransactions {
+    const NAME: &'static str = "OpenTransactions";
+    type Part = Partitions;
+    type Answer = Vec<OpenTransaction>;
+
+    async fn answer(self, partitions: &Partitions) -> Result<Vec<OpenTransaction>> {
+        partitions.replica(self.log)?.open_transactions()
     }
 }
 

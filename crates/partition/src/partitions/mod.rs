@@ -25,7 +25,7 @@ use parking_lot::RwLock;
 
 use self::calls::{Append, Extents, Locate};
 use crate::{
-    Appended, Extent, Located, Partition, Position, Prepared, Replica,
+    Appended, Extent, Isolation, Located, OpenTransaction, Partition, Position, Prepared, Replica,
     replica::{Cleaner, not_leader},
     schemas::Schemas,
 };
@@ -124,15 +124,24 @@ impl Partitions {
         self.replicas.read().values().map(|(replica, _)| replica.clone()).collect()
     }
 
+    /// The transactions that are open in the logs that this node leads.
+    pub fn open_transactions(&self) -> Vec<(LogId, OpenTransaction)> {
+        let open_in = |(&log, (replica, _)): (&LogId, &(Replica, Task))| {
+            replica.open_transactions().into_iter().flatten().map(move |open| (log, open))
+        };
+        self.replicas.read().iter().flat_map(open_in).collect()
+    }
+
     /// Finds a position in each partition, waiting out elections.
     pub async fn locate_all(
         &self,
         partitions: Vec<Partition>,
         routing: Routing,
+        isolation: Isolation,
         position: impl Fn(&Partition) -> Position + Send + Sync,
     ) -> Result<Vec<(Partition, Located)>> {
         let locate = |partition: Partition| async {
-            let call = || Locate { log: partition.log().id, position: position(&partition) };
+            let call = || Locate { log: partition.log().id, position: position(&partition), isolation };
             let located = self.node.patiently(|| self.call(&partition, routing, call())).await?;
             Ok((partition, located))
         };

@@ -15,14 +15,13 @@ use super::Replica;
 use crate::{command::Append, producers::ProducerTable};
 
 impl Replica {
-    /// Puts the time, and how long a silent producer is kept, in the entry of an idempotent batch. Returns whether it is one.
+    /// Puts the time, and how long a silent producer is kept, in the entry of a batch that has one. Returns whether it has.
     pub(super) fn admit_producer(&self, append: &mut Append, term: u64) -> Result<bool> {
-        let Some(producer_sequence) = append.producer_sequence else { return Ok(false) };
+        let Some(producer) = append.producer() else { return Ok(false) };
         self.raft.read(|state, _| {
             if self.raft.level() >= FeatureLevel::V2 {
                 append.producer_clock_ms = self.producer_clock.read(term, state.producers.clock_ms(), host::now());
-                append.producer_lifetime_ms =
-                    lifetime_ms(&state.producers, producer_sequence.producer, append.producer_clock_ms)?;
+                append.producer_lifetime_ms = lifetime_ms(&state.producers, producer, append.producer_clock_ms)?;
             }
             Ok(true)
         })
@@ -55,7 +54,8 @@ mod tests {
         let lifetime_ms = lifetime_ms(table, producer, clock_ms).map_err(|error| error.kind)?;
         let batch = BatchMetadata { sequence: 0, records: 1, offset: Offset(0), time_ms: 0 };
         table.hear(producer, clock_ms);
-        table.remember(ProducerSequence { producer, epoch: 0, sequence: 0 }, batch, clock_ms, lifetime_ms);
+        table.make_room_for(producer, clock_ms, lifetime_ms, &Default::default());
+        table.remember(ProducerSequence { producer, epoch: 0, sequence: 0 }, batch, clock_ms);
         Ok(())
     }
 

@@ -1,10 +1,12 @@
 //! This node's replica of a partition. It serves writes and reads while it leads, and says `NotLeader` otherwise.
 
+mod aborted;
 mod admission;
 mod cleaner;
 pub(crate) mod compaction;
 mod dating;
 mod log_clock;
+mod markers;
 mod processors;
 mod reading;
 mod reservation;
@@ -24,7 +26,7 @@ pub(crate) use self::cleaner::Cleaner;
 pub use self::retention::Retention;
 use self::{cleaner::Cleanup, log_clock::LogClock};
 use crate::{
-    Appended, Extent, PartitionState, Position, Prepared, WriteFence,
+    Appended, Extent, Isolation, PartitionState, Position, Prepared, WriteFence,
     command::{Command, Trim},
     index::Index,
     state::View,
@@ -86,13 +88,15 @@ impl Replica {
         let batch = if is_closed { batch.into_inquiry() } else { self.hold_to_reservation(batch)? };
         let Prepared { command, payload, min_in_sync, .. } = batch;
         let refused = move |refusal| refused(refusal, min_in_sync);
-        let acknowledged = self.raft.propose(Proposal { command, payload, min_in_sync, budget }).map_err(refused)?;
+        let proposal = Proposal { command, payload, min_in_sync, budget, may_use_reserve: false };
+        let acknowledged = self.raft.propose(proposal).map_err(refused)?;
         Ok(async move { acknowledged.await.map_err(refused)? })
     }
 
-    /// Waits until the partition no longer ends at `offset`.
-    pub async fn await_records(&self, offset: Offset, max_wait: Duration) -> Result<Extent> {
-        let changed = self.raft.wait_for_lead(|lead| lead.is_none_or(|lead| lead.view.extent.high_watermark != offset));
+    /// Waits until there is something to fetch at `offset`.
+    pub async fn await_records(&self, offset: Offset, isolation: Isolation, max_wait: Duration) -> Result<Extent> {
+        let changed =
+            self.raft.wait_for_lead(|lead| lead.is_none_or(|it| !it.view.extent.has_nothing_at(offset, isolation)));
         let _ = time::timeout(max_wait, changed).await;
         self.acknowledged_extent()
     }
@@ -109,7 +113,7 @@ impl Replica {
 
     /// Deletes the records before a position, and returns the new start.
     pub async fn trim(&self, before: Position) -> Result<Offset> {
-        match self.locate(before).await {
+        match self.locate(before, Isolation::Uncommitted).await {
             Ok(located) => self.trim_to(located.offset, &self.lead()?).await,
             Err(Error { kind: ErrorKind::OffsetOutOfRange { start, .. }, .. }) if matches!(before, Position::Offset(offset) if offset < start) => {
                 Ok(start)

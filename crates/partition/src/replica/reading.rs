@@ -6,49 +6,64 @@ use flotilla_base::{
     ErrorKind, Offset, Result,
     limits::{MAX_DECOMPRESSED_BYTES, MAX_FETCH_BYTES},
 };
-use flotilla_record::Batch;
+use flotilla_record::{Batch, Error};
 use flotilla_storage::Parts;
 
 use super::{Replica, compaction::Progress};
 use crate::{
-    Extent, Fetched, Located, Position, StoredBatch,
-    index::{Indexed, ROWS_PER_READ, read_compacted, read_log, unreadable},
+    Extent, Fetched, Isolation, Located, Position, StoredBatch,
+    index::{IndexRow, Indexed, ROWS_PER_READ, read_compacted, read_log, unreadable},
     state::View,
 };
 
 impl Replica {
-    /// Whole batches from `offset` on, up to `max_bytes`. Short of the end there is at least one, whatever its size.
+    /// The committed batches from `offset` on, up to `max_bytes`. Short of the last stable offset there is at least one,
+    /// whatever its size.
     pub async fn fetch(&self, offset: Offset, max_bytes: usize) -> Result<Fetched> {
-        self.fetch_within(offset, max_bytes, usize::MAX).await
+        self.fetch_within(offset, Isolation::Committed, max_bytes, usize::MAX).await.map(Fetched::into_visible)
     }
 
-    /// Like [`Self::fetch`], but if the first batch is larger than `room`, it reads nothing and gives that batch's size.
-    pub async fn fetch_within(&self, offset: Offset, max_bytes: usize, room: usize) -> Result<Fetched> {
+    /// Like [`Self::fetch`], with the markers and aborted batches left in. If the first batch is larger than `room`, it
+    /// reads nothing and gives that batch's size.
+    pub async fn fetch_within(
+        &self,
+        offset: Offset,
+        isolation: Isolation,
+        max_bytes: usize,
+        room: usize,
+    ) -> Result<Fetched> {
         let mut extent = self.acknowledged_extent()?;
         if offset > extent.high_watermark {
             // Only a leader that is certain to be current may call an offset too high.
             extent = self.extent(&self.confirmed_lead().await?.view)?;
         }
         check_within(offset, extent)?;
+        let wanted = offset..extent.end(isolation);
         if extent.size_bytes > room as u64
-            && let Some(first) = self.index(offset..extent.high_watermark).next_rows(1).await?.pop()
+            && let Some(first) = self.index(wanted.clone()).next_rows(1).await?.pop()
             && first.bytes as usize > room
         {
-            return Ok(Fetched { batches: Vec::new(), extent, needs_room: Some(first.bytes as usize) });
+            let needs_room = Some(first.bytes as usize);
+            return Ok(Fetched { batches: Vec::new(), extent, aborted: Vec::new(), needs_room });
         }
-        let batches = self.batches(offset..extent.high_watermark, max_bytes.min(MAX_FETCH_BYTES)).await?;
+        let batches = self.batches(wanted, max_bytes.min(MAX_FETCH_BYTES)).await?;
+        let aborted =
+            if isolation == Isolation::Committed { self.aborted_among(&batches).await } else { Ok(Vec::new()) };
         // What a trim took during the read must not pass for something that compaction removed.
         check_within(offset, Extent { log_start_offset: self.applied().extent.log_start_offset, ..extent })?;
-        Ok(Fetched { batches, extent, needs_room: None })
+        Ok(Fetched { batches: batches.into_iter().map(stored).collect(), extent, aborted: aborted?, needs_room: None })
     }
 
-    pub async fn locate(&self, position: Position) -> Result<Located> {
+    pub async fn locate(&self, position: Position, isolation: Isolation) -> Result<Located> {
         let extent = self.extent(&self.confirmed_lead().await?.view)?;
-        let or_end =
-            |found: Option<_>| found.map_or((extent.high_watermark, None), |(offset, time_ms)| (offset, Some(time_ms)));
+        let end = extent.end(isolation);
+        let or_end = |found: Option<(Offset, i64)>| match found {
+            Some((offset, time_ms)) if offset < end => (offset, Some(time_ms)),
+            _ => (end, None),
+        };
         let (offset, timestamp_ms) = match position {
             Position::Earliest => (extent.log_start_offset, None),
-            Position::Latest => (extent.high_watermark, None),
+            Position::Latest => (end, None),
             Position::Offset(offset) => check_within(offset, extent).map(|()| (offset, None))?,
             Position::Time(time_ms) => or_end(self.first_record_since(time_ms, extent).await?),
             Position::MaxTimestamp => or_end(self.newest_record(extent).await?),
@@ -84,7 +99,7 @@ impl Replica {
     }
 
     /// The first batches from these offsets on, or from the start if a trim overtakes the read.
-    async fn batches(&self, mut offsets: Range<Offset>, max_bytes: usize) -> Result<Vec<StoredBatch>> {
+    async fn batches(&self, mut offsets: Range<Offset>, max_bytes: usize) -> Result<Vec<Indexed>> {
         let log = self.raft.log();
         if offsets.is_empty() {
             return Ok(Vec::new());
@@ -100,7 +115,7 @@ impl Replica {
                 batches = read_log(log, dirty.clone(), max_bytes).await?;
             }
             if !batches.is_empty() {
-                return Ok(batches.into_iter().map(stored).collect());
+                return Ok(batches);
             }
             offsets.start = offsets.start.max(self.applied().extent.log_start_offset);
             if offsets.start <= dirty.start && Offset(log.compacted_section().head().end) <= dirty.start {
@@ -121,7 +136,7 @@ impl Replica {
         let (mut index, mut highest_ms) = (self.index(extent.log_start_offset..extent.high_watermark), i64::MIN);
         // The first row may count records that lie before the start.
         if let Some(first) = self.batches(extent.log_start_offset..extent.high_watermark, 0).await?.pop() {
-            index.offsets.start = first.next_offset;
+            index.offsets.start = first.row.next_offset();
             highest_ms =
                 self.decompressors.run(move || highest_in(first, extent.log_start_offset)).await.map_err(unreadable)?;
         }
@@ -160,27 +175,27 @@ fn stored(Indexed { row, bytes }: Indexed) -> StoredBatch {
 }
 
 /// Carries a reader to `end`, past records that are all gone. A Kafka consumer moves on only by the batches it gets.
-fn placeholder(end: Offset, leader_epoch: u32) -> StoredBatch {
-    let bytes = Batch::placeholder().into_bytes();
-    StoredBatch { base_offset: Offset(end.0 - 1), next_offset: end, leader_epoch, bytes }
+fn placeholder(end: Offset, leader_epoch: u32) -> Indexed {
+    let row = IndexRow { offset: end.0 - 1, records: 1, leader_epoch, ..IndexRow::default() };
+    Indexed { row, bytes: Batch::placeholder().into_bytes() }
 }
 
-fn find_in(batch: StoredBatch, start: Offset, time_ms: i64) -> Result<Option<(Offset, i64)>, flotilla_record::Error> {
-    for record in Batch::parse(batch.bytes)?.records(MAX_DECOMPRESSED_BYTES)? {
-        let (delta, record) = record?;
-        let offset = batch.base_offset + u64::from(delta);
-        if offset >= start && record.timestamp_ms >= time_ms {
-            return Ok(Some((offset, record.timestamp_ms)));
-        }
-    }
-    Ok(None)
+/// The offset and the timestamp of each of a batch's records from `start` on. A marker has none.
+fn times_in(
+    Indexed { row, bytes }: Indexed,
+    start: Offset,
+) -> Result<impl Iterator<Item = Result<(Offset, i64), Error>>, Error> {
+    let records = Batch::parse(bytes)?.records(MAX_DECOMPRESSED_BYTES)?.filter(move |_| row.marker_of.is_none());
+    let times = records.map(move |it| it.map(|(delta, it)| (Offset(row.offset) + u64::from(delta), it.timestamp_ms)));
+    Ok(times.filter(move |it| !it.as_ref().is_ok_and(|(offset, _)| *offset < start)))
 }
 
-fn highest_in(batch: StoredBatch, start: Offset) -> Result<i64, flotilla_record::Error> {
-    Batch::parse(batch.bytes)?.records(MAX_DECOMPRESSED_BYTES)?.try_fold(i64::MIN, |highest_ms, record| {
-        let (delta, record) = record?;
-        Ok(if batch.base_offset + u64::from(delta) < start { highest_ms } else { highest_ms.max(record.timestamp_ms) })
-    })
+fn find_in(batch: Indexed, start: Offset, time_ms: i64) -> Result<Option<(Offset, i64)>, Error> {
+    times_in(batch, start)?.find(|it| !it.as_ref().is_ok_and(|(_, found_ms)| *found_ms < time_ms)).transpose()
+}
+
+fn highest_in(batch: Indexed, start: Offset) -> Result<i64, Error> {
+    times_in(batch, start)?.try_fold(i64::MIN, |highest_ms, it| Ok(highest_ms.max(it?.1)))
 }
 
 fn check_within(offset: Offset, Extent { log_start_offset: start, high_watermark: end, .. }: Extent) -> Result<()> {

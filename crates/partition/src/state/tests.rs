@@ -31,7 +31,7 @@ fn a_retry_of_the_last_five_batches_gets_its_first_offset_after_a_restart() {
     assert_eq!(send(&mut state, 1, 0, 0), Err(ErrorKind::OutOfSequence));
     assert_eq!(
         state.view().extent,
-        Extent { log_start_offset: Offset(0), high_watermark: Offset(12), size_bytes: 600 }
+        Extent { log_start_offset: Offset(0), high_watermark: Offset(12), size_bytes: 600, ..Extent::default() }
     );
 }
 
@@ -97,7 +97,10 @@ fn the_start_never_moves_back() {
     }
     apply(&mut state, Command::Trim(Trim { start: 4, first_entry: 9, trimmed_bytes: 200 })).unwrap();
     apply(&mut state, Command::Trim(Trim { start: 2, first_entry: 8, trimmed_bytes: 100 })).unwrap();
-    assert_eq!(state.view().extent, Extent { log_start_offset: Offset(4), high_watermark: Offset(6), size_bytes: 100 });
+    assert_eq!(
+        state.view().extent,
+        Extent { log_start_offset: Offset(4), high_watermark: Offset(6), size_bytes: 100, ..Extent::default() }
+    );
     assert_eq!(state.first_needed(), Some(LogIndex(9)));
 }
 

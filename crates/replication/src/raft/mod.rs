@@ -47,6 +47,8 @@ pub struct Proposal {
     pub min_in_sync: usize,
     /// Held until the entry is done with, even if the proposer stops waiting.
     pub budget: Option<Budget>,
+    /// Its payload is taken even if a replica's disk is down to its reserve.
+    pub may_use_reserve: bool,
 }
 
 /// Whatever gives a proposal's memory back when it is dropped.
@@ -104,6 +106,7 @@ impl<M: StateMachine> RaftGroup<M> {
             return Err(Refusal::TooFewInSync { in_sync });
         }
         if !proposal.payload.is_empty()
+            && !proposal.may_use_reserve
             && let Some(node) = self.core.full_node()
         {
             return Err(Refusal::DiskFull { node });

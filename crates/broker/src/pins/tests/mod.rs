@@ -12,7 +12,7 @@ use super::{Root, additions, breaks, file, protobuf::Samples, roots, samples};
 
 const UPDATE: &str = "run `UPDATE_PINS=1 scripts/test pins`, and commit pins/unreleased.txt";
 /// The crates that define what is in entries, checkpoints and calls.
-const PARTS: [&str; 5] = ["broker", "controller", "groups", "partition", "processors"];
+const PARTS: [&str; 6] = ["broker", "controller", "groups", "partition", "processors", "transactions"];
 
 static ROOTS: LazyLock<Vec<Root>> = LazyLock::new(|| {
     let kinds = [

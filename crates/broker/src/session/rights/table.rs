@@ -1,6 +1,6 @@
 //! Who may make which call. `docs/security.md` has the same in words, and `tests/process/access/matrix` tries every call.
 
-use flotilla_base::{GroupName, Result, TopicName};
+use flotilla_base::{Denial, Error, ErrorKind, GroupName, Result, TopicName, TransactionalId};
 use flotilla_metadata::access::{
     Resource::{self, Cluster, Group, Tenant, Topic},
     Right::{self, Admin, Read, Write},
@@ -45,6 +45,12 @@ rules! {
         use_group(group: &GroupName) => UsesGroup(group),
         delete_group(group: &GroupName) => Needs(Admin, Group(group)),
 
+        /// Find a transactional id's coordinator, and read its state.
+        describe_transaction(id: &TransactionalId) => Sees(Resource::TransactionalId(id)),
+        /// Write with it, which fences whoever did before, and abort its transaction. A grant on a tenant or the cluster
+        /// gives that only within the caller's home, unless it is `admin`.
+        use_transaction(id: &TransactionalId) => Needs(Write, Resource::TransactionalId(id)),
+
         /// Read a tenant's quota, usage and defaults.
         describe_tenant(tenant: &str) => Needs(Read, Tenant(tenant)),
         /// Change its defaults, create and revoke its users, and name a processor in it.
@@ -68,6 +74,8 @@ rules! {
         locate_records,
         /// Lists leave out the groups that the caller may not see.
         list_groups,
+        /// Lists leave out the transactional ids that the caller may not see.
+        list_transactions,
         /// Lists leave out the tenants that the caller may not read.
         list_tenants,
         /// The rule depends on the user that is found: the caller must be that user, or an admin of its tenant.
@@ -95,8 +103,8 @@ pub struct Permit<'a>(pub(super) &'a Session);
 impl Permit<'_> {
     fn check(self, rule: Rule<'_>) -> Result<()> {
         match rule {
-            Sees(resource) => self.0.require_sight(resource),
-            Needs(right, resource) => self.0.require(right, resource),
+            Sees(resource) => self.0.require_sight(resource).map_err(with_advice),
+            Needs(right, resource) => self.0.require(right, resource).map_err(with_advice),
             UsesGroup(group) => self.0.require(Read, Group(group)).map_err(|denial| match self.0.sees(Group(group)) {
                 true => denial.kind.with(format!(
                     "{denial}: a grant on a tenant or the cluster lets it only describe the groups outside its home. To use \
@@ -105,5 +113,16 @@ impl Permit<'_> {
                 false => denial,
             }),
         }
+    }
+}
+
+/// Grants on topics and groups are enough for every other client, so a transactional one is told what it lacks.
+fn with_advice(denial: Error) -> Error {
+    match denial.kind {
+        ErrorKind::Denied(Denial::TransactionalId) => denial.kind.with(format!(
+            "{denial}: to use it, have an admin run `flotilla acl grant USER write --transactional-id NAME`. A `write` on \
+             a tenant or the cluster covers only the ids in the user's home"
+        )),
+        _ => denial,
     }
 }

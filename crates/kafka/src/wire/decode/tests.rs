@@ -161,6 +161,8 @@ fn fuzzed_requests_are_decoded_or_refused() {
     fuzz!(JoinGroupRequest, SyncGroupRequest, HeartbeatRequest, LeaveGroupRequest, ConsumerGroupHeartbeatRequest);
     fuzz!(OffsetCommitRequest, OffsetFetchRequest, OffsetDeleteRequest, ListGroupsRequest, DeleteGroupsRequest);
     fuzz!(DescribeGroupsRequest, ConsumerGroupDescribeRequest);
+    fuzz!(AddPartitionsToTxnRequest, AddOffsetsToTxnRequest, TxnOffsetCommitRequest, EndTxnRequest);
+    fuzz!(ListTransactionsRequest, DescribeTransactionsRequest, DescribeProducersRequest, WriteTxnMarkersRequest);
 }
 
 #[test]

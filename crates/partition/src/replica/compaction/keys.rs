@@ -48,6 +48,7 @@ impl KeyMap {
                 self.last_offsets.extend(record.key.map(|key| (self.digest(&key), offset)));
                 self.end = offset + 1;
             }
+            self.end = self.end.max(row.next_offset());
         }
         Ok(())
     }

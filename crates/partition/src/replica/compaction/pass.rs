@@ -11,6 +11,7 @@ use super::{Progress, keys::KeyMap};
 use crate::{
     command::Order,
     index::{IndexRow, Indexed, failed, overtaken, read_compacted, read_log, unreadable},
+    records::is_hidden,
     replica::Replica,
 };
 
@@ -188,8 +189,16 @@ impl<'a> Pass<'a> {
         read_compacted(self.replica.raft.log(), &self.head, from..until, parts, CHUNK_BYTES).await
     }
 
+    /// Markers and aborted batches come with no records, so that they replace no key's value, and are dropped.
     async fn read_log(&self, from: Offset) -> Result<Vec<Indexed>> {
-        let batches = read_log(self.replica.raft.log(), from..Offset(self.order.horizon), CHUNK_BYTES).await?;
+        let mut batches = read_log(self.replica.raft.log(), from..Offset(self.order.horizon), CHUNK_BYTES).await?;
+        let aborted = self.replica.aborted_among(&batches).await?;
+        for Indexed { row, bytes } in &mut batches {
+            row.unstable_since = None;
+            if is_hidden(bytes, Offset(row.offset), &aborted) {
+                *bytes = Batch::placeholder().into_bytes();
+            }
+        }
         if batches.is_empty() { Err(overtaken()) } else { Ok(batches) }
     }
 }

@@ -64,11 +64,14 @@ impl Schedule {
         let dirty = replica.index(ordered.max(view.extent.log_start_offset)..view.extent.high_watermark);
         let Some(oldest) = dirty.search(|_| true).await? else { return Ok((ordered, i64::MAX)) };
         let ripe_at = |stored_ms: i64| calendar.stored_by(stored_ms).saturating_add(settings.min_lag_ms);
-        let unripe = match ripe_at(view.stored_ms) > now_ms {
-            true => dirty.search(|row| ripe_at(row.stored_ms) > now_ms).await?,
+        // Nobody knows yet whether the records of an open transaction will replace any.
+        let stable = view.extent.last_stable_offset();
+        let unripe = match ripe_at(view.stored_ms) > now_ms || stable < view.extent.high_watermark {
+            true => dirty.search(|row| ripe_at(row.stored_ms) > now_ms || row.next_offset() > stable).await?,
             false => None,
         };
         let (horizon, total_bytes, ripening_ms) = match unripe {
+            Some(row) if row.next_offset() > stable => (Offset(row.offset), row.bytes_before(), i64::MAX),
             Some(row) => (Offset(row.offset), row.bytes_before(), ripe_at(row.stored_ms)),
             None => (view.extent.high_watermark, view.total_bytes, i64::MAX),
         };

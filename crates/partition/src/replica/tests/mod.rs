@@ -22,7 +22,7 @@ use super::{
     retention::Retention,
 };
 use crate::{
-    PartitionState, Position, Prepared,
+    Isolation, PartitionState, Position, Prepared,
     command::{Append, Command, Order},
 };
 
@@ -249,7 +249,7 @@ impl Subject<'_> {
         let newest_ms = self.model.records_from(start).iter().map(|(_, it)| it.timestamp_ms).max().unwrap_or(0);
         let by_time = [0, 70, 95].map(|time_ms| (Position::Time(time_ms), time_ms));
         for (position, time_ms) in by_time.into_iter().chain([(Position::MaxTimestamp, newest_ms)]) {
-            let found = self.replica.locate(position).await.unwrap();
+            let found = self.replica.locate(position, Isolation::Committed).await.unwrap();
             let first = self.model.records_from(start).into_iter().find(|(_, it)| it.timestamp_ms >= time_ms);
             assert_eq!(found.offset.0, first.map_or(end, |(offset, _)| offset));
             assert_eq!((found.extent.log_start_offset.0, found.extent.high_watermark.0), (start, end));

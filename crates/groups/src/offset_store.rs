@@ -19,6 +19,8 @@ use crate::{Commit, GroupKind, Progress, pending::PendingOffsets, room::Weights,
 /// The memory of a group beyond its name and its positions. Most is the first node of its tree of positions, which has
 /// room for eleven.
 const GROUP_BYTES: usize = 1300;
+/// The same for one entry of [`StoredGroup::moved_by`].
+const MOVED_BY_BYTES: usize = 80;
 
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
@@ -80,6 +82,9 @@ pub struct StoredGroup {
     pub changed_ms: Option<i64>,
     #[serde(default, skip_serializing_if = "PendingOffsets::is_empty")]
     pub pending: PendingOffsets,
+    /// The last transaction that moved each offset. After a forced recovery, this may be the only sign that it committed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub moved_by: BTreeMap<LogId, TransactionKey>,
 }
 
 impl StoredGroup {
@@ -88,46 +93,54 @@ impl StoredGroup {
             Change::Members { kind, ephemeral, members } => {
                 (self.kind, self.ephemeral, self.members) = (kind, ephemeral, members);
             }
-            Change::Commit(commits) => {
-                // A subscription commits by itself what its consumer has acknowledged, which lags behind a transaction.
-                let is_subscribed = matches!(self.kind, GroupKind::ConsumerProtocol(it) if it != GroupType::Kafka);
-                for (log, commit) in commits {
-                    if !is_subscribed || self.members.is_none() {
-                        self.pending.supersede(log);
-                    }
-                    self.offsets.insert(log, commit.into());
-                }
-            }
+            Change::Commit(commits) => commits.into_iter().for_each(|(log, commit)| self.commit(log, commit)),
             Change::Begin(starts) if starts.iter().any(|(log, _)| self.offsets.contains_key(log)) => {}
             Change::Begin(starts) => {
-                self.apply(Change::Commit(starts.into_iter().map(|(log, it)| (log, it.into())).collect()))
+                self.offsets.extend(starts.into_iter().map(|(log, it)| (log, Commit::from(it).into())))
             }
             Change::Finish(log, offsets) => self.offsets.entry(log).or_default().finish(offsets),
             Change::Fail(log, offset) => self.offsets.entry(log).or_default().fail(offset),
             Change::Forget(logs) => {
                 for log in logs {
                     self.pending.supersede(log);
-                    self.offsets.remove(&log);
+                    self.forget(log);
                 }
             }
             Change::Delete => *self = Self::default(),
             Change::Stage(transaction, commits) => self.pending.stage(transaction, commits),
             Change::Mark(marker) => {
                 for (log, commit) in self.pending.mark(marker) {
-                    match commit {
-                        Some(commit) => self.offsets.insert(log, commit.into()),
-                        None => self.offsets.remove(&log),
-                    };
+                    self.forget(log);
+                    if let Some(commit) = commit {
+                        self.offsets.insert(log, commit.into());
+                        self.moved_by.insert(log, marker.transaction);
+                    }
                 }
             }
         }
     }
 
+    /// A subscription commits by itself what its consumer has acknowledged. That lags behind the consumer's transactions,
+    /// and must not undo them. Any other commit wins over those that were written before it.
+    fn commit(&mut self, log: LogId, commit: Commit) {
+        let is_subscription = matches!(self.kind, GroupKind::ConsumerProtocol(it) if it != GroupType::Kafka);
+        let is_behind = self.offsets.get(&log).is_some_and(|stored| commit.offset < stored.commit.offset);
+        if !is_subscription || self.members.is_none() {
+            self.pending.supersede(log);
+        } else if is_behind && self.moved_by.contains_key(&log) {
+            return;
+        }
+        self.offsets.insert(log, commit.into());
+    }
+
+    fn forget(&mut self, log: LogId) {
+        self.offsets.remove(&log);
+        self.moved_by.remove(&log);
+    }
+
     fn weight(&self, name: &GroupName) -> usize {
-        GROUP_BYTES
-            + name.full().len()
-            + self.pending.weight()
-            + self.offsets.values().map(Progress::weight).sum::<usize>()
+        let offsets = self.offsets.values().map(Progress::weight).sum::<usize>() + MOVED_BY_BYTES * self.moved_by.len();
+        GROUP_BYTES + name.full().len() + offsets + self.pending.weight()
     }
 }
 
@@ -279,5 +292,22 @@ mod tests {
         let mut store = OffsetStore::default();
         assert!(!apply(&mut store, 0, Change::Commit(vec![(LogId(1), Offset(5).into())])));
         assert!(store.groups.is_empty());
+    }
+
+    #[test]
+    fn a_subscription_undoes_neither_a_pending_nor_a_committed_transaction() {
+        let (mut store, log) = (OffsetStore::default(), LogId(20));
+        let transaction = TransactionKey::default();
+        let kind = GroupKind::ConsumerProtocol(GroupType::Balanced);
+        for change in [
+            Change::Members { kind, ephemeral: false, members: Some(Bytes::new()) },
+            Change::Stage(transaction, vec![(log, Some(Offset(100).into()))]),
+            Change::Commit(vec![(log, Offset(80).into())]),
+            Change::Mark(Marker { transaction, outcome: flotilla_partition::Outcome::Commit, epoch: 0 }),
+            Change::Commit(vec![(log, Offset(90).into())]),
+        ] {
+            apply(&mut store, 1, change);
+        }
+        assert_eq!(offsets(&store), [100]);
     }
 }

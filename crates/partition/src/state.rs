@@ -164,7 +164,7 @@ impl PartitionState {
     fn check_transaction(&self, batch: &Append) -> Result<()> {
         match (batch.transaction, batch.producer()) {
             // When it comes again, its coordinator is asked afresh and gives the reason.
-            (Some(key), _) if self.is_over(key) => {
+            (Some(key), _) if !self.admits(key) => {
                 Err(TransactionFault::StillEnding.with("the batch's transaction has ended"))
             }
             (None, Some(producer)) => self.transactions.admit_plain(producer),
@@ -172,21 +172,20 @@ impl PartitionState {
         }
     }
 
-    fn is_over(&self, key: TransactionKey) -> bool {
-        self.transactions.is_over(key, self.producers.last_marker(key.producer).map(|(serial, _)| serial))
+    fn admits(&self, key: TransactionKey) -> bool {
+        self.transactions.admits(key, self.producers.last_marker(key.producer).map(|(serial, _)| serial))
     }
 
     /// A marker takes no offset if it is a repeat, or if it would only move the end of a log that a shrink has closed.
     fn mark(&mut self, marker: &Append, key: TransactionKey, commits: bool, entry: Committed<'_>) -> Option<Row> {
         let (producer, outcome) = (key.producer, if commits { Outcome::Commit } else { Outcome::Abort });
-        if self.is_over(key) {
+        if !self.admits(key) {
             return None;
         }
-        if let Append { producer_clock_ms: clock_ms, producer_lifetime_ms: lifetime_ms @ 1.., .. } = *marker {
-            self.producers.make_room_for(producer, clock_ms, lifetime_ms, &self.transactions);
-            self.producers.hear(producer, clock_ms);
-            self.producers.remember_marker(producer, key.serial, outcome, clock_ms);
-        }
+        let Append { producer_clock_ms: clock_ms, producer_lifetime_ms: lifetime_ms, .. } = *marker;
+        self.producers.make_room_for(producer, clock_ms, lifetime_ms, &self.transactions);
+        self.producers.hear(producer, clock_ms);
+        self.producers.remember_marker(producer, key.serial, outcome, clock_ms);
         if self.is_closed() && self.transactions.of(producer).is_none() {
             return None;
         }

@@ -101,9 +101,12 @@ impl Transactions {
         self.committed_end.filter(|_| self.open.is_empty())
     }
 
-    /// Whether a later marker or batch of the producer has come. `ended` is the serial of its last marker.
-    pub fn is_over(&self, key: TransactionKey, ended: Option<u64>) -> bool {
-        ended >= Some(key.serial) || self.of(key.producer).is_some_and(|open| open.key.serial > key.serial)
+    /// Whether the transaction may write here. `ended` is the serial of its producer's last marker.
+    ///
+    /// Another of the producer's can be open if a forced recovery has cut its marker off. Its batches must not share the
+    /// outcome of this one, so it is left to be resolved by itself.
+    pub fn admits(&self, key: TransactionKey, ended: Option<u64>) -> bool {
+        ended < Some(key.serial) && self.of(key.producer).is_none_or(|open| open.key.serial == key.serial)
     }
 
     /// Refuses a batch that is in no transaction while its producer has one open. An abort would hide it from Kafka's
@@ -122,7 +125,7 @@ impl Transactions {
         };
         self.committed_end.get_or_insert(first_offset);
         match self.open.iter_mut().find(|open| open.key.producer == key.producer) {
-            Some(open) => (open.key, open.next_offset) = (key, next_offset),
+            Some(open) => open.next_offset = next_offset,
             None => self.open.push(OpenTransaction { key, first_offset, next_offset }),
         }
     }

@@ -68,7 +68,7 @@ impl Description {
             participants: BTreeSet::new(),
             last_used_ms: of.changed_ms,
             coordinator,
-            interrupted: of.before_recovery.and_then(|past| Some((past.recovery, past.interrupted?))),
+            interrupted: of.before_recoveries.iter().rev().find_map(|past| Some((past.recovery, past.interrupted?))),
         }
     }
 }

@@ -19,6 +19,8 @@ use crate::{
 
 /// The producer that would get a higher epoch gets a new producer id instead. A marker may have the one above this.
 const LAST_EPOCH: i16 = i16::MAX - 1;
+/// One loss of nodes may be recovered from in several steps, between which a new producer can come.
+const MAX_PASTS: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct IdState {
@@ -31,8 +33,8 @@ pub struct IdState {
     /// The latest decision, until the next transaction opens.
     last_decision: Option<Decision>,
     pub history: History,
-    /// What was known when a forced recovery last fenced a producer that had made transactions.
-    pub before_recovery: Option<Past>,
+    /// What was known when the latest forced recoveries fenced producers that had made transactions, oldest first.
+    pub before_recoveries: Vec<Past>,
     /// When it was last used.
     pub changed_ms: i64,
 }
@@ -112,7 +114,7 @@ impl IdState {
             current: None,
             last_decision: None,
             history: History::default(),
-            before_recovery: None,
+            before_recoveries: Vec::new(),
             changed_ms: context.time_ms,
         }
     }
@@ -132,7 +134,7 @@ impl IdState {
             Request::Abort(_) => {}
             Request::Finish(key) => drop(self.current.take_if(|it| it.key == key && it.marker.is_some())),
             Request::Salvage(key) => {
-                if let Some(past) = self.before_recovery.as_mut().filter(|past| past.producer == key.producer) {
+                if let Some(past) = self.before_recoveries.iter_mut().find(|past| past.producer == key.producer) {
                     past.interrupted = Some(Outcome::Commit);
                 }
             }
@@ -229,10 +231,14 @@ impl IdState {
     /// entry that is gone. Its participants then ask what became of it: see `transactions/abandoned.rs`.
     pub fn recover(&mut self, recovery: u64) {
         let interrupted = self.current.as_ref().map(|it| it.marker.map_or(Outcome::Abort, |marker| marker.outcome));
-        // One loss of nodes may be recovered from in several steps.
-        if self.before_recovery.map_or(0, |past| past.history.serial) != self.history.serial {
-            self.before_recovery =
-                Some(Past { producer: self.holder.id, history: self.history, recovery, interrupted });
+        if self.before_recoveries.last().map_or(0, |past| past.history.serial) != self.history.serial {
+            self.before_recoveries.drain(..self.before_recoveries.len().saturating_sub(MAX_PASTS - 1));
+            self.before_recoveries.push(Past {
+                producer: self.holder.id,
+                history: self.history,
+                recovery,
+                interrupted,
+            });
         }
         self.current.take_if(|it| it.marker.is_none());
         let mixed = (self.holder.id as u64 ^ recovery).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -243,13 +249,16 @@ impl IdState {
     /// Whether the id has given out this producer id, as far as it remembers.
     pub fn has_had(&self, producer: i64) -> bool {
         let current = self.current.as_ref().map(|it| it.key.producer);
-        [Some(self.holder.id), current, self.before_recovery.map(|past| past.producer)].contains(&Some(producer))
+        self.holder.id == producer || current == Some(producer) || self.past_of(producer).is_some()
     }
 
     /// Whether the transaction is known to have committed before a forced recovery.
     pub fn had_committed(&self, key: TransactionKey) -> bool {
-        let past = self.before_recovery.filter(|past| past.producer == key.producer);
-        past.and_then(|past| past.history.outcome_of(key.serial)) == Some(Outcome::Commit)
+        self.past_of(key.producer).and_then(|past| past.history.outcome_of(key.serial)) == Some(Outcome::Commit)
+    }
+
+    fn past_of(&self, producer: i64) -> Option<&Past> {
+        self.before_recoveries.iter().find(|past| past.producer == producer)
     }
 
     pub fn open(&self) -> Option<&Transaction> {
@@ -275,7 +284,7 @@ impl IdState {
     fn fenced(&self, by: ProducerEpoch) -> Error {
         match self.last_decision {
             Some(Decision { of, is_forced: true, .. }) if of == by => aborted(),
-            _ if self.before_recovery.is_some_and(|past| past.producer == by.id) => {
+            _ if self.past_of(by.id).is_some() => {
                 TransactionFault::Fenced.with("a forced recovery has fenced its producer, which must be started again")
             }
             _ => TransactionFault::Fenced.with(format!("epoch {} of its producer has been replaced", by.epoch)),

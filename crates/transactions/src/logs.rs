@@ -1,5 +1,7 @@
 //! What transactions need of the part that runs the coordinators' logs, and the groups in them.
 
+use std::collections::BTreeSet;
+
 use flotilla_base::{GroupName, LogId, Result};
 use flotilla_partition::{Marker, TransactionKey};
 use futures::future::BoxFuture;
@@ -19,6 +21,9 @@ pub trait CoordinatorLogs: Send + Sync {
 
     /// Commits or drops the offsets that a transaction has given a group, on whichever node coordinates that.
     fn mark_group<'a>(&'a self, group: &'a GroupName, marker: Marker) -> BoxFuture<'a, Result<()>>;
+
+    /// The last transactions to have moved each offset of the log's groups.
+    fn committed_in_groups(&self, log: LogId) -> Result<BTreeSet<TransactionKey>>;
 
     /// The transactions that have offsets waiting in the groups that this node coordinates.
     fn pending_in_groups(&self) -> Vec<(GroupName, TransactionKey)>;

@@ -95,7 +95,7 @@ roots! {
     "answer.transaction.describe" => Description,
     "answer.transaction.list" => Vec<Description>,
     "answer.transaction.inquire" => Vec<Fate>,
-    "answer.transaction.find-commits" => Vec<TransactionKey>,
+    "answer.transaction.find-commits" => Vec<(LogId, Vec<TransactionKey>)>,
     "answer.group.describe" => GroupDescription,
 }
 

@@ -43,6 +43,11 @@ impl CoordinatorLogs for Groups {
         self.call(group, Routing::Forward, MarkOffsets(marker)).boxed()
     }
 
+    fn committed_in_groups(&self, log: LogId) -> Result<BTreeSet<TransactionKey>> {
+        self.coordinator(log)?
+            .read_current(|store| store.groups.values().flat_map(|it| it.moved_by.values()).copied().collect())
+    }
+
     fn pending_in_groups(&self) -> Vec<(GroupName, TransactionKey)> {
         let mut pending = BTreeSet::new();
         for coordinator in self.coordinators() {

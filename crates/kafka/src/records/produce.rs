@@ -69,9 +69,9 @@ fn unanswered(response: &ProduceResponse) -> Result<Vec<u8>> {
 
 async fn queue_all(call: &Call, request: ProduceRequest) -> ByTopic<Write> {
     let topics = request.topic_data.into_iter().map(|it| (TopicKey::new(it.name, it.topic_id), it.partition_data));
-    let topics = resolve_led(call.session(), topics.collect(), |data| data.index).await;
+    let mut topics = resolve_led(call.session(), topics.collect(), |data| data.index).await;
     let enlistment = match (request.acks, &request.transactional_id) {
-        (-1..=1, Some(id)) => transactions::enlist(call, id, &topics).await,
+        (-1..=1, Some(id)) => transactions::enlist(call, id, &mut topics).await,
         (-1..=1, None) => Ok(None),
         _ => Err(Refusal::new(ResponseError::InvalidRequiredAcks, "acks must be 0, 1 or -1")),
     };

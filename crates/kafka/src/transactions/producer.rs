@@ -97,7 +97,12 @@ pub async fn add_offsets_to_txn(call: &Call, request: AddOffsetsToTxnRequest) ->
         let by = transactor(session, &request.transactional_id, request.producer_id.0, request.producer_epoch)?;
         session.enlist_group(&by, &session.group(&request.group_id)?, Joining::Add(call.old_protocol())).await
     };
-    let code = adding.await.map_or_else(|error| code(error, call.version() >= FENCED_VERSION), |_| 0);
+    let code = match adding.await {
+        Ok(_) => 0,
+        // In this call Java's producer dies of a code that it does not expect, and a peak of open transactions passes.
+        Err(error) if error.kind == ErrorKind::Limit => ResponseError::CoordinatorLoadInProgress.code(),
+        Err(error) => code(error, call.version() >= FENCED_VERSION),
+    };
     AddOffsetsToTxnResponse::default().with_error_code(code)
 }
 

@@ -1,7 +1,6 @@
 //! Finding the transaction that the batches of a Produce request belong to.
 
 use flotilla_base::{Error, ErrorKind, TransactionFault};
-use flotilla_metadata::access::{Resource, Right};
 use flotilla_partition::{Enlistment, Partition, Sequences};
 use flotilla_record::Batch;
 use flotilla_transactions::{Joining, Protocol};
@@ -23,15 +22,18 @@ const ADDING_VERSION: i16 = 12;
 pub async fn enlist(
     call: &Call,
     name: &str,
-    topics: &ByTopic<Target<PartitionProduceData>>,
+    topics: &mut ByTopic<Target<PartitionProduceData>>,
 ) -> Result<Option<Enlistment>, Refusal> {
     let session = call.session();
     session.permit().use_transaction(&session.transactional_id(name)?)?;
-    // The others are refused when their turn comes, each for its own reason.
+    // Leaders and rights can change while the coordinator is asked, and no batch may be stored where it was not enlisted.
+    for target in topics.iter_mut().flat_map(|(_, targets)| targets) {
+        target.partition = target.partition.clone().and_then(|it| check_served_here(call, &it).map(|()| it));
+    }
+    // A batch that is not one of a transaction is refused when its turn comes.
     let storable = |target: &Target<PartitionProduceData>| {
-        let partition = target.partition.clone().ok().filter(|it| is_served_here(call, it))?;
         let batch = Batch::parse(target.request.records.clone()?).ok().filter(Batch::is_transactional)?;
-        Some((partition, batch.producer()?))
+        Some((target.partition.clone().ok()?, batch.producer()?))
     };
     let (partitions, producers): (Vec<_>, Vec<_>) = topics.iter().flat_map(|it| &it.1).filter_map(storable).unzip();
     let Some(producer) = producers.first() else { return Ok(None) };
@@ -44,9 +46,9 @@ pub async fn enlist(
     Ok(Some(Enlistment { transaction: enlisted.map_err(|error| refusal(call, error))?, sequences }))
 }
 
-fn is_served_here(call: &Call, partition: &Partition) -> bool {
-    let session = call.session();
-    session.may(Right::Write, Resource::Topic(&partition.topic().name)) && !session.forwards(partition)
+fn check_served_here(call: &Call, partition: &Partition) -> Result<(), ResponseError> {
+    call.session().permit().produce(&partition.topic().name).map_err(|denial| Refusal::from(denial).error)?;
+    if call.session().forwards(partition) { Err(ResponseError::NotLeaderOrFollower) } else { Ok(()) }
 }
 
 fn refusal(call: &Call, error: Error) -> Refusal {

@@ -1,6 +1,6 @@
 //! Ending transactions in a partition, and saying which are open.
 
-use flotilla_base::Result;
+use flotilla_base::{Result, limits::PRODUCER_RETRY_WINDOW_MS};
 use flotilla_record::Batch;
 use flotilla_replication::Proposal;
 
@@ -24,9 +24,10 @@ impl Replica {
             time_ms,
             transaction: Some(transaction),
             commits: Some(commits),
+            producer_lifetime_ms: PRODUCER_RETRY_WINDOW_MS,
             ..Append::default()
         };
-        // A full table of producers leaves the lifetime at 0, and the marker's producer is then not added to it.
+        // It also passes a full table of producers, by no more than the coordinators have room for ids.
         let _ = self.admit_producer(&mut append, lead.term);
         self.date(&mut append, &lead);
         let (command, payload) = (Command::Append(append).into_bytes(), batch.into_bytes());
@@ -34,7 +35,7 @@ impl Replica {
         async { self.raft.propose(proposal)?.await }.await.map_err(|refusal| refused(refusal, 0))?.map(drop)
     }
 
-    /// Oldest first. Like the next two, it fails unless this replica leads.
+    /// Oldest first. Like the next three, it fails unless this replica leads.
     pub fn open_transactions(&self) -> Result<Vec<OpenTransaction>> {
         self.lead().map(|_| self.raft.read(|state, _| state.transactions.open().to_vec()))
     }
@@ -47,8 +48,13 @@ impl Replica {
         self.lead().map(|_| self.raft.read(|state, _| state.producers.summarize(&state.transactions)))
     }
 
-    /// Whether the last marker of the transaction's producer on this replica is the one that committed it.
-    pub fn has_committed(&self, key: TransactionKey) -> bool {
-        self.raft.read(|state, _| state.producers.last_marker(key.producer) == Some((key.serial, Outcome::Commit)))
+    /// Those of these transactions whose commit is the last marker of their producer.
+    pub fn committed_among(&self, transactions: &[TransactionKey]) -> Result<Vec<TransactionKey>> {
+        self.lead()?;
+        Ok(self.raft.read(|state, _| {
+            let is_last =
+                |it: &&TransactionKey| state.producers.last_marker(it.producer) == Some((it.serial, Outcome::Commit));
+            transactions.iter().filter(is_last).copied().collect()
+        }))
     }
 }

@@ -77,6 +77,16 @@ fn a_marker_takes_one_offset_and_keeps_out_the_batches_that_it_has_overtaken() {
 }
 
 #[test]
+fn a_later_transaction_does_not_decide_one_whose_marker_was_cut_off() {
+    let mut state = empty();
+    write(&mut state, batch(key(1, 3))).unwrap();
+
+    assert_eq!((write(&mut state, batch(key(1, 5))), mark(&mut state, key(1, 5), true)), (Err(ENDED), None));
+
+    assert!(mark(&mut state, key(1, 3), false).unwrap().aborted().is_some());
+}
+
+#[test]
 fn a_closed_log_takes_only_the_markers_that_it_is_waiting_for() {
     let mut state = empty();
     write(&mut state, batch(key(1, 1))).unwrap();

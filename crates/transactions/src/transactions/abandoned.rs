@@ -71,16 +71,19 @@ impl Transactions {
 
     /// Aborts a transaction that is open in a partition, in all its participants. One that is decided is left to end so.
     pub async fn abort_open_in(&self, log: LogId, key: TransactionKey) -> Result<()> {
-        let inquiry = Inquire { log: key.coordinator(), transactions: vec![key] };
-        match self.call(key.coordinator(), Routing::Forward, inquiry).await?.pop() {
+        match self.inquire(key.coordinator(), vec![key]).await?.pop() {
             Some(Fate::Current(id)) => self.abort(&id, key).await,
             _ => self.resolve(key.coordinator(), [(key, vec![Participant::Partition(log)])].into()).await,
         }
     }
 
+    async fn inquire(&self, log: LogId, transactions: Vec<TransactionKey>) -> Result<Vec<Fate>> {
+        let last_recovery = self.controller.read(|metadata| metadata.last_recovery);
+        self.call(log, Routing::Forward, Inquire { log, transactions, last_recovery }).await
+    }
+
     async fn resolve(&self, log: LogId, open: BTreeMap<TransactionKey, Vec<Participant>>) -> Result<()> {
-        let fates =
-            self.call(log, Routing::Forward, Inquire { log, transactions: open.keys().copied().collect() }).await?;
+        let fates = self.inquire(log, open.keys().copied().collect()).await?;
         let unknown = open.keys().zip(&fates).filter(|(_, fate)| matches!(fate, Fate::Unknown(_)));
         let committed = self.find_commits(unknown.map(|(key, _)| *key).collect()).await;
         let end = async |(transaction, participants): (TransactionKey, Vec<Participant>), fate| {
@@ -129,7 +132,7 @@ impl Transactions {
         }
     }
 
-    /// Those of the transactions whose commit marker survives on any replica. It fails until all can be asked.
+    /// Those of the transactions whose commit survives in any partition or group. It fails until every log has a leader.
     async fn find_commits(&self, transactions: Vec<TransactionKey>) -> Result<BTreeSet<TransactionKey>> {
         if transactions.is_empty() {
             return Ok(BTreeSet::new());
@@ -140,11 +143,10 @@ impl Transactions {
             return Ok(BTreeSet::new());
         }
         let answers = self.node.call_all(FindCommits { transactions }, self).await;
-        if metadata.logs().any(|log| log.quorum_loss.is_some())
-            || metadata.nodes.keys().any(|it| !answers.contains_key(it))
-        {
-            return Err(ErrorKind::Unavailable.with("a marker could survive on a replica that cannot be asked yet"));
+        let (asked, found): (BTreeSet<_>, Vec<_>) = answers.into_values().flatten().unzip();
+        if metadata.all_logs().any(|log| !asked.contains(&log.id)) {
+            return Err(ErrorKind::Unavailable.with("a commit could survive in a log that has no leader yet"));
         }
-        Ok(answers.into_values().flatten().collect())
+        Ok(found.into_iter().flatten().collect())
     }
 }

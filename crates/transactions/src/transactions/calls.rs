@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flotilla_base::{LogId, Result, TransactionFault, TransactionalId};
+use flotilla_base::{ErrorKind, LogId, Result, TransactionFault, TransactionalId};
 use flotilla_partition::TransactionKey;
 use flotilla_replication::rpc::{Call, Registry};
 use serde::{Deserialize, Serialize};
@@ -88,6 +88,8 @@ impl Call for List {
 pub struct Inquire {
     pub log: LogId,
     pub transactions: Vec<TransactionKey>,
+    /// The latest forced recovery that the asker knows of. It may be why one of them is open.
+    pub last_recovery: u64,
 }
 
 impl Call for Inquire {
@@ -98,11 +100,15 @@ impl Call for Inquire {
     async fn answer(self, transactions: &Transactions) -> Result<Vec<Fate>> {
         // A coordinator that has been replaced may never have heard of a transaction that is going to commit.
         transactions.logs.confirm_lead(self.log).await?;
+        if transactions.controller.read(|metadata| metadata.last_recovery) < self.last_recovery {
+            return Err(ErrorKind::Unavailable.with("the coordinator has yet to hear of a forced recovery"));
+        }
         transactions.logs.read(self.log, |table| table.fates(&self.transactions))
     }
 }
 
-/// Which of these transactions have committed in any of a node's replicas.
+/// Which of these transactions have committed in the logs that a node leads. A follower may have a marker that it
+/// has yet to apply, so the answer names each log that was looked at.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FindCommits {
     pub transactions: Vec<TransactionKey>,
@@ -111,11 +117,17 @@ pub struct FindCommits {
 impl Call for FindCommits {
     const NAME: &'static str = "FindCommits";
     type Part = Transactions;
-    type Answer = Vec<TransactionKey>;
+    type Answer = Vec<(LogId, Vec<TransactionKey>)>;
 
-    async fn answer(mut self, transactions: &Transactions) -> Result<Vec<TransactionKey>> {
-        let replicas = transactions.partitions.replicas();
-        self.transactions.retain(|key| replicas.iter().any(|replica| replica.has_committed(*key)));
-        Ok(self.transactions)
+    async fn answer(self, transactions: &Transactions) -> Result<Self::Answer> {
+        let committed_in = |log: LogId| -> Result<Vec<_>> {
+            if log.is_partition() {
+                return transactions.partitions.replica(log)?.committed_among(&self.transactions);
+            }
+            let committed = transactions.logs.committed_in_groups(log)?;
+            Ok(self.transactions.iter().copied().filter(|key| committed.contains(key)).collect())
+        };
+        let metadata = transactions.controller.metadata();
+        Ok(metadata.all_logs().filter_map(|log| Some((log.id, committed_in(log.id).ok()?))).collect())
     }
 }

@@ -38,7 +38,7 @@ impl Default for Watched {
 
 impl Transactions {
     pub(super) async fn submit(&self, id: &TransactionalId, request: Request) -> Result<Standing> {
-        if let Some(standing) = self.enlisted(id, &request)? {
+        if let Some(standing) = self.enlisted(id, &request).await? {
             return Ok(standing);
         }
         let (answer, is_marked) = self.commit(id, request.clone()).await?;
@@ -51,12 +51,20 @@ impl Transactions {
         }
     }
 
-    /// Answers without an entry if the participants are all in the open transaction. This node may have been replaced, and
-    /// the transaction ended. Its participants then get its marker, and refuse what comes after that.
-    fn enlisted(&self, id: &TransactionalId, request: &Request) -> Result<Option<Standing>> {
-        let (Request::Add { by, participants, .. } | Request::Verify { by, participants }) = request else {
+    /// Answers without an entry if the participants are all in the open transaction.
+    ///
+    /// This node may have been replaced, and that transaction ended. A partition then has its marker, and refuses the batch.
+    /// A group does not, so where the producer's next transaction could have the same epoch, this node makes sure.
+    async fn enlisted(&self, id: &TransactionalId, request: &Request) -> Result<Option<Standing>> {
+        let (Request::Add { by, participants, connection: None } | Request::Verify { by, participants }) = request
+        else {
             return Ok(None);
         };
+        if matches!(request, Request::Verify { .. })
+            && participants.iter().any(|it| matches!(it, Participant::Group(_)))
+        {
+            self.logs.confirm_lead(self.log_of(id)).await?;
+        }
         self.logs.read(self.log_of(id), |table| {
             table.ids.get(id).filter(|state| state.verify(*by, participants).is_ok()).map(|state| state.standing())
         })

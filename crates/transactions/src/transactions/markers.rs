@@ -25,6 +25,7 @@ pub struct MarkerWriter {
 impl MarkerWriter {
     /// Returns when every marker is acknowledged, however long that takes.
     pub async fn write_all(&self, marker: Marker, participants: BTreeSet<Participant>) {
+        tracing::trace!(?marker, "writing a transaction's markers");
         let write = |participant: Participant| async move {
             while let Err(error) = self.write(marker, &participant).await {
                 tracing::debug!(?participant, %error, "a transaction's marker is held up");

@@ -19,7 +19,7 @@ use clap::{CommandFactory, Parser};
 use self::{
     commands::{
         acl, capacity, catalog, cluster, completions, console, consume, dev, group, kafka_topics, node, processor,
-        produce, recover, schema, serve, tenant, tls, topic, user,
+        produce, recover, schema, serve, tenant, tls, topic, transaction, user,
     },
     ui::exit,
 };
@@ -55,6 +55,8 @@ enum Command {
     Consume(consume::Consume),
     /// List, inspect, reset and delete consumer groups
     Group(group::Group),
+    /// List, inspect and abort transactions
+    Transaction(transaction::Transaction),
     /// Create, inspect, change and delete tenants
     Tenant(tenant::Tenant),
     /// Make a CA, and certificates for nodes and admins
@@ -93,6 +95,7 @@ impl Command {
             Self::Produce(produce) => produce.run().await,
             Self::Consume(consume) => consume.run().await,
             Self::Group(group) => group.run().await,
+            Self::Transaction(transaction) => transaction.run().await,
             Self::Tenant(tenant) => tenant.run().await,
             Self::Tls(tls) => tls.run(),
             Self::User(user) => user.run().await,

@@ -15,6 +15,7 @@ mod produce;
 mod serve;
 mod terminal;
 mod topic;
+mod transaction;
 
 use serde_json::Value;
 

@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use flotilla_proto::v1::{ResetGroupRequest, groups_client::GroupsClient};
+use flotilla_proto::v1::{Outcome, ResetGroupRequest, groups_client::GroupsClient};
 use nix::{
     pty::{Winsize, openpty},
     unistd::ttyname,
@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use super::{node_with_topic, shell};
 use crate::{
     formats,
-    harness::{Cluster, Running, eventually, promptly},
+    harness::{Cluster, Running, Transactor, eventually, promptly},
 };
 
 const WIPE_LINE: &str = "\u{1b}[2K";
@@ -160,6 +160,25 @@ async fn delete_asks_first() {
         assert_eq!(delete.finish().await.code, Some(code));
     }
     assert!(cluster.any().topic("t").await.is_err());
+}
+
+#[tokio::test]
+async fn abort_asks_first_and_spares_a_later_transaction() {
+    let (cluster, mut terminal) = (node_with_topic(1).await, Terminal::open());
+    let mut producer = Transactor::start(cluster.any().channel(), "p").await;
+    producer.write("t", 0, &["first"]).await;
+    for (moves_on, answer, code) in [(false, "\n", 1), (true, "y\n", 1), (false, "y\n", 0)] {
+        let abort = terminal.start(&cluster, "flotilla transaction abort p <$TTY 2>$TTY");
+        assert!(terminal.shows("fence its producer? [y/N]").await.contains("Discard what \"p\" has written"));
+        if moves_on {
+            producer.end(Outcome::Commit).await.unwrap();
+            producer.write("t", 0, &["second"]).await;
+        }
+        terminal.type_in(answer);
+        assert_eq!(abort.finish().await.code, Some(code));
+    }
+    producer.end(Outcome::Commit).await.unwrap_err();
+    assert_eq!(cluster.cli("consume t --until-end").run().await.success(), "first\n");
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod power;
 mod replicas;
 mod running;
 mod starving;
+mod transactor;
 
 pub use addresses::Addresses;
 pub use cli::{Cli, Output, binary, flotilla, python, repository};
@@ -27,3 +28,4 @@ pub use flotilla_checker::wait::{PATIENCE, eventually, promptly, throughout};
 pub use grpc::{Grpc, details, keyed, record, values};
 pub use load::Load;
 pub use running::Running;
+pub use transactor::Transactor;

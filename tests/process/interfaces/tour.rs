@@ -14,7 +14,7 @@ use crate::{
     access::secured::{ADMIN, Secured},
     console::{console, http::get, http_flag},
     formats,
-    harness::{Cluster, Running, eventually},
+    harness::{Cluster, Running, Transactor, eventually},
 };
 
 /// The fields that their command never fills, or fills only if it wins a race, each by how it begins and ends.
@@ -68,6 +68,7 @@ async fn json_output_metrics_and_logs_keep_what_was_released() {
     tour.processors().await;
     tour.plans().await;
     tour.measurements().await;
+    tour.transactions().await;
     let metrics = tour.scrape().await;
     tour.loss_of_a_node().await;
     tour.secured.cluster.kill_all();
@@ -175,6 +176,19 @@ impl Tour {
         self.see("topic trim", "large --before 1").await;
     }
 
+    /// One is left open, for the forced recovery to come upon.
+    async fn transactions(&mut self) {
+        self.run("topic create ledger").await;
+        for id in ["aborted", "open"] {
+            let producer = Transactor::start(self.secured.channel(ADMIN, 1), id).await;
+            producer.write("ledger", 0, &["1"]).await;
+            producer.move_group("audit", "ledger", 0).await;
+        }
+        self.see("transaction describe", "open").await;
+        self.see("transaction abort", "aborted --yes").await;
+        self.see("transaction list", "--all").await;
+    }
+
     async fn loss_of_a_node(&mut self) {
         self.see("node scrub", "1").await;
         self.see_until("cluster status", "", "/nodes/0/storage/last_scrub_ms").await;
@@ -193,6 +207,7 @@ impl Tour {
 
         self.run("node remove 3 --lost --yes --no-wait").await;
         self.see_until("node recoveries", "", "/0/topic").await;
+        self.see_until("node recoveries --transactions", "", "/0/time").await;
     }
 
     /// Only a topic in format 1 has any, so this stop takes a cluster of its own, at feature level 1.

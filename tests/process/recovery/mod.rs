@@ -4,6 +4,7 @@ mod copies;
 mod divergence;
 mod emptied;
 mod fencing;
+mod interrupted;
 mod offline;
 mod online;
 mod stale;

@@ -5,6 +5,7 @@ mod crashes;
 mod kafka;
 mod live;
 mod retired;
+mod transactions;
 
 use std::collections::BTreeMap;
 
@@ -21,8 +22,12 @@ type Records = BTreeMap<(u32, u64), String>;
 
 /// Writes one record to a partition of `t`, and returns its offset.
 async fn write_to(cluster: &Cluster, partition: u32, value: &str) -> Result<u64, Status> {
-    let request =
-        ProduceRequest { topic: "t".into(), records: vec![record(value.to_owned())], partition: Some(partition) };
+    let request = ProduceRequest {
+        topic: "t".into(),
+        records: vec![record(value.to_owned())],
+        partition: Some(partition),
+        ..Default::default()
+    };
     Ok(cluster.any().records().produce(request).await?.into_inner().locations[0].offset)
 }
 

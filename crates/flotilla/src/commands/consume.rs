@@ -8,14 +8,16 @@ mod retired;
 mod source;
 
 use std::{
+    ffi::OsString,
     io::{self, IsTerminal},
+    os::unix::ffi::OsStringExt,
     time::Duration,
 };
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, ValueEnum};
 use flotilla_base::units::parse_duration;
-use flotilla_client::{Client, ConsumerOptions, GroupOptions, Start};
+use flotilla_client::{Client, ConsumerOptions, GroupOptions, Isolation, Start};
 use jiff::Timestamp;
 
 use self::{
@@ -29,6 +31,7 @@ use super::schema::Decoder;
 use crate::{
     config::connection::Connection,
     ui::{
+        exit::Usage,
         line_format::{FormatFlags, LineFormat},
         moment,
         output::note,
@@ -66,6 +69,14 @@ pub struct Consume {
     #[arg(long, value_name = "N")]
     partition: Option<u32>,
 
+    /// Print only the records that have exactly this key
+    #[arg(long, value_name = "KEY", conflicts_with = "group", allow_hyphen_values = true)]
+    key: Option<OsString>,
+
+    /// Which records of transactions to print
+    #[arg(long, value_name = "LEVEL", default_value = "committed", ignore_case = true)]
+    isolation: Level,
+
     #[command(flatten)]
     format: FormatFlags,
 
@@ -84,8 +95,22 @@ pub struct Consume {
     membership: Membership,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Level {
+    /// Pass over aborted transactions, and wait at an open one
+    #[value(alias = "read_committed")]
+    Committed,
+    /// Every record, whatever becomes of its transaction
+    #[value(alias = "read_uncommitted")]
+    Uncommitted,
+}
+
 impl Consume {
     pub async fn run(self) -> Result<()> {
+        ensure!(
+            self.isolation == Level::Committed || self.membership.group.is_none(),
+            Usage(anyhow!("a group reads only committed records: leave out --isolation or --group"))
+        );
         let mut format = self.format.resolve()?;
         let mut group_options =
             GroupOptions { start: self.start(), until_end: self.until_end, ..self.membership.options()? };
@@ -109,8 +134,8 @@ impl Consume {
             });
         }
         let progress = self.progress(&source);
-        let max = self.max.unwrap_or(u64::MAX);
-        Printer { source, handover, format, decoder, progress, max, outlasts_outages: !self.until_end }.run().await
+        let (key, max) = (self.key.map(OsString::into_vec), self.max.unwrap_or(u64::MAX));
+        Printer { source, handover, format, decoder, progress, key, max, outlasts_outages: !self.until_end }.run().await
     }
 
     async fn open(&self, client: &Client, group_options: GroupOptions) -> Result<Source> {
@@ -119,7 +144,11 @@ impl Consume {
             Some(group) => Source::Group(Box::new(client.subscribe(&self.topic, group, group_options).await?)),
             None => {
                 let partitions = self.partition.into_iter().collect();
-                let options = ConsumerOptions { partitions, start, until_end, ..ConsumerOptions::default() };
+                let isolation = match self.isolation {
+                    Level::Committed => Isolation::Committed,
+                    Level::Uncommitted => Isolation::Uncommitted,
+                };
+                let options = ConsumerOptions { partitions, start, until_end, isolation, ..ConsumerOptions::default() };
                 Source::Topic(Box::new(client.consumer(&self.topic, options).await?))
             }
         })
@@ -137,7 +166,7 @@ impl Consume {
 
     /// Progress must not land among the records, and what is tailed into a pipe mostly ends up on the terminal too.
     fn progress(&self, source: &Source) -> Progress {
-        let backlog = source.backlog().filter(|_| self.until_end);
+        let backlog = source.backlog().filter(|_| self.until_end && self.key.is_none());
         let total = backlog.into_iter().chain(self.max).min();
         if io::stdout().is_terminal() || (total.is_none() && stdout_is_pipe()) {
             Progress::hidden()

@@ -19,4 +19,5 @@ pub mod serve;
 pub mod tenant;
 pub mod tls;
 pub mod topic;
+pub mod transaction;
 pub mod user;

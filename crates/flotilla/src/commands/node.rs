@@ -1,5 +1,6 @@
 //! `flotilla node`.
 
+mod interrupted;
 mod lost;
 mod maintenance;
 mod recoveries;
@@ -9,7 +10,7 @@ mod scrub;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
-use self::{maintenance::Maintenance, recoveries::Recoveries, removal::Remove, scrub::Scrub};
+use self::{maintenance::Maintenance, recoveries::ListRecoveries, removal::Remove, scrub::Scrub};
 use super::cluster::Nodes;
 use crate::{config::connection::Connection, ui::output::Output};
 
@@ -29,8 +30,8 @@ enum Action {
     Maintenance(Maintenance),
     /// Move everything off some nodes, and take them out of the cluster
     Remove(Remove),
-    /// Show the partitions that have been restored by force, and where each was cut
-    Recoveries(Output),
+    /// Show the partitions that have been restored by force, where each was cut, and the transactions under way
+    Recoveries(ListRecoveries),
     /// Read and check all that a node has stored, and fail if any of it is damaged
     Scrub(Scrub),
 }
@@ -43,7 +44,7 @@ impl Node {
             Action::Maintenance(maintenance) => maintenance.run(&client).await,
             Action::Remove(remove) => remove.run(&client).await,
             Action::Scrub(scrub) => scrub.run(&client).await,
-            Action::Recoveries(output) => output.print(&Recoveries::since(0, &client).await?),
+            Action::Recoveries(recoveries) => recoveries.run(&client).await,
         }
     }
 }

@@ -132,6 +132,11 @@ async fn take_step(client: Client, step: Action) -> Result<()> {
 async fn shrink(client: &Client, request: ShrinkTopicRequest) -> Result<()> {
     let shrunk = client.shrink_topic(request).await?;
     ensure!(
+        shrunk.retired_topic.is_some() || !shrunk.laggards.is_empty(),
+        "a transaction in its closed partitions did not end in time. `flotilla transaction list` shows the open ones. \
+         Let it end, or use `flotilla topic shrink --force`, which aborts it"
+    );
+    ensure!(
         shrunk.retired_topic.is_some(),
         "these groups did not finish its partitions in time: {}. Let them catch up, or use `flotilla topic shrink --force`",
         Vec::from_iter(shrunk.laggards.iter().map(|lagging| quoted(&lagging.group))).join(", ")

@@ -76,6 +76,7 @@ fn next_step(error: &Error) -> Option<&'static str> {
         (_, Some(Reason::GroupIncompatible)) => {
             Some("match its --type and --ephemeral, which `flotilla group describe NAME` shows, or use another group")
         }
+        (_, Some(Reason::TransactionState)) => Some("`flotilla transaction list` shows the open transactions"),
         (_, Some(Reason::Denied)) => {
             Some("`flotilla catalog` shows what you may use, and an admin gives more with `flotilla acl grant`")
         }

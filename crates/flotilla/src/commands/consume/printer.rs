@@ -27,6 +27,8 @@ use crate::{
 };
 
 const WRITE_BYTES: usize = 512 << 10;
+/// A page also ends after this many records with other keys, so that a long search shows its finds and heeds Ctrl-C.
+const MAX_PASSED_OVER: usize = 10_000;
 /// After Ctrl-C, how long a slow reader is given to take the rest of a write, so that its last line is whole.
 const GRACE: Duration = Duration::from_secs(1);
 
@@ -37,6 +39,8 @@ pub struct Printer {
     pub format: LineFormat,
     pub decoder: Option<Decoder>,
     pub progress: Progress,
+    /// Only records with this key are printed. A group is never read that way.
+    pub key: Option<Vec<u8>>,
     pub max: u64,
     /// Whether a partition that stays unreadable is a warning, and not a failure.
     pub outlasts_outages: bool,
@@ -119,20 +123,25 @@ impl Printer {
     async fn fill(&mut self, first: Result<Option<Item>, Error>, page: &mut Page) -> Result<()> {
         page.text.clear();
         page.lines.clear();
-        let mut next = first?;
+        let (mut next, mut passed_over) = (first?, 0);
         page.is_last = next.is_none();
         while let Some((event, receipt)) = next {
             match event {
+                Event::Record(record) if !self.wants(&record) => passed_over += 1,
                 Event::Record(record) => self.add(record, receipt, page).await?,
                 Event::Missed { partition, records } => self.progress.note(&format!(
                     "warning: missed {} in partition {partition}, deleted before they could be read",
                     count(records, "record")
                 )),
             }
-            let is_full = page.text.len() >= WRITE_BYTES || page.records == self.max;
+            let is_full = page.text.len() >= WRITE_BYTES || page.records == self.max || passed_over == MAX_PASSED_OVER;
             next = if is_full { None } else { self.source.try_next()? };
         }
         Ok(())
+    }
+
+    fn wants(&self, consumed: &ConsumedRecord) -> bool {
+        self.key.is_none() || consumed.record.key.as_deref() == self.key.as_deref()
     }
 
     async fn add(&mut self, record: ConsumedRecord, receipt: Option<Receipt>, page: &mut Page) -> Result<()> {

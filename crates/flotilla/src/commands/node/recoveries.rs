@@ -1,19 +1,58 @@
 //! `flotilla node recoveries`.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use anyhow::Result;
+use clap::Args;
 use flotilla_client::Client;
 use serde::Serialize;
 
-use super::lost::{GROUPS, Preview};
+use super::{
+    interrupted::Interrupted,
+    lost::{GROUPS, Preview},
+};
 use crate::{
     commands::recover::survivor_state,
     ui::{
         moment,
-        output::{Table, known},
+        output::{Output, Table, known, note, print},
     },
 };
+
+/// How long the coordinators are waited for, when their transactions are not all that was asked for.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+pub struct ListRecoveries {
+    /// List only the transactions that were under way
+    #[arg(long)]
+    transactions: bool,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+impl ListRecoveries {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        if self.transactions {
+            return self.output.print(&Interrupted::fetch(client).await?);
+        }
+        self.output.print(&Recoveries::since(0, client).await?)?;
+        if self.output.is_json() {
+            return Ok(());
+        }
+        // The cuts must be there to see while a recovery is still going on, and the coordinators cannot answer yet.
+        match Interrupted::fetch(&client.clone().with_timeout(PATIENCE)).await {
+            Ok(interrupted) if interrupted.is_empty() => {}
+            Ok(interrupted) => print(format_args!(
+                "\nThese transactions were under way. One that was committed may be torn: it lacks any records that \
+                 lay beyond a cut.\n\n{interrupted}"
+            ))?,
+            Err(error) => note(format_args!("warning: cannot list the transactions that were under way: {error:#}")),
+        }
+        Ok(())
+    }
+}
 
 #[derive(Serialize)]
 pub struct Recoveries(Vec<Recovery>);

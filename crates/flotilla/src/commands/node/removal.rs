@@ -96,6 +96,9 @@ impl Remove {
             .await?;
         output::print(format_args!("Went on without the data of {named}"))?;
         let (emptied, restored) = Recoveries::since(last_serial, client).await?.split_off_emptied(&preview);
+        if !(emptied.is_empty() && restored.is_empty()) {
+            note("Any transactional producers are fenced. `flotilla node recoveries` lists what they had under way.");
+        }
         if !emptied.is_empty() {
             output::print(format_args!("\nThese had no replica left, and have started again empty.\n\n{emptied}"))?;
         }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use flotilla_base::{
     quoted,
@@ -20,11 +20,9 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(
-    after_help = "The highest partitions are closed to writes. When the topic's groups have finished them, they \
-move, with their records and committed offsets, to a read-only topic NAME.retired-N, which follows the topic's \
-retention and is deleted with it. Keys map differently afterwards."
-)]
+#[command(after_help = "The highest partitions are closed to writes. When the topic's groups have finished them, and \
+no transaction is open in them, they move, with their records and committed offsets, to a read-only topic \
+NAME.retired-N, which follows the topic's retention and is deleted with it. Keys map differently afterwards.")]
 pub struct Shrink {
     /// A bare name, or tenant/product/component/topic
     name: String,
@@ -33,11 +31,11 @@ pub struct Shrink {
     #[arg(long, value_name = "N")]
     partitions: u32,
 
-    /// How long the groups have to finish, after which the partitions are reopened
+    /// How long groups and open transactions have to finish, after which the partitions are reopened
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
 
-    /// Go ahead after the timeout, even if groups have not finished
+    /// Go ahead after the timeout, even if groups have not finished, and abort the transactions that are still open
     #[arg(long)]
     force: bool,
 
@@ -55,15 +53,22 @@ impl Shrink {
             force: self.force,
             request_id: None,
         };
-        let waiting = format!("Closing partitions, and giving the topic's groups {timeout} to finish them");
+        let waiting = format!("Closing partitions, and giving groups and open transactions {timeout} to finish them");
         let report = Report::from(Progress::during(&waiting, client.shrink_topic(request)).await?);
         let laggards = Vec::from_iter(report.laggards.iter().map(LaggingGroup::to_string)).join(", ");
         let Some(retired) = &report.retired_topic else {
+            let (name, partitions) = (&report.name, count(report.partitions, "partition"));
+            // A shrink that no group has held up gives up only for an open transaction.
+            ensure!(
+                !laggards.is_empty(),
+                "topic {name} still has {partitions}, all open again, because a transaction in a closed partition did \
+                 not end in time. `flotilla transaction list` shows the open ones. Give a longer --timeout, or add \
+                 --force, which aborts it"
+            );
             bail!(
-                "topic {} still has {}, all open again, because these groups did not finish in time: {laggards}. \
-                 Let them catch up, delete those that are no longer used, give a longer --timeout, or add --force",
-                report.name,
-                count(report.partitions, "partition")
+                "topic {name} still has {partitions}, all open again, because these groups did not finish in time: \
+                 {laggards}. Let them catch up, delete those that are no longer used, give a longer --timeout, or add \
+                 --force, which also aborts any transaction that is open in the closed partitions"
             );
         };
         note("warning: keys map to other partitions now, so a key's new records may be read before its old ones");

@@ -188,6 +188,23 @@ groups:
           summary: The {{ $labels.table }} of consumer groups take {{ $value }}% of a limit
           description: At 100% new groups or members are refused. Run flotilla cluster status to see whose they are.
 
+      - alert: FlotillaTransactionLeftOpen
+        expr: max by (job) (flotilla_oldest_transaction_age_seconds) > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A transaction has been open for {{ $value | humanizeDuration }}
+          description: Readers of committed records wait behind it. Run flotilla transaction list to see whose it is.
+
+      # From 80% on, a coordinator makes room by expiring idle ids, so a healthy one may stay near that.
+      - alert: FlotillaTransactionCoordinatorFilling
+        expr: max by (job, limit) (flotilla_transaction_coordinator_used_percent) >= 90
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A coordinator's {{ $labels.limit }} take {{ $value }}% of a limit
+          description: At 100% new ones are refused. Run flotilla transaction list --all to see whose they are.
+
       - alert: FlotillaProcessorBlocked
         expr: max by (job, processor) (flotilla_processor_blocked) > 0
         for: 2m

@@ -5,6 +5,7 @@ mod exposition;
 mod groups;
 mod shares;
 mod storage;
+mod transactions;
 
 use axum::{http::header, response::IntoResponse};
 use flotilla_broker::{Condition, Health, Instruments, ProcessorGauges, ReplicaState, Session, Subject, Traffic};
@@ -29,6 +30,7 @@ pub async fn serve(console: State) -> impl IntoResponse {
         let health = session.health();
         work(&mut out, &instruments, &health);
         groups::coordinators(&mut out, session);
+        transactions::expose(&mut out, session);
         cluster(&mut out, session, &health);
         storage(&mut out, session, &health);
         storage::expose(&mut out, &instruments.storage);

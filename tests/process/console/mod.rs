@@ -6,7 +6,7 @@ mod cluster;
 mod groups;
 mod guards;
 pub mod http;
-mod logins;
+pub mod logins;
 mod losses;
 pub mod monitoring;
 mod processors;
@@ -15,6 +15,7 @@ mod refusals;
 mod scrub;
 mod shares;
 mod topics;
+mod transactions;
 mod upgrade;
 
 use crate::harness::{Cluster, eventually};

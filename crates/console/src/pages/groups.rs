@@ -38,6 +38,10 @@ fn url(path: &str, group: &GroupName) -> String {
     params::link(path, "group", group.full())
 }
 
+pub fn link(viewer: &Viewer, group: &GroupName) -> Markup {
+    html! { a.name href=(url("/groups/show", group)) { bdi { (viewer.name_of_group(group)) } } }
+}
+
 async fn list(viewer: Viewer, params: Params) -> Answer {
     let (groups, lags) = tokio::join!(viewer.groups(), viewer.lags());
     let crowded = viewer.concerns().into_iter().filter(|it| matches!(it.subject, Subject::Groups(_)));
@@ -55,7 +59,7 @@ async fn list(viewer: Viewer, params: Params) -> Answer {
                 (table(&["Group", "State", "Type", "#Members", "#Lag", "Coordinator"], html! {
                     @for group in shown {
                         tr {
-                            th scope="row" { a.name href=(url("/groups/show", &group.name)) { bdi { (viewer.name_of_group(&group.name)) } } }
+                            th scope="row" { (link(&viewer, &group.name)) }
                             td { (state(group)) }
                             td { (kind(group)) }
                             td.number { (number(group.members)) }
@@ -80,12 +84,7 @@ async fn show(viewer: Viewer, params: Params) -> Answer {
     let rows: Vec<_> = (partitions.iter().zip(extents))
         .map(|(partition, extent)| {
             let progress = positions.get(&partition.log().id);
-            (
-                partition,
-                progress,
-                extent,
-                extent.map(|it| progress.cloned().unwrap_or_default().lag(it.log_start_offset..it.high_watermark)),
-            )
+            (partition, progress, extent, extent.map(|it| progress.cloned().unwrap_or_default().lag(it.consumable())))
         })
         .collect();
     let (lag, worst) = (rows.iter().map(|row| row.3).sum::<Option<u64>>(), rows.iter().filter_map(|row| row.3).max());

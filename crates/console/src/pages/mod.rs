@@ -9,6 +9,7 @@ mod records;
 mod shares;
 mod storage;
 mod topics;
+mod transactions;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub fn routes(console: &Arc<Console>) -> Router<Arc<Console>> {
         .merge(topics::routes())
         .merge(records::routes())
         .merge(groups::routes())
+        .merge(transactions::routes())
         .merge(storage::routes())
         .route("/processors", get(processors::show))
         .merge(catalog::routes())

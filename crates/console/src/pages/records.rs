@@ -22,7 +22,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use maud::{Markup, html};
 
 use self::search::{Cursor, Filter, Found, Search, Start};
-use super::topics;
+use super::{topics, transactions};
 use crate::{
     Console,
     params::Params,
@@ -147,6 +147,7 @@ fn results(found: &Found, params: &Params) -> Markup {
         @if !found.unread.is_empty() {
             p.banner.warn { "Left out for want of a leader: " (Vec::from_iter(found.unread.iter().map(|it| format!("partition {it}"))).join(", ")) "." }
         }
+        @if found.held_back > 0 { (transactions::held_back_banner(found.held_back)) }
         section.card {
             header {
                 @if is_following {
@@ -164,7 +165,7 @@ fn results(found: &Found, params: &Params) -> Markup {
                     (true, ..) => (empty("Waiting for records", "They appear here as they arrive.")),
                     (_, Some(_), _) => (empty("Nothing yet", "There are more records to search.")),
                     (_, None, true) => (empty("No record matches", "The search went as far as there are records.")),
-                    _ => (empty("No records here", "None has been produced from this point on, or retention has deleted them.")),
+                    _ => (empty("No records here", "None has been produced and committed from this point on, or retention has deleted them.")),
                 }
             }
             @if let Some(rest) = found.rest.as_ref().filter(|_| !is_following) {

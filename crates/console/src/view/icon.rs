@@ -11,6 +11,7 @@ pub const RECORDS: Icon = Icon("M7 5h10M7 10h10M7 15h10M3.5 5h.01M3.5 10h.01M3.5
 pub const GROUPS: Icon = Icon(
     "M7.5 9a2.75 2.75 0 100-5.5 2.75 2.75 0 000 5.5zM2.5 16.5c0-6 10-6 10 0M13 3.7a2.75 2.75 0 010 5.1M15 12.3c1.5.7 2.5 2 2.5 4.2",
 );
+pub const TRANSACTIONS: Icon = Icon("M6 3.5H3v13h3M14 3.5h3v13h-3M7 10.2l2.2 2.3L13 7.5");
 pub const STORAGE: Icon = Icon("M4 5c0-3 12-3 12 0s-12 3-12 0v10c0 3 12 3 12 0V5M4 10c0 3 12 3 12 0");
 pub const PROCESSORS: Icon = Icon("M2.5 8h4v4h-4zM13.5 3h4v4h-4zM13.5 13h4v4h-4zM6.5 10H10M13.5 5H10v10h3.5");
 pub const CATALOG: Icon =

@@ -9,11 +9,12 @@ use crate::view::{
     layout::{brand, document},
 };
 
-const SECTIONS: [(&str, &str, Icon); 7] = [
+const SECTIONS: [(&str, &str, Icon); 8] = [
     ("/", "Cluster", icon::CLUSTER),
     ("/topics", "Topics", icon::TOPICS),
     ("/records", "Records", icon::RECORDS),
     ("/groups", "Groups", icon::GROUPS),
+    ("/transactions", "Transactions", icon::TRANSACTIONS),
     ("/storage", "Storage", icon::STORAGE),
     ("/processors", "Processors", icon::PROCESSORS),
     ("/catalog", "Catalog", icon::CATALOG),

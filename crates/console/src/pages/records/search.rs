@@ -1,6 +1,7 @@
 //! One page of records from several partitions, merged by time, in either direction.
 //!
-//! A search stops after a bounded effort, and its cursor says where. So paging on skips no record and repeats none.
+//! A search stops after a bounded effort, and its cursor says where. So paging on skips no record and repeats none. It reads
+//! committed records, so each partition ends for it at the last stable offset.
 
 use std::{collections::VecDeque, fmt, ops::Range, str::FromStr, sync::Arc, time::Duration};
 
@@ -11,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use maud::Markup;
 
 use super::{off_thread, row::Shown};
-use crate::viewer::Viewer;
+use crate::{pages::transactions, viewer::Viewer};
 
 const PAGE_RECORDS: usize = 50;
 const EFFORT: Duration = Duration::from_secs(2);
@@ -49,6 +50,8 @@ pub struct Found {
     pub ends: Cursor,
     /// The partitions that have no leader.
     pub unread: Vec<u32>,
+    /// How many of the partitions have records behind an open transaction.
+    pub held_back: usize,
 }
 
 pub struct Search<'a> {
@@ -97,11 +100,13 @@ impl Search<'_> {
         }
         let (mut rows, mut searched) = (Vec::new(), 0);
         while rows.len() < PAGE_RECORDS {
-            let dry: Vec<_> = lanes.iter_mut().flatten().filter(|it| it.ahead.is_empty() && !it.is_done()).collect();
+            let dry: Vec<_> = lanes.iter_mut().flatten().filter(|lane| lane.is_dry()).collect();
             if !dry.is_empty() {
                 let reads: Vec<_> = dry.into_iter().map(|lane| self.read(lane, lookahead)).collect();
                 stream::iter(reads).buffer_unordered(CONCURRENT_READS).try_collect::<()>().await?;
-                if searched > 0 && began.elapsed() > EFFORT {
+                // A lane that is still dry has moved its cursor on, as it does through a long run of aborted batches.
+                let has_moved = searched > 0 || lanes.iter().flatten().any(Lane::is_dry);
+                if has_moved && began.elapsed() > EFFORT {
                     break;
                 }
                 continue;
@@ -115,13 +120,14 @@ impl Search<'_> {
         let has_more = lanes.iter().flatten().any(|lane| !lane.is_done());
         let or_given = |(index, offset): (usize, Option<Offset>)| offset.or(given(index));
         let rest = lanes.iter().map(|lane| lane.as_ref().map(Lane::position)).enumerate().map(or_given);
-        let ends = extents.iter().map(|extent| extent.map(|it| it.high_watermark)).enumerate().map(or_given);
+        let ends = extents.iter().map(|extent| extent.map(|it| it.last_stable_offset())).enumerate().map(or_given);
         Ok(Found {
             rows,
             searched,
             rest: has_more.then(|| Cursor(rest.collect())),
             ends: Cursor(ends.collect()),
             unread,
+            held_back: extents.iter().flatten().filter(|it| transactions::holds_back(it)).count(),
         })
     }
 
@@ -133,15 +139,14 @@ impl Search<'_> {
         given: Option<Offset>,
         lookahead: usize,
     ) -> Result<Lane> {
-        let within = |offset: Offset| offset.clamp(extent.log_start_offset, extent.high_watermark);
+        let (first, end) = (extent.log_start_offset, extent.last_stable_offset());
+        let within = |offset: Offset| offset.clamp(first, end);
         let unread = match *start {
-            Start::Before(_) => extent.log_start_offset..given.map_or(extent.high_watermark, within),
-            Start::Since(_) | Start::From(_) => given.map_or(extent.log_start_offset, within)..extent.high_watermark,
-            Start::At(Position::Offset(offset)) => within(offset)..extent.high_watermark,
-            Start::At(Position::Earliest) => extent.log_start_offset..extent.high_watermark,
-            Start::At(position) => {
-                within(self.viewer.locate(&partition, position).await?.offset)..extent.high_watermark
-            }
+            Start::Before(_) => first..given.map_or(end, within),
+            Start::Since(_) | Start::From(_) => given.map_or(first, within)..end,
+            Start::At(Position::Offset(offset)) => within(offset)..end,
+            Start::At(Position::Earliest) => first..end,
+            Start::At(position) => within(self.viewer.locate(&partition, position).await?.offset)..end,
         };
         let average_bytes = extent.size_bytes / (extent.high_watermark.0 - extent.log_start_offset.0).max(1);
         let stride = (READ_BYTES as u64 / average_bytes.max(1)).clamp(1, lookahead as u64);
@@ -169,7 +174,7 @@ impl Search<'_> {
             }
             next = after;
         }
-        // Compaction can leave long stretches with nothing in them.
+        // Compaction and aborted transactions can leave long stretches with nothing in them.
         lane.stride = if lane.ahead.is_empty() {
             lane.stride.saturating_mul(2)
         } else {
@@ -185,7 +190,11 @@ impl Search<'_> {
         offsets: Range<Offset>,
         limit: usize,
     ) -> Result<(Vec<Entry>, Offset)> {
-        let mut page = self.viewer.read(partition, offsets, READ_BYTES).await?;
+        let mut page = self.viewer.read(partition, offsets.clone(), READ_BYTES).await?;
+        // Only a forced recovery takes a stable offset back. Reading again would get no further.
+        if page.next <= offsets.start {
+            return Err(ErrorKind::Unavailable.with(format!("{partition} has changed meanwhile: search again")));
+        }
         let next = page.records.get(limit).map_or(page.next, |(offset, _)| *offset);
         page.records.truncate(limit);
         let (filter, decoder, partition) =
@@ -201,6 +210,10 @@ impl Search<'_> {
 impl Lane {
     fn is_done(&self) -> bool {
         self.ahead.is_empty() && self.unread.is_empty()
+    }
+
+    fn is_dry(&self) -> bool {
+        self.ahead.is_empty() && !self.unread.is_empty()
     }
 
     /// The lane with the lowest has the page's next record.

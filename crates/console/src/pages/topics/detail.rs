@@ -11,6 +11,7 @@ use maud::{Markup, html};
 
 use super::{fill, masthead, retention, settings::honoured, sum, worst};
 use crate::{
+    pages::transactions,
     params::Params,
     view::{condition_badge, count, layout::notice, number, or_dash, paged, standing, stat, table, time},
     viewer::{Answer, Page, Viewer},
@@ -27,6 +28,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
     let default_limits = topic.settings.default_limits_note().filter(|_| params.text("done") == "created");
     let min_in_sync = topic.settings.min_in_sync(topic.replication_factor);
     let refusals = if topic.models.current().is_some() { viewer.refusals(&topic).await } else { Vec::new() };
+    let held_back = extents.iter().flatten().filter(|it| transactions::holds_back(it)).count();
     let body = html! {
         (masthead(&viewer, &topic, "/topics/show"))
         (notice(&params, &[("created", "The topic has been created."), ("saved", "The changes have been saved.")]))
@@ -34,6 +36,7 @@ pub async fn show(viewer: Viewer, params: Params) -> Answer {
         div #topic data-live {
             @if topic.is_read_only() { p.banner.warn { "This topic holds the partitions that a shrink has retired. It is read-only." } }
             (super::retired::banner(&viewer, &topic, "/topics/show"))
+            @if held_back > 0 { (transactions::held_back_banner(held_back)) }
             dl.stats {
                 (stat("Records", or_dash(sum(&extents, |it| it.high_watermark.0 - it.log_start_offset.0).map(number)), "in ".to_owned() + &count(extents.len(), "partition")))
                 (stat("Size", or_dash(sum(&extents, |it| it.size_bytes).map(format_size)), "of one copy"))
@@ -98,7 +101,10 @@ fn row(topic: &Topic, partition: usize, health: &LogHealth, extent: Option<Exten
                 }
             }
             td.number { (or_dash(extent.map(|it| number(it.log_start_offset)))) }
-            td.number { (or_dash(extent.map(|it| number(it.high_watermark)))) }
+            td.number {
+                (or_dash(extent.map(|it| number(it.high_watermark))))
+                @if let Some(it) = extent.filter(transactions::holds_back) { " " small.warn { "stable to " (number(it.last_stable_offset())) } }
+            }
             td { (fill(topic, 1, extent.map(|it| it.size_bytes))) }
         }
     }

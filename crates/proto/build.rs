@@ -13,6 +13,7 @@ const PUBLIC: &[&str] = &[
     "flotilla/v1/schemas.proto",
     "flotilla/v1/tenants.proto",
     "flotilla/v1/records.proto",
+    "flotilla/v1/transactions.proto",
 ];
 const PEER: &[&str] = &["flotilla/peer/v1/peer.proto"];
 

@@ -70,7 +70,7 @@ async fn batches_from(grpc: &Grpc, offset: u64) -> Vec<(u64, Batch)> {
 
 async fn offset_at(grpc: &Grpc, timestamp_ms: i64) -> u64 {
     let position = Some(Position { position: Some(position::Position::TimestampMs(timestamp_ms)) });
-    let request = ListOffsetsRequest { topic: "table".into(), partitions: vec![0], position };
+    let request = ListOffsetsRequest { topic: "table".into(), partitions: vec![0], position, ..Default::default() };
     grpc.records().list_offsets(request).await.unwrap().into_inner().offsets[0].offset
 }
 

@@ -198,7 +198,8 @@ async fn space_comes_back_after_a_crash_though_another_partition_keeps_its_recor
     for _ in 0..FILLING_MB {
         for (partition, bytes) in [(0, MB as usize), (1, 1000)] {
             let records = vec![record(vec![0; bytes])];
-            let request = ProduceRequest { topic: "events".into(), records, partition: Some(partition) };
+            let request =
+                ProduceRequest { topic: "events".into(), records, partition: Some(partition), ..Default::default() };
             grpc.records().produce(request).await.unwrap();
         }
     }

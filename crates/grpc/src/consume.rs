@@ -80,8 +80,8 @@ pub async fn start(
         cursors: FuturesUnordered::new(),
     };
     for (partition, located) in located {
-        let until = request.until_end.then_some(located.extent.high_watermark);
-        consumer.schedule(Cursor::new(partition, located.offset, until), located.extent.high_watermark);
+        let end = located.extent.end(consumer.session.isolation());
+        consumer.schedule(Cursor::new(partition, located.offset, request.until_end.then_some(end)), end);
     }
     Ok(stream::try_unfold(consumer, |mut consumer| async { Ok(consumer.next().await?.map(|next| (next, consumer))) }))
 }
@@ -146,7 +146,7 @@ impl Consumer {
             return Ok(v1::FetchResponse::default());
         }
         let page = page?;
-        let (next, end) = (page.next, page.extent.high_watermark);
+        let (next, end) = (page.next, page.extent.end(session.isolation()));
         let response = fetch::as_records(session, &cursor.partition, page);
         if is_removed && next >= end {
             self.finish(number)
@@ -168,7 +168,7 @@ impl Consumer {
             let waiting = || session.await_records(&cursor.partition, cursor.next, Duration::MAX);
             // An error is left for the read to report.
             let is_unchanged = |extent: Extent| {
-                extent.high_watermark == cursor.next
+                extent.has_nothing_at(cursor.next, session.isolation())
                     && session.resume(&cursor.partition, cursor.next, 0).1 <= cursor.last_recovery
             };
             let growing = async { while session.patiently(waiting).await.is_ok_and(is_unchanged) {} };

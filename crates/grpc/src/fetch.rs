@@ -81,7 +81,7 @@ fn empty(session: &Session, partition: &Partition, next_offset: Offset, extent: 
         partition: partition.number(),
         next_offset: next_offset.0,
         start_offset: extent.log_start_offset.0,
-        end_offset: extent.high_watermark.0,
+        end_offset: extent.end(session.isolation()).0,
         forwarded: session.forwards(partition),
         ..Default::default()
     }

@@ -23,6 +23,8 @@ mod service;
 mod status;
 mod subscribe;
 mod tenants;
+mod transactions;
+mod transactor;
 
 pub use connection::{Socket, refuse};
 pub use request_memory::RequestMemory;

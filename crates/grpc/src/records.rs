@@ -4,11 +4,11 @@ use flotilla_base::Result;
 use flotilla_broker::Session;
 use flotilla_proto::v1::{self, records_server::Records};
 use futures::TryStreamExt;
-use tonic::{Request, Response, Streaming};
+use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     consume, fetch, produce, request_memory, response_memory,
-    selection::{chosen, position},
+    selection::{self, chosen, position},
     service::Service,
     status::{Answer, Answers, IntoStatus, respond},
 };
@@ -38,17 +38,25 @@ impl Records for Service {
     }
 
     async fn fetch(&self, request: Request<v1::FetchRequest>) -> Answer<v1::FetchResponse> {
-        let answer = fetch::answer(&self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
+        let session = self.reader(request.get_ref().isolation)?;
+        let answer = fetch::answer(&session, request.into_inner()).await.map_err(IntoStatus::into_status)?;
         Ok(response_memory::one(&self.account, answer))
     }
 
     async fn consume(&self, request: Request<v1::ConsumeRequest>) -> Answer<Self::ConsumeStream> {
-        let records = consume::start(self.session()?, request.into_inner()).await.map_err(IntoStatus::into_status)?;
+        let session = self.reader(request.get_ref().isolation)?;
+        let records = consume::start(session, request.into_inner()).await.map_err(IntoStatus::into_status)?;
         Ok(response_memory::many(&self.account, records.map_err(IntoStatus::into_status)))
     }
 
     async fn list_offsets(&self, request: Request<v1::ListOffsetsRequest>) -> Answer<v1::ListOffsetsResponse> {
-        respond(list_offsets(&self.session()?, request.into_inner()).await)
+        respond(list_offsets(&self.reader(request.get_ref().isolation)?, request.into_inner()).await)
+    }
+}
+
+impl Service {
+    fn reader(&self, isolation: i32) -> Result<Session, Status> {
+        Ok(self.session()?.reading(selection::isolation(isolation).map_err(IntoStatus::into_status)?))
     }
 }
 
@@ -60,7 +68,7 @@ async fn list_offsets(session: &Session, request: v1::ListOffsetsRequest) -> Res
         offset: located.offset.0,
         timestamp_ms: located.timestamp_ms,
         start_offset: located.extent.log_start_offset.0,
-        end_offset: located.extent.high_watermark.0,
+        end_offset: located.extent.end(session.isolation()).0,
     });
     Ok(v1::ListOffsetsResponse { offsets: offsets.collect() })
 }

@@ -1,10 +1,10 @@
-//! The partitions and the position that a request names.
+//! The partitions, the position and the isolation that a request names.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use flotilla_base::{Offset, Result};
+use flotilla_base::{ErrorKind, Offset, Result};
 use flotilla_metadata::Topic;
-use flotilla_partition::{Partition, Position};
+use flotilla_partition::{Isolation, Partition, Position};
 use flotilla_proto::v1::{self, position};
 
 /// The partitions with these numbers, each once and in order, or all of them if there are no numbers.
@@ -13,6 +13,14 @@ pub fn chosen(topic: &Arc<Topic>, numbers: Vec<u32>) -> Result<Vec<Partition>> {
         return Ok(Partition::all(topic).collect());
     }
     BTreeSet::from_iter(numbers).into_iter().map(|number| Partition::of(topic, number)).collect()
+}
+
+pub fn isolation(number: i32) -> Result<Isolation> {
+    match v1::Isolation::try_from(number) {
+        Ok(v1::Isolation::Committed) => Ok(Isolation::Committed),
+        Ok(v1::Isolation::Uncommitted) => Ok(Isolation::Uncommitted),
+        Err(_) => Err(ErrorKind::InvalidRequest.with("unknown isolation")),
+    }
 }
 
 pub fn position(position: Option<v1::Position>) -> Position {

@@ -6,7 +6,7 @@ use flotilla_broker::{Authenticator, ConnectionIdentity};
 use flotilla_host as host;
 use flotilla_proto::v1::{
     self, access_server, admin_server, groups_server, nodes_server, processors_server, records_server, schemas_server,
-    tenants_server,
+    tenants_server, transactions_server,
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio_util::sync::CancellationToken;
@@ -67,6 +67,7 @@ impl Server {
             .add_service(processors_server::ProcessorsServer::new(service.clone()))
             .add_service(schemas_server::SchemasServer::new(service.clone()))
             .add_service(tenants_server::TenantsServer::new(service.clone()))
+            .add_service(transactions_server::TransactionsServer::new(service.clone()))
             .add_service(records_server::RecordsServer::new(service));
         connection::serve(socket, routes.prepare(), self.request_memory, account, self.closing).boxed()
     }
@@ -80,7 +81,13 @@ async fn keep_reporting(reporter: HealthReporter, authenticator: Authenticator, 
 }
 
 async fn report(reporter: &HealthReporter, status: ServingStatus) {
-    for service in ["", admin_server::SERVICE_NAME, groups_server::SERVICE_NAME, records_server::SERVICE_NAME] {
+    for service in [
+        "",
+        admin_server::SERVICE_NAME,
+        groups_server::SERVICE_NAME,
+        records_server::SERVICE_NAME,
+        transactions_server::SERVICE_NAME,
+    ] {
         reporter.set_service_status(service, status).await;
     }
 }

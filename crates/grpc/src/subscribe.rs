@@ -94,7 +94,9 @@ fn response(event: Event) -> v1::SubscribeResponse {
             attempt,
             missed,
         }),
-        Event::Assignment(partitions) => subscribe_response::Event::Assignment(v1::Assignment { partitions }),
+        Event::Assignment { partitions, member } => {
+            subscribe_response::Event::Assignment(v1::Assignment { partitions, member })
+        }
         Event::Confirmation { stored, refused } => subscribe_response::Event::Confirmation(v1::Confirmation {
             stored: locations(stored),
             refused: locations(refused),

@@ -107,8 +107,12 @@ async fn a_leader_reads_for_a_follower_that_returns_no_faster_than_it_can_send()
     cluster.kill(3);
     let (grpc, value) = (cluster.grpc(1), Bytes::from(vec![7; 10 * MIB]));
     for partition in 0..PARTITIONS {
-        let request =
-            ProduceRequest { topic: "wide".into(), records: vec![record(value.clone())], partition: Some(partition) };
+        let request = ProduceRequest {
+            topic: "wide".into(),
+            records: vec![record(value.clone())],
+            partition: Some(partition),
+            ..Default::default()
+        };
         grpc.records().produce(request).await.unwrap();
     }
 

@@ -126,7 +126,8 @@ async fn paging_shows_every_record_once_in_order() {
                 )
             };
             let records = chunk.iter().filter(|number| partition_of(**number) == partition).map(record).collect();
-            let request = ProduceRequest { topic: "numbers".into(), records, partition: Some(partition) };
+            let request =
+                ProduceRequest { topic: "numbers".into(), records, partition: Some(partition), ..Default::default() };
             cluster.any().records().produce(request).await.unwrap();
         }
     }

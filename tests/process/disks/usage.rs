@@ -70,7 +70,12 @@ pub fn noise(partition: u32, offset: u64, bytes: u64) -> Bytes {
 
 /// Produces one value as a batch of its own, and returns its offset.
 pub async fn append_to(grpc: &Grpc, topic: &str, partition: u32, value: Bytes) -> Result<u64, Status> {
-    let request = ProduceRequest { topic: topic.into(), records: vec![record(value)], partition: Some(partition) };
+    let request = ProduceRequest {
+        topic: topic.into(),
+        records: vec![record(value)],
+        partition: Some(partition),
+        ..Default::default()
+    };
     Ok(grpc.records().produce(request).await?.into_inner().locations[0].offset)
 }
 

@@ -46,7 +46,10 @@ fn at(position: At) -> Option<Position> {
 /// Stores records whose values are these numbers.
 async fn fill(grpc: &Grpc, partition: u32, numbers: Range<u64>) {
     let records = numbers.map(|number| record(number.to_string())).collect();
-    grpc.records().produce(ProduceRequest { topic: TOPIC.into(), records, partition: Some(partition) }).await.unwrap();
+    grpc.records()
+        .produce(ProduceRequest { topic: TOPIC.into(), records, partition: Some(partition), ..Default::default() })
+        .await
+        .unwrap();
 }
 
 async fn describe(grpc: &Grpc, group: &str) -> Result<DescribeGroupResponse, Status> {

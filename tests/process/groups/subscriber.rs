@@ -30,6 +30,7 @@ pub struct Received {
 pub struct Subscriber {
     requests: Option<mpsc::UnboundedSender<SubscribeRequest>>,
     responses: Streaming<SubscribeResponse>,
+    pub member: String,
     pub assignment: Vec<u32>,
     /// Not taken by the test yet.
     pub records: VecDeque<Received>,
@@ -51,8 +52,8 @@ impl Subscriber {
         let first = promptly("the first message", responses.message()).await?.and_then(|message| message.event);
         let Some(Event::Assignment(assignment)) = first else { panic!("the first message is {first:?}") };
         let (records, stored, refused) = Default::default();
-        let (requests, assignment) = (Some(requests), assignment.partitions);
-        Ok(Self { requests, responses, assignment, records, stored, refused, missed: 0 })
+        let (requests, member, assignment) = (Some(requests), assignment.member, assignment.partitions);
+        Ok(Self { requests, responses, member, assignment, records, stored, refused, missed: 0 })
     }
 
     /// Aborting the task closes the connection without a word, as the death of a process does.

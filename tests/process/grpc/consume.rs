@@ -39,7 +39,7 @@ impl Consumer {
 async fn produce_to(grpc: &Grpc, partition: u32, values: &[&'static str]) {
     let records = values.iter().copied().map(record).collect();
     grpc.records()
-        .produce(ProduceRequest { topic: "events".into(), records, partition: Some(partition) })
+        .produce(ProduceRequest { topic: "events".into(), records, partition: Some(partition), ..Default::default() })
         .await
         .unwrap();
 }

@@ -61,7 +61,7 @@ async fn health_is_reported_for_the_node_and_for_each_service() {
         answer.map(|answer| answer.get_ref().status()).map_err(|status| status.code())
     };
 
-    for service in ["", "flotilla.v1.Admin", "flotilla.v1.Records"] {
+    for service in ["", "flotilla.v1.Admin", "flotilla.v1.Records", "flotilla.v1.Transactions"] {
         assert_eq!(check(service).await, Ok(ServingStatus::Serving), "{service:?}");
     }
     assert_eq!(check("flotilla.v1.Missing").await, Err(Code::NotFound));

@@ -20,7 +20,7 @@ async fn produce_at(grpc: &Grpc, timestamps: &[i64]) {
 /// The offset of a position, and the timestamp of the record there.
 async fn look_up(grpc: &Grpc, position: At) -> (u64, Option<i64>) {
     let position = Some(Position { position: Some(position) });
-    let request = ListOffsetsRequest { topic: "events".into(), partitions: Vec::new(), position };
+    let request = ListOffsetsRequest { topic: "events".into(), partitions: Vec::new(), position, ..Default::default() };
     let found = grpc.records().list_offsets(request).await.unwrap().into_inner().offsets[0];
     (found.offset, found.timestamp_ms)
 }

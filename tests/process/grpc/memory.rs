@@ -88,7 +88,7 @@ async fn senders_that_stall_share_one_budget_and_lose_their_shares() {
     assert_grew_less(&cluster, before, 128);
 
     // This needs nearly all of the budget.
-    let unknown = ProduceRequest { topic: "none".into(), records: vec![record(nearly_all)], partition: None };
+    let unknown = ProduceRequest { topic: "none".into(), records: vec![record(nearly_all)], ..Default::default() };
     eventually("the budget is free again", async || match grpc.records().produce(unknown.clone()).await {
         Err(status) if status.code() == Code::NotFound => Ok(()),
         other => Err(other),

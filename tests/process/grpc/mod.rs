@@ -5,8 +5,10 @@ mod batches;
 mod consume;
 pub mod discovery;
 mod fetch;
+mod isolation;
 mod memory;
 mod produce;
+mod transactions;
 mod transport;
 
 use std::fmt::Debug;

@@ -11,7 +11,7 @@ use crate::harness::{Cluster, keyed, promptly, record};
 const MIB: usize = 1 << 20;
 
 fn request(topic: &str, value: impl ToString) -> ProduceRequest {
-    ProduceRequest { topic: topic.into(), records: vec![record(value.to_string())], partition: None }
+    ProduceRequest { topic: topic.into(), records: vec![record(value.to_string())], ..Default::default() }
 }
 
 fn header(name: &str, value: Option<&'static [u8]>) -> Header {

@@ -69,7 +69,7 @@ impl Grpc {
 
     /// The start and end offsets of partition 0.
     pub async fn offsets(&self, topic: &str) -> Result<(u64, u64), Status> {
-        let request = ListOffsetsRequest { topic: topic.into(), partitions: vec![0], position: None };
+        let request = ListOffsetsRequest { topic: topic.into(), partitions: vec![0], ..Default::default() };
         let found = self.records().list_offsets(request).await?.into_inner().offsets[0];
         Ok((found.start_offset, found.end_offset))
     }
@@ -85,7 +85,7 @@ impl Grpc {
         topic: &str,
         records: impl IntoIterator<Item = Record>,
     ) -> Result<Vec<Location>, Status> {
-        let request = ProduceRequest { topic: topic.into(), records: Vec::from_iter(records), partition: None };
+        let request = ProduceRequest { topic: topic.into(), records: Vec::from_iter(records), ..Default::default() };
         Ok(self.records().produce(request).await?.into_inner().locations)
     }
 

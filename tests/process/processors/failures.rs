@@ -54,7 +54,7 @@ async fn with_no_dead_letter_topic_only_that_partition_pauses() {
     let grpc = cluster.any();
     let produce = async |partition, values: &[&'static str]| {
         let records = values.iter().map(|value| record(*value)).collect();
-        let request = ProduceRequest { topic: "in".into(), records, partition: Some(partition) };
+        let request = ProduceRequest { topic: "in".into(), records, partition: Some(partition), ..Default::default() };
         eventually("it is stored", async || grpc.records().produce(request.clone()).await).await;
     };
     produce(0, &[r#"{"n": 1}"#, "{}", r#"{"n": 2}"#, "first", "second", r#"{"n": 3}"#]).await;

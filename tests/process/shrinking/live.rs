@@ -115,7 +115,7 @@ async fn produce_plainly(grpc: Grpc, stop: oneshot::Receiver<()>) -> Vec<Locatio
     let mut numbered = (0..).map(|number| keyed(format!("key-{}", number % Load::KEYS), number.to_string()));
     let mut send = move || {
         let records = numbered.by_ref().take(10).collect();
-        requests.send(ProduceRequest { topic: "t".into(), records, partition: None }).unwrap();
+        requests.send(ProduceRequest { topic: "t".into(), records, ..Default::default() }).unwrap();
     };
     (0..4).for_each(|_| send());
     let answers = grpc.records().produce_stream(UnboundedReceiverStream::new(outgoing)).await;

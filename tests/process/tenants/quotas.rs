@@ -66,6 +66,7 @@ async fn a_reservation_includes_the_last_batch() {
             topic: "acme/p/c/t".into(),
             records: vec![record("x".repeat(30_000))],
             partition: Some(partition),
+            ..Default::default()
         };
         cluster.any().records().produce(request).await.unwrap();
     }

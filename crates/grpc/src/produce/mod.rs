@@ -1,27 +1,26 @@
 //! The three ways to write: one request, a stream of requests, and a stream of encoded batches.
 
+mod batches;
 mod round;
 mod routed;
 
-use flotilla_base::{ErrorKind, Result};
+use flotilla_base::Result;
 use flotilla_broker::Session;
-use flotilla_partition::PendingAppend;
-use flotilla_proto::v1::{self, produce_batch_response};
-use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use flotilla_proto::v1;
+use futures::{FutureExt, StreamExt, stream};
 use tonic::Status;
 
+pub use self::batches::serve as batches;
 use self::round::Round;
 use crate::{
     detached::detached,
-    request_memory::{Received, Requests, Share},
-    status::{self, Answers, IntoStatus},
+    request_memory::{Received, Requests},
+    status::{Answers, IntoStatus},
 };
 
 /// A round takes no more requests once it has this much.
 const ROUND_BYTES: usize = 4 << 20;
 const ROUND_REQUESTS: usize = 4096;
-/// The batches of one stream that may await their answers. The node's write budget bounds their bytes.
-const MAX_OPEN_BATCHES: usize = 4096;
 
 pub async fn once(session: &Session, request: Received<v1::ProduceRequest>) -> Result<v1::ProduceResponse> {
     let mut round = Round::default();
@@ -56,34 +55,4 @@ async fn add(
     request: Result<Received<v1::ProduceRequest>, Status>,
 ) -> Result<(), Status> {
     round.add(session, request?).await.map_err(IntoStatus::into_status)
-}
-
-/// Batches are queued one after another, and then all wait for their acknowledgements together.
-pub fn batches(session: Session, requests: Requests<v1::ProduceBatchRequest>) -> Answers<v1::ProduceBatchResponse> {
-    let queued = requests.and_then(move |Received { message: request, share }| {
-        let session = session.clone();
-        async move {
-            let id = request.id;
-            let (pending, forwarded) =
-                queue(&session, request, share).await.unwrap_or_else(|it| (future::err(it).boxed(), false));
-            Ok(pending.map(move |result| {
-                let result = Some(match result {
-                    Ok(appended) => produce_batch_response::Result::BaseOffset(appended.base_offset.0),
-                    Err(error) => produce_batch_response::Result::Error(status::detail(error)),
-                });
-                Ok(v1::ProduceBatchResponse { id, result, forwarded })
-            }))
-        }
-    });
-    detached(queued, MAX_OPEN_BATCHES).try_buffer_unordered(MAX_OPEN_BATCHES).boxed()
-}
-
-async fn queue(session: &Session, request: v1::ProduceBatchRequest, share: Share) -> Result<(PendingAppend, bool)> {
-    let topic_id = request.topic_id.map(|id| id.parse()).transpose()?;
-    let (topic, number) = (session.identified_topic(&request.topic, topic_id).await?, request.partition);
-    topic.check_writable()?;
-    let gone =
-        || ErrorKind::PartitionClosed.with(format!("partition {number} of topic {} has been removed", topic.name));
-    let partition = session.partition_as_of(&topic, number, request.shape_version).await?.ok_or_else(gone)?;
-    Ok((session.append_holding(&partition, request.batch, share).await?, session.forwards(&partition)))
 }

@@ -1,13 +1,16 @@
 //! Plain records on their way into batches.
 
 use flotilla_base::Result;
-use flotilla_broker::Session;
+use flotilla_broker::{Session, Transactor};
 use flotilla_metadata::Topic;
 use flotilla_proto::v1;
 use flotilla_record::{Header, Record};
 
 use super::routed::{Routed, Ticket};
-use crate::request_memory::{self, Received};
+use crate::{
+    request_memory::{self, Received},
+    transactor,
+};
 
 /// Requests that are stored together.
 #[derive(Default)]
@@ -15,6 +18,8 @@ pub struct Round {
     records: Routed,
     /// One for each request, filled in as its records are stored.
     answers: Vec<Result<v1::ProduceResponse>>,
+    /// The transactional producers that the tickets refer to.
+    transactors: Vec<Transactor>,
     /// Given back once the round is stored.
     memory: Vec<request_memory::Share>,
 }
@@ -32,6 +37,7 @@ impl Round {
     pub async fn add(&mut self, session: &Session, request: Received<v1::ProduceRequest>) -> Result<()> {
         let Received { message: request, share } = request;
         self.memory.push(share);
+        let transactor = request.producer.map(|it| self.number_of(session, it)).transpose()?;
         let topic = match request.partition {
             Some(number) => session.partition(&request.topic, number).await?.topic().clone(),
             None => session.topic(&request.topic).await?,
@@ -43,11 +49,27 @@ impl Round {
 
         let model_version = topic.models.current_number();
         for (index, record) in records.iter().enumerate() {
-            let ticket = Ticket { request: self.answers.len(), index, named: request.partition, turn, model_version };
+            let ticket = Ticket {
+                request: self.answers.len(),
+                index,
+                named: request.partition,
+                turn,
+                model_version,
+                transactor,
+            };
             self.records.push(&topic, ticket, record)?;
         }
         self.answers.push(Ok(v1::ProduceResponse { locations: vec![v1::Location::default(); records.len()] }));
         Ok(())
+    }
+
+    /// Requests of one transaction that follow each other get the same number, and so share batches.
+    fn number_of(&mut self, session: &Session, producer: v1::TransactionalProducer) -> Result<usize> {
+        let by = transactor::parse(session, Some(producer))?;
+        if self.transactors.last().is_none_or(|last| (&last.id, last.producer) != (&by.id, by.producer)) {
+            self.transactors.push(by);
+        }
+        Ok(self.transactors.len() - 1)
     }
 
     /// Stores the records, and returns an answer for each request.
@@ -58,7 +80,7 @@ impl Round {
             (Err(_), _) => {}
         };
         while !self.records.is_empty() {
-            self.records = self.records.store(session, &mut report).await;
+            self.records = self.records.store(session, &self.transactors, &mut report).await;
         }
         self.answers
     }

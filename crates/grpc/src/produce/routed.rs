@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use flotilla_base::{Error, ErrorKind, LogId, Offset, Result, TopicId};
-use flotilla_broker::Session;
+use flotilla_broker::{Session, Transactor};
 use flotilla_metadata::Topic;
-use flotilla_partition::Partition;
+use flotilla_partition::{Partition, Sequences};
 use flotilla_proto::v1;
-use flotilla_record::{Batch, BatchBuilder, Compression, Record, partition_for_key};
+use flotilla_record::{Batch, BatchBuilder, Compression, Producer, Record, partition_for_key};
 use futures::future::join_all;
+
+use crate::transactor;
 
 /// Where a record came from, and what that says about its partition.
 #[derive(Clone, Copy)]
@@ -20,6 +22,8 @@ pub struct Ticket {
     pub turn: u32,
     /// The version of the data model that has checked it.
     pub model_version: u32,
+    /// Which of the round's transactional producers it is from.
+    pub transactor: Option<usize>,
 }
 
 #[derive(Default)]
@@ -34,7 +38,8 @@ pub struct Routed {
 /// The records that go to one partition.
 struct Share {
     partition: Partition,
-    batches: Vec<BatchBuilder>,
+    /// Each with the [`Ticket::transactor`] of its records.
+    batches: Vec<(BatchBuilder, Option<usize>)>,
     /// False if the data model has changed between the checks of its records.
     is_checked: bool,
 }
@@ -79,21 +84,31 @@ impl Routed {
         let Share { partition, batches, is_checked } =
             self.shares.entry(log).or_insert(Share { partition, batches: Vec::new(), is_checked: true });
         *is_checked &= ticket.model_version == partition.topic().models.current_number();
-        if batches.last().is_none_or(|last| last.size_with(record) > topic.settings.max_message_bytes()) {
-            batches.push(BatchBuilder::new());
+        let takes_it = |(last, transactor): &(BatchBuilder, Option<usize>)| {
+            *transactor == ticket.transactor && last.size_with(record) <= topic.settings.max_message_bytes()
+        };
+        if !batches.last().is_some_and(takes_it) {
+            batches.push((BatchBuilder::new(), ticket.transactor));
         }
         let batch = batches.len() - 1;
-        let (delta, size_before) = (batches[batch].record_count(), batches[batch].size());
-        batches[batch].push(record);
-        self.bytes += batches[batch].size() - size_before;
+        let (builder, _) = &mut batches[batch];
+        let (delta, size_before) = (builder.record_count(), builder.size());
+        builder.push(record);
+        self.bytes += builder.size() - size_before;
         self.slots.push(Slot { ticket, log, batch, delta });
         Ok(())
     }
 
     /// Stores the records, and reports on each. Those that met a closed partition without having named it are returned
     /// instead, routed afresh.
-    pub async fn store(self, session: &Session, mut report: impl FnMut(Ticket, Result<v1::Location>)) -> Self {
-        let writing = self.shares.into_iter().map(|(log, share)| async move { (log, share.write(session).await) });
+    pub async fn store(
+        self,
+        session: &Session,
+        transactors: &[Transactor],
+        mut report: impl FnMut(Ticket, Result<v1::Location>),
+    ) -> Self {
+        let writing =
+            self.shares.into_iter().map(|(log, share)| async move { (log, share.write(session, transactors).await) });
         let (written, mut again) = (BTreeMap::from_iter(join_all(writing).await), Self::default());
         for Slot { ticket, log, batch, delta } in self.slots {
             let Written { partition, offsets, failure, turned_away } = &written[&log];
@@ -115,24 +130,19 @@ impl Routed {
 
 impl Share {
     /// One batch at a time, up to the first failure, so that a retry after an election cannot reorder them.
-    async fn write(self, session: &Session) -> Written {
+    async fn write(self, session: &Session, transactors: &[Transactor]) -> Written {
         let Self { partition, batches, is_checked } = self;
         let mut written =
             Written { partition: partition.number(), offsets: Vec::new(), failure: None, turned_away: None };
-        let mut batches = batches.into_iter().map(|builder| builder.finish(Compression::None, None));
-        while let Some(batch) = batches.next() {
-            let store = || async {
-                match is_checked {
-                    true => session.append_checked(&partition, batch.as_bytes().clone()).await?.await,
-                    false => session.append(&partition, batch.as_bytes().clone()).await?.await,
-                }
-            };
-            match session.patiently(store).await {
-                Ok(appended) => written.offsets.push(appended.base_offset),
+        let mut batches = batches.into_iter().map(|(builder, by)| (builder.finish(Compression::None, None), by));
+        while let Some((batch, by)) = batches.next() {
+            match store(session, &partition, &batch, by.map(|number| &transactors[number]), is_checked).await {
+                Ok(offset) => written.offsets.push(offset),
                 Err(error) => {
                     if error.kind == ErrorKind::PartitionClosed {
                         let topic = session.topic_at(partition.topic(), partition.topic().shape.version + 1).await;
-                        let records = [batch].into_iter().chain(batches).map(|batch| records_of(&batch));
+                        let records =
+                            [batch].into_iter().chain(batches.map(|(batch, _)| batch)).map(|it| records_of(&it));
                         written.turned_away = topic.ok().zip(records.collect());
                     }
                     return Written { failure: Some(error), ..written };
@@ -141,6 +151,31 @@ impl Share {
         }
         written
     }
+}
+
+async fn store(
+    session: &Session,
+    partition: &Partition,
+    batch: &Batch,
+    by: Option<&Transactor>,
+    is_checked: bool,
+) -> Result<Offset> {
+    let (batch, enlistment) = match by {
+        Some(by) => {
+            let producer = Producer { id: by.producer.id, epoch: by.producer.epoch, base_sequence: -1 };
+            let enlistment = transactor::enlist(session, by, partition, Sequences::Unnumbered).await?;
+            (batch.in_transaction(producer), Some(enlistment))
+        }
+        None => (batch.clone(), None),
+    };
+    let attempt = || async {
+        let bytes = batch.as_bytes().clone();
+        match is_checked {
+            true => session.append_checked(partition, bytes, enlistment).await?.await,
+            false => session.append_if(partition, bytes, enlistment, (), || Result::<()>::Ok(())).await?.await,
+        }
+    };
+    Ok(session.patiently(attempt).await?.base_offset)
 }
 
 fn records_of(batch: &Batch) -> Option<Vec<Record>> {

@@ -84,7 +84,8 @@ mod tests {
         let record =
             Record { key: None, value: Some("\x12\0".into()), headers: vec![header; 2], timestamp_ms: Some(-1) };
         let request =
-            ProduceRequest { topic: "t".into(), records: vec![record; 3], partition: Some(1) }.encode_to_vec();
+            ProduceRequest { topic: "t".into(), records: vec![record; 3], partition: Some(1), ..Default::default() }
+                .encode_to_vec();
         assert_eq!(of_records(&request).unwrap(), 9 * ITEM_BYTES);
         for end in 0..request.len() {
             assert_eq!(of_records(&request[..end]).is_ok(), ProduceRequest::decode(&request[..end]).is_ok());

@@ -56,7 +56,7 @@ async fn watch(stage: &Stage, node: u32, channel: Channel) {
 async fn ask(channel: Channel, mark: Mark) -> Option<u64> {
     let answer = match mark {
         Mark::End { partition } => {
-            let request = ListOffsetsRequest { topic: TOPIC.into(), partitions: vec![partition], position: None };
+            let request = ListOffsetsRequest { topic: TOPIC.into(), partitions: vec![partition], ..Default::default() };
             RecordsClient::new(channel).list_offsets(request).await.map(|answer| answer.get_ref().offsets[0].end_offset)
         }
         Mark::Commit { group, partition } => {

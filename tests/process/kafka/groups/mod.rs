@@ -29,7 +29,12 @@ async fn cluster_with_events(nodes: u32) -> Cluster {
 /// Adds this many records to each of a topic's first partitions.
 async fn fill(cluster: &Cluster, topic: &str, partitions: u32, records: usize) {
     for partition in (0..partitions).map(Some) {
-        let request = ProduceRequest { topic: topic.into(), records: vec![record("value"); records], partition };
+        let request = ProduceRequest {
+            topic: topic.into(),
+            records: vec![record("value"); records],
+            partition,
+            ..Default::default()
+        };
         cluster.any().records().produce(request).await.unwrap();
     }
 }

@@ -24,7 +24,7 @@ pub async fn expire(stage: &Stage) {
     let producer = create(stage, EXPIRING, 1, &[("retention.ms", &RETENTION.as_millis().to_string())]).await;
     let mut sent_at = Vec::new();
     let check = async |sent_at: &[Duration]| {
-        let request = ListOffsetsRequest { topic: EXPIRING.into(), partitions: vec![0], position: None };
+        let request = ListOffsetsRequest { topic: EXPIRING.into(), partitions: vec![0], ..Default::default() };
         let start = stage.client.list_offsets(request).await.unwrap()[0].start_offset as usize;
         if let Some(age) = start.checked_sub(1).map(|last| world::now() - sent_at[last]) {
             assert!(age + TOLERANCE >= RETENTION, "violation DeletedEarly: a record is gone after {age:?}");

@@ -86,6 +86,7 @@ impl Trim {
             topic: retired_topic.clone().unwrap_or_else(|| self.name.clone()),
             partitions: self.partition.into_iter().collect(),
             position: Some(Position { position: Some(position) }),
+            ..Default::default()
         };
         let partitions = client.list_offsets(request).await?;
         if let Before::Offset(offset) = self.before

@@ -4,7 +4,9 @@ mod connecting;
 mod consuming;
 mod ephemeral;
 mod groups;
+mod invoices;
 mod producing;
+mod transactions;
 
 use std::{net::SocketAddr, ops::Range, time::Duration};
 

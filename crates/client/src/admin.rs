@@ -1,4 +1,4 @@
-//! The calls that manage a cluster, its topics and its groups.
+//! The calls that manage a cluster, its topics, its groups and its transactions.
 
 use std::{
     sync::{
@@ -11,10 +11,12 @@ use std::{
 use flotilla_base::limits::SHRINK_TIMEOUT;
 use flotilla_host as host;
 use flotilla_proto::v1::{
-    AlterTopicRequest, CreateTopicRequest, DeleteGroupRequest, DeleteTopicRequest, DescribeClusterRequest,
-    DescribeClusterResponse, DescribeGroupRequest, DescribeGroupResponse, DescribeTopicRequest, GroupSummary,
-    ListGroupsRequest, ListOffsetsRequest, ListTopicsRequest, PartitionOffset, PartitionReset, Reason,
-    ResetGroupRequest, ShrinkTopicRequest, ShrinkTopicResponse, Topic, TopicSummary, TrimPartitionRequest,
+    AbortTransactionRequest, AlterTopicRequest, CreateTopicRequest, DeleteGroupRequest, DeleteTopicRequest,
+    DescribeClusterRequest, DescribeClusterResponse, DescribeGroupRequest, DescribeGroupResponse, DescribeTopicRequest,
+    DescribeTransactionRequest, DescribeTransactionResponse, GroupSummary, ListGroupsRequest, ListOffsetsRequest,
+    ListTopicsRequest, ListTransactionsRequest, PartitionOffset, PartitionReset, Reason, ResetGroupRequest,
+    ShrinkTopicRequest, ShrinkTopicResponse, Topic, TopicSummary, TransactionState, TransactionSummary,
+    TrimPartitionRequest,
 };
 
 use crate::{
@@ -120,6 +122,36 @@ impl Client {
         let delete = |node: Arc<Node>, request| async move { node.groups().delete_group(request).await };
         match self.call_noting_doubt(DeleteGroupRequest { name: name.to_owned() }, delete).await {
             (Err(error), true) if error.reason() == Some(Reason::UnknownGroup) => Ok(()),
+            (outcome, _) => outcome.map(drop),
+        }
+    }
+
+    /// The transactional ids whose transaction is open or ending, or with `all`, every one.
+    pub async fn list_transactions(&self, all: bool) -> Result<Vec<TransactionSummary>> {
+        let list = |node: Arc<Node>, request| async move { node.transactions().list_transactions(request).await };
+        Ok(self.call(ListTransactionsRequest { all }, list).await?.transactions)
+    }
+
+    pub async fn describe_transaction(&self, transactional_id: &str) -> Result<DescribeTransactionResponse> {
+        let describe =
+            |node: Arc<Node>, request| async move { node.transactions().describe_transaction(request).await };
+        self.call(DescribeTransactionRequest { transactional_id: transactional_id.to_owned() }, describe).await
+    }
+
+    /// Aborts the id's open transaction, as its time-out would. If an attempt's answer is lost and the next finds the
+    /// transaction aborted, that is a success.
+    pub async fn abort_transaction(&self, transactional_id: &str) -> Result<()> {
+        let abort = |node: Arc<Node>, request| async move { node.transactions().abort_transaction(request).await };
+        let request = AbortTransactionRequest { transactional_id: transactional_id.to_owned() };
+        match self.call_noting_doubt(request, abort).await {
+            (Err(error), true) if error.reason() == Some(Reason::TransactionState) => {
+                let state = self.describe_transaction(transactional_id).await?.transaction.unwrap_or_default().state();
+                if matches!(state, TransactionState::Aborting | TransactionState::Aborted) {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            }
             (outcome, _) => outcome.map(drop),
         }
     }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use flotilla_host::{self as host, Task};
-use flotilla_proto::v1::{self, Edge, position::Position};
+use flotilla_proto::v1::{self, Edge, Isolation, position::Position};
 use flotilla_record::Record;
 use tokio::sync::mpsc;
 
@@ -29,7 +29,7 @@ pub enum Start {
     /// The oldest record that is kept.
     #[default]
     Earliest,
-    /// After the last acknowledged record.
+    /// After the last acknowledged record, or for a reader of committed records, at the oldest open transaction.
     Latest,
     /// It must lie between the partition's start and its end, both included.
     Offset(u64),
@@ -59,6 +59,8 @@ pub struct ConsumerOptions {
     pub offsets: BTreeMap<u32, u64>,
     /// Stop at the end offsets that were found on starting.
     pub until_end: bool,
+    /// Default: committed, which passes over aborted transactions and waits at the first record of an open one.
+    pub isolation: Isolation,
     /// How much to ask for at a time from one partition. Default: 1 MiB.
     pub fetch_bytes: usize,
     /// How much may be fetched ahead of the application, over all partitions. Default: 32 MiB.
@@ -72,6 +74,7 @@ impl Default for ConsumerOptions {
             start: Start::default(),
             offsets: BTreeMap::new(),
             until_end: false,
+            isolation: Isolation::Committed,
             fetch_bytes: 1 << 20,
             prefetch_bytes: 32 << 20,
         }
@@ -170,7 +173,7 @@ impl Consumer {
         error
     }
 
-    /// How many records lay between the starting offsets and the ends when it started.
+    /// How many offsets lay between the starting offsets and the ends when it started. Not every offset has a record.
     pub fn backlog(&self) -> u64 {
         self.backlog
     }

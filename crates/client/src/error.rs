@@ -36,6 +36,14 @@ pub enum Error {
     /// Acknowledgements came after the consumer had lost the partition, or their answer was lost with a connection.
     #[error("records that were acknowledged may be delivered again, in partitions {partitions:?}")]
     Unconfirmed { partitions: Vec<u32> },
+    /// Nothing of the transaction takes effect. Its producer can begin another.
+    #[error("the transaction was aborted: {cause}")]
+    Aborted { cause: Box<Error> },
+    /// Another producer has taken the transactional id, or the id has expired or been through a forced recovery.
+    #[error("this producer no longer has its transactional id: {cause}")]
+    Fenced { cause: Box<Error> },
+    #[error("the transaction may or may not have committed: {cause}")]
+    CommitInDoubt { cause: Box<Error> },
 }
 
 fn list(errors: &[Error]) -> String {
@@ -48,14 +56,22 @@ impl Error {
         match self {
             Self::Refused { reason, .. } => Some(*reason),
             Self::OffsetOutOfRange { .. } => Some(Reason::OffsetOutOfRange),
-            Self::TimedOut { last: cause, .. } | Self::Abandoned { cause, .. } => cause.reason(),
+            Self::TimedOut { last: cause, .. }
+            | Self::Abandoned { cause, .. }
+            | Self::Aborted { cause }
+            | Self::Fenced { cause }
+            | Self::CommitInDoubt { cause } => cause.reason(),
             Self::Connection { .. } | Self::Unreachable(_) | Self::BadBatch { .. } | Self::Unconfirmed { .. } => None,
         }
     }
 
-    /// Whether the same request may succeed later.
+    /// Whether the same request may succeed later. After [`Self::Aborted`], that is the whole transaction.
     pub fn is_retriable(&self) -> bool {
         use Reason::{DiskFull, NotEnoughReplicas, OutcomeUnknown, PartitionClosed, Unavailable};
+        if let Self::Aborted { cause } = self {
+            return cause.is_retriable()
+                || matches!(cause.reason(), Some(Reason::PartitionLost | Reason::ProducerFenced));
+        }
         matches!(
             self,
             Self::Refused { reason: Unavailable | NotEnoughReplicas | OutcomeUnknown | PartitionClosed | DiskFull, .. }
@@ -80,6 +96,10 @@ impl Error {
 
     pub(crate) fn silence(address: &Address, waited: Duration) -> Self {
         Self::connection(address, format!("no answer within {}", format_duration(waited)))
+    }
+
+    pub(crate) fn aborted(cause: Self) -> Self {
+        Self::Aborted { cause: Box::new(cause) }
     }
 
     pub(crate) fn timed_out(after: Duration, last: Self) -> Self {

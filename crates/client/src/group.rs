@@ -5,17 +5,18 @@
 
 mod ack_tracker;
 mod link;
+mod membership;
 mod options;
 mod positions;
 
-use std::{collections::VecDeque, fmt};
+use std::{collections::VecDeque, fmt, sync::Arc};
 
 use flotilla_proto::v1::{self, Ack, Reason, SubscriptionType, Verdict, subscribe_response::Event};
 use flotilla_record::{Header, Record};
 use futures::{FutureExt, future::BoxFuture};
 
-pub use self::options::GroupOptions;
 use self::{ack_tracker::AckTracker, link::Link, positions::Positions};
+pub use self::{membership::Membership, options::GroupOptions};
 use crate::{Client, ConsumedRecord, Error, Result, Start, backoff::Backoff};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,8 +37,8 @@ pub enum GroupEvent {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Receipt {
     link: u64,
-    partition: u32,
-    offset: u64,
+    pub(crate) partition: u32,
+    pub(crate) offset: u64,
 }
 
 enum State {
@@ -77,14 +78,19 @@ impl GroupConsumer {
     /// keep trying. Any other error is final. It is safe to cancel this future.
     pub async fn next(&mut self) -> Result<Option<GroupEvent>> {
         tokio::task::coop::consume_budget().await;
-        while self.events.is_empty() && !matches!(self.state, State::Ended(Ok(()))) {
-            self.receive().await?;
+        loop {
+            match self.try_next() {
+                None if !matches!(self.state, State::Ended(Ok(()))) => self.receive().await?,
+                event => return Ok(event),
+            }
         }
-        Ok(self.try_next())
     }
 
     /// The next event if it is at hand. `None` is a good moment to flush output, and to acknowledge.
     pub fn try_next(&mut self) -> Option<GroupEvent> {
+        if matches!(&self.state, State::Open(link) if link.membership.is_rewound()) {
+            self.interrupt(None);
+        }
         self.events.pop_front()
     }
 
@@ -144,6 +150,18 @@ impl GroupConsumer {
         self.ack_tracker.report()
     }
 
+    /// The stream that brought a record, if a transaction can commit for it.
+    pub(crate) fn membership_for(&self, receipt: Receipt) -> Result<&Arc<Membership>> {
+        if !self.ack_tracker.is_cumulative || self.start.ephemeral {
+            let rule = "a transaction cannot acknowledge the records of a shared or an ephemeral subscription";
+            return Err(Error::refused(Reason::Invalid, rule));
+        }
+        match &self.state {
+            State::Open(link) if link.id == receipt.link && !link.membership.is_rewound() => Ok(&link.membership),
+            _ => Err(Error::refused(Reason::PartitionLost, "the subscription that delivered the record has ended")),
+        }
+    }
+
     fn require_shared(&self) -> Result<()> {
         match self.ack_tracker.is_cumulative {
             true => Err(Error::refused(Reason::Invalid, "only a shared subscription can reject or skip a record")),
@@ -168,7 +186,7 @@ impl GroupConsumer {
         match &mut self.state {
             State::Ended(outcome) => return outcome.clone(),
             State::Opening(opening) => {
-                let (link, partitions) = opening.await.inspect_err(|error| self.interrupt(error))?;
+                let (link, partitions) = opening.await.inspect_err(|error| self.interrupt(Some(error)))?;
                 self.state = State::Open(Box::new(link));
                 self.events.push_back(GroupEvent::Assigned(partitions));
             }
@@ -185,14 +203,15 @@ impl GroupConsumer {
                     self.ack_tracker.stop_waiting();
                     self.state = State::Ended(Ok(()));
                 }
-                Err(error) if error.is_retriable() => self.interrupt(&error),
-                Err(error) => return Err(error).inspect_err(|error| self.interrupt(error)),
+                Err(error) if error.is_retriable() || link.membership.is_rewound() => self.interrupt(None),
+                Err(error) => return Err(error).inspect_err(|error| self.interrupt(Some(error))),
             },
         }
         Ok(())
     }
 
-    fn interrupt(&mut self, error: &Error) {
+    /// Gives up the stream, and makes a new one unless the error is final.
+    fn interrupt(&mut self, error: Option<&Error>) {
         self.ack_tracker.stop_waiting();
         self.events.retain(|event| matches!(event, GroupEvent::Missed { .. }));
         let (client, mut start) = (self.client.clone(), self.start.clone());
@@ -205,8 +224,10 @@ impl GroupConsumer {
             Backoff::default().sleep().await;
             Link::open(&client, &start).await
         };
-        self.state =
-            if error.is_retriable() { State::Opening(opening.boxed()) } else { State::Ended(Err(error.clone())) };
+        self.state = match error {
+            Some(error) if !error.is_retriable() => State::Ended(Err(error.clone())),
+            _ => State::Opening(opening.boxed()),
+        };
     }
 }
 

@@ -7,7 +7,7 @@ use flotilla_host as host;
 use flotilla_proto::v1::{
     Reason, access_client::AccessClient, admin_client::AdminClient, groups_client::GroupsClient,
     nodes_client::NodesClient, processors_client::ProcessorsClient, records_client::RecordsClient,
-    schemas_client::SchemasClient, tenants_client::TenantsClient,
+    schemas_client::SchemasClient, tenants_client::TenantsClient, transactions_client::TransactionsClient,
 };
 use parking_lot::Mutex;
 use tonic::{
@@ -85,6 +85,10 @@ impl Node {
 
     pub fn tenants(&self) -> TenantsClient<Channel> {
         TenantsClient::new(self.channel.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
+    }
+
+    pub fn transactions(&self) -> TransactionsClient<Channel> {
+        TransactionsClient::new(self.channel.clone()).max_decoding_message_size(MAX_ANSWER_BYTES)
     }
 
     pub fn records(&self) -> RecordsClient<Channel> {

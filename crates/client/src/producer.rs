@@ -17,13 +17,14 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use flotilla_host as host;
+use flotilla_proto::v1::TransactionalProducer;
 use flotilla_record::{Compression, Record};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::accumulator::{Accumulator, Receipt};
 pub use self::{delivery::Delivery, message::Message};
-use crate::{Client, Result, routes::Router};
+use crate::{Client, Error, Result, routes::Router};
 
 #[derive(Debug, Clone)]
 pub struct ProducerOptions {
@@ -196,6 +197,21 @@ impl Producer {
 
     pub fn stats(&self) -> ProducerStats {
         self.shared.accumulator.lock().stats()
+    }
+
+    /// Makes the records from now on part of this producer's transaction. Nothing may be queued.
+    pub(crate) fn begin(&self, transaction: &Arc<TransactionalProducer>) {
+        self.shared.accumulator.lock().begin(transaction);
+    }
+
+    /// Fails the records that are queued.
+    pub(crate) fn discard(&self, cause: &Error) {
+        self.shared.update(|accumulator| accumulator.discard(cause, host::now()));
+    }
+
+    /// False once its topic is known to be deleted.
+    pub(crate) fn has_topic(&self) -> bool {
+        self.shared.router.latest().is_ok()
     }
 }
 

@@ -1,8 +1,8 @@
 //! A consumer's place in one partition.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
-use flotilla_proto::v1::{ListOffsetsRequest, PartitionOffset, Reason};
+use flotilla_proto::v1::{Isolation, ListOffsetsRequest, PartitionOffset, Reason};
 
 use super::{ConsumerOptions, Start};
 use crate::{Client, Error, Result, routes::Routes};
@@ -32,36 +32,60 @@ pub async fn starting(
     let mut partitions = options.partitions.clone();
     partitions.sort_unstable();
     partitions.dedup();
-    let position = Some(start.into());
-    let found = client.list_offsets(ListOffsetsRequest { topic: topic.to_owned(), partitions, position }).await?;
+    let (position, isolation) = (Some(start.into()), options.isolation.into());
+    let request = ListOffsetsRequest { topic: topic.to_owned(), partitions, position, isolation };
+    let found = client.list_offsets(request.clone()).await?;
     if let Some(stray) = options.offsets.keys().find(|&&stray| found.iter().all(|known| known.partition != stray)) {
         let message = format!("an offset was given for partition {stray} of topic {topic}, which is not being read");
         return Err(Error::refused(Reason::UnknownPartition, message));
     }
-    found.iter().map(|found| Cursor::start(topic, shape_version, found, options)).collect()
+    // An offset may lie beyond an open transaction. The consumer then waits for that to end.
+    let is_beyond = |it: &PartitionOffset| named_offset(it.partition, options).is_some_and(|at| at > it.end_offset);
+    let mut ends = BTreeMap::new();
+    if options.isolation == Isolation::Committed && found.iter().any(is_beyond) {
+        let request = ListOffsetsRequest { isolation: Isolation::Uncommitted.into(), ..request };
+        ends.extend(client.list_offsets(request).await?.iter().map(|it| (it.partition, it.end_offset)));
+    }
+    let start = |it: &PartitionOffset| {
+        Cursor::start(topic, shape_version, it, ends.get(&it.partition).copied().unwrap_or(it.end_offset), options)
+    };
+    found.iter().map(start).collect()
+}
+
+fn named_offset(partition: u32, options: &ConsumerOptions) -> Option<u64> {
+    match (options.offsets.get(&partition), options.start) {
+        (Some(&offset), _) | (None, Start::Offset(offset)) => Some(offset),
+        (None, _) => None,
+    }
 }
 
 impl Cursor {
-    fn start(topic: &str, shape_version: u64, found: &PartitionOffset, options: &ConsumerOptions) -> Result<Self> {
-        let &PartitionOffset { partition, start_offset: start, end_offset: end, .. } = found;
-        let offset = match (options.offsets.get(&partition), options.start) {
-            (Some(&offset), _) | (None, Start::Offset(offset)) if !(start..=end).contains(&offset) => {
+    /// `end` is the highest offset to start from, which may be further than the consumer can read as yet.
+    fn start(
+        topic: &str,
+        shape_version: u64,
+        found: &PartitionOffset,
+        end: u64,
+        options: &ConsumerOptions,
+    ) -> Result<Self> {
+        let &PartitionOffset { partition, start_offset: start, end_offset: readable, .. } = found;
+        let offset = match named_offset(partition, options) {
+            Some(offset) if !(start..=end).contains(&offset) => {
                 let message = format!(
                     "offset {offset} is out of range: partition {partition} of topic {topic} starts at {start} \
                      and ends at {end}"
                 );
                 return Err(Error::OffsetOutOfRange { message, start, end });
             }
-            (Some(&offset), _) | (None, Start::Offset(offset)) => offset,
-            (None, _) => found.offset,
+            named => named.unwrap_or(found.offset),
         };
         Ok(Self {
             partition,
             shape_version,
             offset,
-            end: Some(end),
+            end: Some(readable),
             last_recovery: None,
-            stop: if options.until_end { end } else { u64::MAX },
+            stop: if options.until_end { readable } else { u64::MAX },
         })
     }
 
@@ -108,7 +132,7 @@ mod tests {
 
     fn start(options: ConsumerOptions) -> Result<Cursor> {
         let found = PartitionOffset { partition: 2, offset: 10, timestamp_ms: None, start_offset: 10, end_offset: 20 };
-        Cursor::start("orders", 0, &found, &options)
+        Cursor::start("orders", 0, &found, found.end_offset, &options)
     }
 
     #[test]

@@ -190,6 +190,7 @@ impl Reader {
             batches: true,
             shape_version: Some(self.cursor.shape_version),
             last_recovery: self.cursor.last_recovery,
+            isolation: options.isolation.into(),
         };
         let (routes, mut changes) = (router.latest()?, router.subscribe());
         let leader = routes.leader(partition);

@@ -41,8 +41,10 @@ impl AckTracker {
             }
         }
         for Location { partition, offset } in refused {
-            self.strike(partition, offset);
-            self.doubt(partition, offset);
+            // Nobody waits for a transaction's acknowledgement, whose position is stored already.
+            if self.strike(partition, offset) {
+                self.doubt(partition, offset);
+            }
         }
     }
 
@@ -59,11 +61,13 @@ impl AckTracker {
         if partitions.is_empty() { Ok(()) } else { Err(Error::Unconfirmed { partitions }) }
     }
 
-    fn strike(&mut self, partition: u32, offset: u64) {
-        let first = if self.is_cumulative { 0 } else { offset };
+    /// Returns whether the answer was waited for.
+    fn strike(&mut self, partition: u32, offset: u64) -> bool {
+        let (first, before) = (if self.is_cumulative { 0 } else { offset }, self.waiting.len());
         while let Some(&answered) = self.waiting.range((partition, first)..=(partition, offset)).next() {
             self.waiting.remove(&answered);
         }
+        self.waiting.len() < before
     }
 }
 

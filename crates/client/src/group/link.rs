@@ -10,11 +10,13 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
+use super::Membership;
 use crate::{Client, Error, Result, cluster::Cluster, node::Node};
 
 pub struct Link {
     /// Tells this stream's records from those of earlier ones.
     pub id: u64,
+    pub membership: Arc<Membership>,
     cluster: Arc<Cluster>,
     node: Arc<Node>,
     /// Its own, because the records that a slow application has not taken would use up a shared one's window.
@@ -31,7 +33,10 @@ impl Link {
         let attempt = || async {
             let mut link = Self::call(client, start).await?;
             match link.next().await? {
-                Some(Event::Assignment(assignment)) => Ok((link, assignment.partitions)),
+                Some(Event::Assignment(assignment)) => {
+                    Arc::get_mut(&mut link.membership).expect("nothing shares it yet").member = assignment.member;
+                    Ok((link, assignment.partitions))
+                }
                 _ => Err(Error::refused(Reason::Unspecified, "the subscription did not begin with an assignment")),
             }
         };
@@ -46,8 +51,9 @@ impl Link {
         let _ = requests.send(SubscribeRequest { request: Some(Request::Start(start.clone())) });
         let call = groups.subscribe(UnboundedReceiverStream::new(outgoing));
         let responses = cluster.attempt(&node, client.options.timeout, call).await?;
+        let membership = Arc::new(Membership::new(&start, &requests));
         let (id, requests, until_end) = (host::random(), Some(requests), start.until_end);
-        Ok(Self { id, cluster, node, _connection: connection, requests, responses, until_end })
+        Ok(Self { id, membership, cluster, node, _connection: connection, requests, responses, until_end })
     }
 
     /// Returns whether it is on its way.

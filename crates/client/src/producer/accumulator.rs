@@ -4,10 +4,10 @@
 
 mod reshaping;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use flotilla_host::Instant;
-use flotilla_proto::v1::Reason;
+use flotilla_proto::v1::{Reason, TransactionalProducer};
 use flotilla_record::{BatchBuilder, MAX_HEADERS, Record, partition_for_key};
 
 use super::{
@@ -32,6 +32,7 @@ pub struct Accumulator {
     topic: String,
     options: ProducerOptions,
     producer_id: i64,
+    transaction: Option<Arc<TransactionalProducer>>,
     max_message_bytes: usize,
     /// The topic's shape when it was last looked up.
     latest: Shape,
@@ -60,6 +61,7 @@ impl Accumulator {
             topic: topic.to_owned(),
             options,
             producer_id: (random >> 1) as i64,
+            transaction: None,
             max_message_bytes: 0,
             latest: Shape::default(),
             routing: Shape::default(),
@@ -130,7 +132,8 @@ impl Accumulator {
 
     /// Queues a record, or gives `None` if the buffer is full.
     pub fn offer(&mut self, partition: Option<u32>, record: &Record, now: Instant) -> Result<Option<Delivery>> {
-        if let Some(ruin) = &self.ruin {
+        // A transaction that has lost a record cannot commit.
+        if let Some(ruin) = self.ruin.as_ref().or(self.transaction.as_ref().and(self.failure.as_ref())) {
             return Err(ruin.clone());
         }
         self.check(partition, record)?;
@@ -220,12 +223,23 @@ impl Accumulator {
         Some(failure)
     }
 
-    /// Fails every record, queued or still to come.
-    pub fn ruin(&mut self, cause: Error, now: Instant) {
+    /// Makes the records from now on part of a transaction, and forgets the failures of the last. Nothing may be queued.
+    pub fn begin(&mut self, transaction: &Arc<TransactionalProducer>) {
+        self.queues.iter_mut().for_each(|queue| queue.begin(transaction));
+        (self.transaction, self.failure) = (Some(Arc::clone(transaction)), None);
+    }
+
+    /// Fails every record that is queued.
+    pub fn discard(&mut self, cause: &Error, now: Instant) {
         for partition in self.busy_partitions() {
-            self.change(partition, now, |queue| queue.give_up(&cause));
+            self.change(partition, now, |queue| queue.give_up(cause));
             self.failure.get_or_insert_with(|| cause.clone());
         }
+    }
+
+    /// Fails every record, queued or still to come.
+    pub fn ruin(&mut self, cause: Error, now: Instant) {
+        self.discard(&cause, now);
         self.ruin = Some(cause);
     }
 

@@ -42,17 +42,24 @@ impl Open {
         self.builder.size() + OVERHEAD_BYTES
     }
 
-    pub fn seal(self, compression: Compression, producer: Option<Producer>) -> Sealed {
+    pub fn seal(self, compression: Compression, producer: Option<Producer>, is_transactional: bool) -> Sealed {
         let (records, charge) = (self.builder.record_count(), self.charge());
         let Self { builder, opened, named, completion } = self;
-        let payload: Payload =
-            Arc::new(LazyLock::new(Box::new(move || builder.finish_smallest(compression, producer))));
-        Sealed { payload, records, charge, opened, named, completion, state: State::Waiting }
+        let encode = move || {
+            let batch = builder.finish_smallest(compression, producer);
+            match producer {
+                Some(producer) if is_transactional => batch.in_transaction(producer),
+                _ => batch,
+            }
+        };
+        let payload: Payload = Arc::new(LazyLock::new(Box::new(encode)));
+        Sealed { payload, producer, records, charge, opened, named, completion, state: State::Waiting }
     }
 }
 
 pub struct Sealed {
     pub payload: Payload,
+    pub producer: Option<Producer>,
     pub records: u32,
     /// Its share of the buffer, in bytes.
     pub charge: usize,
@@ -100,7 +107,8 @@ impl Sealed {
             .zip(self.unpack())
             .map(|(index, (record, is_named))| parts[usize::from(index >= at)].push(&record, is_named));
         self.completion.resolve(Outcome::Moved(moved.collect()));
-        let ([first, second], producer) = (parts, self.payload.producer());
-        [first.seal(compression, producer), second.seal(compression, producer.map(|producer| producer.advanced(at)))]
+        let seal = |part: Open, producer| part.seal(compression, producer, self.payload.is_transactional());
+        let [first, second] = parts;
+        [seal(first, self.producer), seal(second, self.producer.map(|producer| producer.advanced(at)))]
     }
 }

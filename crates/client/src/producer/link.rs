@@ -94,13 +94,21 @@ impl Carrier {
 
     fn request(
         &mut self,
-        &Attempt { partition, id: attempt, shape_version, ref payload }: &Attempt,
+        &Attempt { partition, id: attempt, shape_version, ref payload, ref transaction }: &Attempt,
     ) -> ProduceBatchRequest {
         self.requests += 1;
         let (topic, batch) = (self.shared.router.topic.clone(), payload.as_bytes().clone());
         self.unanswered.insert(self.requests, Unanswered { partition, attempt, sent: host::now() });
         let topic_id = Some(self.shared.router.topic_id.clone());
-        ProduceBatchRequest { id: self.requests, topic, topic_id, partition, batch, shape_version: Some(shape_version) }
+        ProduceBatchRequest {
+            id: self.requests,
+            topic,
+            topic_id,
+            partition,
+            batch,
+            shape_version: Some(shape_version),
+            producer: transaction.as_deref().cloned(),
+        }
     }
 
     fn receive(&mut self, ProduceBatchResponse { id, result, forwarded }: ProduceBatchResponse) {

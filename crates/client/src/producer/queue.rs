@@ -6,12 +6,13 @@
 //! - After a failed attempt nothing is sent until all the answers are in, and then sending restarts from the oldest.
 //! - When a batch is given up, so are those behind it. A new epoch then closes the gap in the sequence, and makes the
 //!   partition refuse any of them that is still on its way.
+//! - A transaction has one epoch, and starts at sequence 0. The partition insists on that, so batches overlap from the first.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use flotilla_base::limits::{PRODUCER_RETRY_WINDOW_MS, REMEMBERED_BATCHES};
 use flotilla_host::Instant;
-use flotilla_proto::v1::{Location, Reason};
+use flotilla_proto::v1::{Location, Reason, TransactionalProducer};
 use flotilla_record::{Producer, Record};
 
 use super::{
@@ -31,6 +32,7 @@ pub struct Attempt {
     pub id: u64,
     pub shape_version: u64,
     pub payload: Payload,
+    pub transaction: Option<Arc<TransactionalProducer>>,
 }
 
 pub struct Queue {
@@ -46,6 +48,7 @@ pub struct Queue {
     sealed_bytes: usize,
     /// The numbers for the next batch to be sealed.
     producer: Producer,
+    transaction: Option<Arc<TransactionalProducer>>,
     /// When a batch of this epoch was last stored.
     last_stored: Option<Instant>,
     attempts: u64,
@@ -72,12 +75,20 @@ impl Queue {
             open: None,
             sealed_bytes: 0,
             producer: Producer { id: producer_id, epoch: 0, base_sequence: 0 },
+            transaction: None,
             last_stored: None,
             attempts: 0,
             trouble: None,
             resume_at: None,
             given_up: None,
         }
+    }
+
+    /// Starts afresh in a transaction. It must be empty.
+    pub fn begin(&mut self, transaction: &Arc<TransactionalProducer>) {
+        debug_assert_eq!(self.buffered_bytes(), 0, "a transaction's records must not pass into the next");
+        self.producer = Producer { id: transaction.producer_id, epoch: transaction.epoch as i16, base_sequence: 0 };
+        (self.transaction, self.given_up) = (Some(Arc::clone(transaction)), None);
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -124,7 +135,8 @@ impl Queue {
 
     pub fn seal(&mut self) {
         let Some(open) = self.open.take() else { return };
-        let batch = open.seal(self.options.compression, self.options.idempotent.then_some(self.producer));
+        let producer = self.options.idempotent.then_some(self.producer);
+        let batch = open.seal(self.options.compression, producer, self.transaction.is_some());
         self.producer = self.producer.advanced(batch.records);
         self.sealed_bytes += batch.charge;
         self.sealed.push_back(batch);
@@ -155,7 +167,7 @@ impl Queue {
 
     fn window(&self, now: Instant) -> usize {
         let is_known = self.last_stored.is_some_and(|stored| now < stored + KNOWN_FOR);
-        if self.options.idempotent && is_known { REMEMBERED_BATCHES } else { 1 }
+        if self.transaction.is_some() || (self.options.idempotent && is_known) { REMEMBERED_BATCHES } else { 1 }
     }
 
     /// Adds the attempts that are due to `out`. Returns the cause if it gave batches up instead.
@@ -183,7 +195,8 @@ impl Queue {
                 self.attempts += 1;
                 batch.state = State::InFlight { id: self.attempts, leads: position == 0 };
                 let Self { partition, attempts: id, shape_version, .. } = *self;
-                out.push(Attempt { partition, id, shape_version, payload: batch.payload.clone() });
+                let (payload, transaction) = (batch.payload.clone(), self.transaction.clone());
+                out.push(Attempt { partition, id, shape_version, payload, transaction });
             }
         }
     }
@@ -282,15 +295,24 @@ impl Queue {
     }
 
     /// Takes out everything that is queued, and starts a new epoch.
+    ///
+    /// A transaction cannot have a new one, so it takes the sequence numbers back. It goes on only if the partition was closed
+    /// to these batches, and then none of them will ever be stored.
     pub fn restart(&mut self) -> VecDeque<Sealed> {
         self.seal();
-        let Producer { id, epoch, .. } = self.producer;
-        let (id, epoch) = epoch.checked_add(1).map_or((id.wrapping_add(1) & i64::MAX, 0), |epoch| (id, epoch));
+        let producer = if self.transaction.is_some() {
+            self.sealed.front().and_then(|oldest| oldest.producer).unwrap_or(self.producer)
+        } else {
+            let Producer { id, epoch, .. } = self.producer;
+            let (id, epoch) = epoch.checked_add(1).map_or((id.wrapping_add(1) & i64::MAX, 0), |epoch| (id, epoch));
+            Producer { id, epoch, base_sequence: 0 }
+        };
         let empty = Self {
-            producer: Producer { id, epoch, base_sequence: 0 },
+            producer,
+            transaction: self.transaction.take(),
             attempts: self.attempts,
             given_up: self.given_up.take(),
-            ..Self::new(self.partition, self.options.clone(), id)
+            ..Self::new(self.partition, self.options.clone(), producer.id)
         };
         std::mem::replace(self, empty).sealed
     }

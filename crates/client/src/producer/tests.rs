@@ -1,6 +1,7 @@
 //! The accumulator, driven by hand and by a simulated partition.
 
 mod shrinking;
+mod transactions;
 
 use std::{collections::VecDeque, time::Duration};
 

@@ -17,7 +17,9 @@ impl Accumulator {
     /// Takes the topic's present shape and size limit.
     pub fn reshape(&mut self, shape: Shape, max_message_bytes: usize, now: Instant) {
         for partition in self.queues.len() as u32..shape.partitions {
-            self.queues.push(Queue::new(partition, self.options.clone(), self.producer_id));
+            let mut queue = Queue::new(partition, self.options.clone(), self.producer_id);
+            self.transaction.iter().for_each(|transaction| queue.begin(transaction));
+            self.queues.push(queue);
             self.deadlines.by_partition.push(None);
         }
         if shape.version >= self.latest.version {

@@ -5,18 +5,18 @@ use flotilla_record::partition_for_key;
 use super::*;
 
 impl Rig {
-    fn reshape(&mut self, version: u64, partitions: u32, open: u32) {
+    pub(super) fn reshape(&mut self, version: u64, partitions: u32, open: u32) {
         self.accumulator.reshape(Shape { version, partitions, open }, LIMIT, self.now);
     }
 
     /// Sends a record whose key belongs to partition 1 of 2.
-    fn send_keyed(&mut self, partition: Option<u32>) -> Delivery {
+    pub(super) fn send_keyed(&mut self, partition: Option<u32>) -> Delivery {
         let key = (0..=u8::MAX).find(|key| partition_for_key(&[*key], 2) == 1).map(|key| vec![key].into());
         self.accumulator.offer(partition, &Record { key, ..sized(1) }, self.now).unwrap().unwrap()
     }
 
     /// The partition, shape version and record count of the one attempt that is due after a pause.
-    fn retry(&mut self) -> (Attempt, (u32, u64, u32)) {
+    pub(super) fn retry(&mut self) -> (Attempt, (u32, u64, u32)) {
         self.now += SECOND;
         let [attempt] = self.step();
         let outline = (attempt.partition, attempt.shape_version, attempt.payload.record_count());

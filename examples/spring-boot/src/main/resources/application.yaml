@@ -6,6 +6,9 @@ spring:
     consumer:
       auto-offset-reset: earliest
       isolation-level: read_committed
+      properties:
+        # Otherwise a listener that starts first could create the topic, without the settings of its NewTopic bean.
+        allow.auto.create.topics: false
 logging.level.org.apache.kafka: warn
 
 ---

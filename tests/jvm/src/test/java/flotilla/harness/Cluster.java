@@ -45,8 +45,8 @@ public final class Cluster extends Fixture {
     }
 
     /** Where a node listens for clients. */
-    public String address(int node) {
-        return host() + ":" + (CLIENT_PORTS + node);
+    public int port(int node) {
+        return CLIENT_PORTS + node;
     }
 
     /** Makes clients that have every right. */
@@ -81,6 +81,12 @@ public final class Cluster extends Fixture {
     public Command cli(String words) {
         var command = Command.flotilla().words(words).args("--bootstrap-server", bootstrapServers());
         return tls ? command.args("--credentials", adminCredentials()) : command;
+    }
+
+    /** Creates a user with no rights, and makes clients with its credentials. */
+    public Clients newUser(String name) throws Exception {
+        cli("user create " + name).args("--out", file(name)).output();
+        return clients.as(file(name));
     }
 
     public Path adminCredentials() {
@@ -125,6 +131,10 @@ public final class Cluster extends Fixture {
         if (degraded) {
             heal();
         }
+    }
+
+    private String address(int node) {
+        return host() + ":" + port(node);
     }
 
     private Program serve(int node) throws IOException {

@@ -22,12 +22,13 @@ class EpochOverflowTest {
     static final Cluster CLUSTER = Cluster.plain();
 
     @Test
-    @Timeout(value = 30, unit = MINUTES)
+    @Timeout(value = 15, unit = MINUTES)
     void aProducerGoesOnUnderANewIdAfterItsLastEpoch() throws Exception {
         var topic = CLUSTER.topic("epochs", 1);
-        // Fencing takes an epoch too, and is quicker than a transaction.
-        for (int epoch = 0; epoch < LAST_EPOCH - 9; epoch++) {
-            CLUSTER.admin().fenceProducers(List.of(ID)).all().get();
+        CLUSTER.admin().fenceProducers(List.of(ID)).all().get();
+        try (var burner =
+                new EpochBurner(CLUSTER.host(), CLUSTER.port(describe().coordinatorId()))) {
+            burner.burn(ID, LAST_EPOCH - 10);
         }
         var producer = CLUSTER.clients().transactionalProducer(ID);
         var before = describe();
@@ -36,7 +37,7 @@ class EpochOverflowTest {
         var values = numbered("transaction", 0, 20);
         for (var value : values) {
             producer.beginTransaction();
-            producer.send(topic.record(0, value));
+            producer.send(topic.record(0, value)).get();
             producer.commitTransaction();
         }
 

@@ -70,7 +70,7 @@ class TlsTest {
         var producer = user("payer", "write --tenant default").transactionalProducer("payer");
 
         producer.beginTransaction();
-        producer.send(topic.record(0, "paid"));
+        producer.send(topic.record(0, "paid")).get();
         producer.commitTransaction();
 
         assertThat(topic.committedValues()).containsExactly("paid");
@@ -86,9 +86,8 @@ class TlsTest {
     }
 
     private static Clients user(String name, String grant) throws Exception {
-        var credentials = CLUSTER.file(name);
-        CLUSTER.cli("user create " + name).args("--out", credentials).output();
+        var user = CLUSTER.newUser(name);
         CLUSTER.cli("acl grant " + name + " " + grant).output();
-        return CLUSTER.clients().as(credentials);
+        return user;
     }
 }

@@ -23,16 +23,16 @@ class ConnectTest {
         pipeline.append(100);
         pipeline.assertCopied();
 
-        pipeline.appendUntilBusy(500);
+        pipeline.appendUntilBusy(1_000);
         worker.process.terminate();
         worker.process.revive();
         pipeline.assertCopied();
         assertThat(pipeline.sunk())
                 .as("a sink that stops cleanly repeats nothing")
-                .isEqualTo(numbered("line", 0, 600));
+                .isEqualTo(numbered("line", 0, 1_100));
 
         var leader = pipeline.leader();
-        pipeline.appendUntilBusy(500);
+        pipeline.appendUntilBusy(1_000);
         CLUSTER.kill(leader);
         pipeline.assertCopied();
     }

@@ -16,14 +16,13 @@ import org.apache.kafka.connect.source.SourceTask;
 
 /** Copies the lines of {@code file} to {@code topic}. Only the offset that Connect keeps tells it where to go on. */
 public final class LineSourceTask extends SourceTask {
-    /** Each poll is a transaction. They are small, so that a fault finds the task in the middle of one. */
-    private static final int LINES_PER_POLL = 10;
+    /** So few that a fault finds the task in the middle of the file. */
+    private static final int LINES_PER_POLL = 50;
 
     private static final Map<String, String> SOURCE_PARTITION = Map.of("file", "input");
 
     private Path file;
     private String topic;
-    private List<String> lines = List.of();
     private int copied;
 
     @Override
@@ -41,9 +40,7 @@ public final class LineSourceTask extends SourceTask {
 
     @Override
     public List<SourceRecord> poll() throws InterruptedException {
-        if (copied >= lines.size()) {
-            lines = readAfterChange();
-        }
+        var lines = readAfterChange();
         var records = new ArrayList<SourceRecord>();
         while (copied < lines.size() && records.size() < LINES_PER_POLL) {
             var line = lines.get(copied++);
@@ -55,7 +52,7 @@ public final class LineSourceTask extends SourceTask {
     @Override
     public void stop() {}
 
-    /** The file's complete lines. The wait for a change is brief, because a task can stop only between polls. */
+    /** The file's complete lines, after a change or a tenth of a second. That sets the task's pace. */
     private List<String> readAfterChange() throws InterruptedException {
         try (var changes = file.getFileSystem().newWatchService()) {
             file.getParent().register(changes, ENTRY_MODIFY);

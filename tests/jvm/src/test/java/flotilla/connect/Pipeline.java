@@ -11,7 +11,6 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
 
 /** Copies the lines of one file to a topic and on to another file. */
 final class Pipeline {
@@ -22,26 +21,21 @@ final class Pipeline {
 
     Pipeline(Cluster cluster, String name) throws Exception {
         topic = cluster.topic(name, 1);
-        input = Files.createFile(cluster.file(name + "-input"));
+        // The source watches its file's folder, so nothing else may change there.
+        input = Files.createFile(Files.createDirectory(cluster.file(name)).resolve("input"));
         output = Files.createFile(cluster.file(name + "-output"));
     }
 
+    /** Each of the source's transactions spans several polls, so that one is nearly always open while it copies. */
     void createConnectors(Worker worker) {
         worker.awaitReady();
-        worker.create(
-                topic.name() + "-source",
-                Map.of(
-                        "connector.class",
-                        LineSource.class.getName(),
-                        "exactly.once.support",
-                        "required",
-                        "file",
-                        input,
-                        "topic",
-                        topic.name()));
-        worker.create(
-                topic.name() + "-sink",
-                Map.of("connector.class", LineSink.class.getName(), "topics", topic.name(), "file", output));
+        worker.create(topic.name() + "-source", """
+                {"connector.class": "flotilla.connect.LineSource", "file": "%s", "topic": "%s",
+                 "exactly.once.support": "required", "transaction.boundary": "interval"}
+                """.formatted(input, topic.name()));
+        worker.create(topic.name() + "-sink", """
+                {"connector.class": "flotilla.connect.LineSink", "file": "%s", "topics": "%s"}
+                """.formatted(output, topic.name()));
     }
 
     int leader() throws Exception {

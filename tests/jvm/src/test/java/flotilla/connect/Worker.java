@@ -1,7 +1,6 @@
 package flotilla.connect;
 
 import static flotilla.harness.Waiting.eventually;
-import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import flotilla.harness.Cluster;
@@ -10,7 +9,6 @@ import flotilla.harness.Http;
 import flotilla.harness.Program;
 import java.io.IOException;
 import java.nio.file.Files;
-import java.util.Map;
 
 /** One process of Kafka Connect in distributed mode, as {@code connect-distributed.sh} starts it. */
 final class Worker {
@@ -61,10 +59,7 @@ final class Worker {
     }
 
     /** Creates a connector. A worker refuses while its group rebalances, so this asks until it is accepted. */
-    void create(String connector, Map<String, Object> settings) {
-        var json = settings.entrySet().stream()
-                .map(setting -> "\"%s\": \"%s\"".formatted(setting.getKey(), setting.getValue()))
-                .collect(joining(", ", "{", "}"));
+    void create(String connector, String json) {
         eventually(() -> {
             var answer = api.send("PUT", "/connectors/" + connector + "/config", json);
             assertThat(answer.statusCode())

@@ -36,7 +36,7 @@ public final class Clients {
     }
 
     /** Adds the {@code client.properties} of a credentials folder, as they are. */
-    public Clients as(Path credentials) throws IOException {
+    Clients as(Path credentials) throws IOException {
         var properties = new Properties();
         try (var file = Files.newBufferedReader(credentials.resolve("client.properties"))) {
             properties.load(file);
@@ -58,7 +58,12 @@ public final class Clients {
         return producer;
     }
 
-    /** A producer that is ready to begin a transaction, and has fenced any other with this id. */
+    /**
+     * A producer that is ready to begin a transaction, and has fenced any other with this id.
+     *
+     * <p>Wait for its records before committing. In the client 4.4 a commit can overtake records that were sent just
+     * before it, if the producer's own thread stalls at the wrong moment, and then fails with INVALID_TXN_STATE.
+     */
     public Producer<String, String> transactionalProducer(String id) {
         var producer = with("transactional.id", id).producer();
         producer.initTransactions();

@@ -74,7 +74,7 @@ class CoordinatorTest {
         open(producer, topic, "before");
 
         CLUSTER.kill(describe(topic).coordinatorId());
-        producer.send(topic.record(0, "after"));
+        producer.send(topic.record(0, "after")).get();
         producer.commitTransaction();
 
         assertThat(topic.committedValues()).containsExactlyInAnyOrder("before", "before", "before", "after");

@@ -8,7 +8,6 @@ import flotilla.harness.Cluster;
 import flotilla.harness.Slow;
 import java.util.List;
 import org.apache.kafka.common.errors.InvalidProducerEpochException;
-import org.apache.kafka.common.errors.InvalidTxnStateException;
 import org.apache.kafka.common.errors.ProducerFencedException;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
@@ -59,10 +58,7 @@ class FencingTest {
         topic.write(0, "behind");
 
         assertThat(topic.committedValues()).containsExactly("behind");
-
-        // Under version 2, Kafka takes the old epoch for a retry, and answers that the transaction ended otherwise.
-        assertThatThrownBy(producer::commitTransaction)
-                .isInstanceOfAny(ProducerFencedException.class, InvalidTxnStateException.class);
+        assertThatThrownBy(producer::commitTransaction).isInstanceOf(ProducerFencedException.class);
     }
 
     @Test

@@ -36,7 +36,7 @@ class OffsetsTest {
         var producer = CLUSTER.clients().transactionalProducer(input.name());
 
         producer.beginTransaction();
-        producer.send(output.record(0, "A"));
+        producer.send(output.record(0, "A")).get();
         producer.sendOffsetsToTransaction(offset(input, 1), member.groupMetadata());
         producer.commitTransaction();
         producer.beginTransaction();

@@ -5,10 +5,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import flotilla.harness.Cluster;
+import flotilla.harness.Slow;
 import org.apache.kafka.common.errors.TopicAuthorizationException;
+import org.apache.kafka.common.errors.TransactionalIdAuthorizationException;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
+@Slow
 class AclsToolTest {
     @RegisterExtension
     static final Cluster CLUSTER = Cluster.withTls();
@@ -16,8 +19,7 @@ class AclsToolTest {
     @Test
     void kafkaAclsGrantsListsAndRevokes() throws Exception {
         var topic = CLUSTER.topic("orders", 1);
-        CLUSTER.cli("user create shop").args("--out", CLUSTER.file("shop")).output();
-        var shop = CLUSTER.clients().as(CLUSTER.file("shop"));
+        var shop = CLUSTER.newUser("shop");
         var acl = "--allow-principal User:shop --operation Write --topic orders";
 
         acls("--add " + acl);
@@ -31,6 +33,22 @@ class AclsToolTest {
         eventually(() -> assertThatThrownBy(
                         () -> shop.producer().send(topic.record(0, "more tea")).get())
                 .hasCauseInstanceOf(TopicAuthorizationException.class));
+    }
+
+    @Test
+    void kafkaAclsGrantsATransactionalId() throws Exception {
+        var topic = CLUSTER.topic("payments", 1);
+        var bank = CLUSTER.newUser("bank");
+
+        acls("--add --allow-principal User:bank --operation Write --topic payments --transactional-id teller");
+
+        var producer = bank.transactionalProducer("teller");
+        producer.beginTransaction();
+        producer.send(topic.record(0, "paid")).get();
+        producer.commitTransaction();
+        assertThat(topic.committedValues()).containsExactly("paid");
+        assertThatThrownBy(() -> bank.transactionalProducer("manager"))
+                .isInstanceOf(TransactionalIdAuthorizationException.class);
     }
 
     private static String acls(String words) throws Exception {

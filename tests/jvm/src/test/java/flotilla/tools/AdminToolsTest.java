@@ -46,6 +46,7 @@ class AdminToolsTest {
         eventually(() -> assertThat(CLUSTER.admin().listTopics().names().get()).doesNotContain("passing"));
     }
 
+    @Slow
     @Test
     void kafkaConfigsChangesAndDescribesATopic() throws Exception {
         CLUSTER.topic("tuned", 1);

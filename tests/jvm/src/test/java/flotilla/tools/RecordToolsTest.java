@@ -33,6 +33,7 @@ class RecordToolsTest {
         assertThat(CONSOLE_CONSUMER.on(CLUSTER, consume).output()).isEqualTo(lines);
     }
 
+    @Slow
     @Test
     void theLoadToolsWriteAndReadEveryRecord() throws Exception {
         var topic = CLUSTER.topic("load", 3);
@@ -54,7 +55,7 @@ class RecordToolsTest {
         var topic = CLUSTER.topic("transactional-load", 3);
 
         PRODUCER_PERF_TEST
-                .on(CLUSTER, "--topic transactional-load --transaction-duration-ms 10 " + LOAD)
+                .on(CLUSTER, "--topic transactional-load --transaction-duration-ms 200 " + LOAD)
                 .output();
 
         assertThat(topic.committed()).hasSize(5_000);

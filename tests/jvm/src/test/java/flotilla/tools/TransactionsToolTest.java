@@ -45,6 +45,7 @@ class TransactionsToolTest {
                 .isEmpty();
     }
 
+    @Slow
     @Test
     void itAbortsATransactionInAPartition() throws Exception {
         var topic = CLUSTER.topic("stuck", 1);

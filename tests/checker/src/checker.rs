@@ -1,5 +1,6 @@
 //! Reads a history, one event at a time, for broken promises. No I/O and no clock.
 
+mod books;
 #[cfg(test)]
 mod tests;
 
@@ -8,6 +9,7 @@ use std::{
     fmt,
 };
 
+use self::books::Books;
 use crate::{
     history::{Event, Mark, Records},
     record::{Found, Id},
@@ -33,6 +35,16 @@ pub enum Violation {
     ReplicasDiffer,
     EndWentBack,
     CommitWentBack,
+    /// A reader of committed records got one of a transaction that was open or aborted.
+    AbortedRead,
+    /// A reader got only a part of a transaction.
+    Torn,
+    /// A reader got nothing of a transaction that was answered or read as committed.
+    LostCommit,
+    /// A group's offset is not the one that was sent with the last transaction whose output counts.
+    OffsetsDisagree,
+    StableOffsetStalled,
+    StableOffsetWentBack,
 }
 
 #[derive(Default)]
@@ -51,6 +63,7 @@ pub struct Checker {
     /// The open question to each node, and the lowest right answer.
     questions: BTreeMap<u32, (Mark, u64)>,
     logs: BTreeMap<u32, Records>,
+    books: Books,
     pub findings: Findings,
 }
 
@@ -95,11 +108,22 @@ impl Checker {
                 self.logs.insert(partition, records);
             }
             Event::Replica { node, partition, records } => self.compare(node, partition, &records),
+            Event::Transfers(step) => self.books.note(step, &mut self.findings),
         }
     }
 
     pub fn acknowledged(&self) -> usize {
         self.acknowledged.len()
+    }
+
+    /// The partition is known to reach at least this far.
+    pub fn end_of(&self, partition: u32) -> u64 {
+        self.highest(Mark::End { partition })
+    }
+
+    /// How many transfers were begun, and how many of them are known to have committed.
+    pub fn transfers(&self) -> (usize, usize) {
+        self.books.count()
     }
 
     /// How many different offsets a group has been given.

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, fmt};
 
-use crate::record::{Found, Id};
+use crate::{
+    record::{Found, Id},
+    transfer::Step,
+};
 
 /// An offset that must never fall.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +67,7 @@ pub enum Event {
         partition: u32,
         records: Records,
     },
+    Transfers(Step),
 }
 
 /// A line for whoever reads the history after a failure.
@@ -75,6 +79,7 @@ impl fmt::Display for Event {
             Self::Replica { node, partition, records } => {
                 write!(f, "node {node} has {} records of partition {partition}", records.len())
             }
+            Self::Transfers(step) => write!(f, "{step:?}"),
             brief => write!(f, "{brief:?}"),
         }
     }

@@ -1,5 +1,7 @@
 //! What the workloads need of a Kafka client. The chaos tests supply a stock one, and the simulator its own.
 
+pub mod brokers;
+
 use futures::future::LocalBoxFuture;
 
 use crate::record::{Found, Id};

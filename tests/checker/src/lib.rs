@@ -9,5 +9,6 @@ pub mod kafka;
 pub mod record;
 pub mod stage;
 pub mod stored;
+pub mod transfer;
 pub mod wait;
 pub mod workloads;

@@ -30,6 +30,10 @@ pub const ALL: &[&str] = &[
     "restoring logs by force",
     "restoring the controller from this node's copy",
     "retiring partitions",
+    "aborting the transaction of",
+    "a transaction's marker is held up",
+    "ending a transaction that its coordinator no longer has",
+    "closed a Kafka connection: a EndTxn request",
 ];
 
 thread_local! {

@@ -10,6 +10,7 @@ mod naps;
 mod processing;
 mod producers;
 mod records;
+mod transfers;
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
@@ -21,5 +22,6 @@ pub fn all(stage: &Stage) -> Vec<LocalBoxFuture<'_, ()>> {
         admin::run(stage).boxed_local(),
         processing::run(stage).boxed_local(),
         naps::run(stage).boxed_local(),
+        transfers::run(stage).boxed_local(),
     ]
 }

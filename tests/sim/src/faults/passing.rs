@@ -21,7 +21,7 @@ const FREE_BYTES: [u64; 2] = [0, 900_000_000];
 const AMBUSHES: f64 = 0.6;
 const AMBUSH_PATIENCE: Duration = Duration::from_secs(4);
 /// The log messages that show such a moment.
-const MOMENTS: [&str; 12] = [
+const MOMENTS: [&str; 13] = [
     "falling asleep",
     "waking",
     "leading",
@@ -34,6 +34,7 @@ const MOMENTS: [&str; 12] = [
     "lost a peer",
     "moving replicas",
     "restoring",
+    "writing a transaction's markers",
 ];
 
 #[derive(Debug, Clone, Copy)]

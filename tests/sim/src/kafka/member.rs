@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use flotilla_base::limits::MAX_DECOMPRESSED_BYTES;
 use flotilla_checker::{
-    kafka::{Outcome, Report},
+    kafka::{
+        Outcome, Report,
+        brokers::{Brokers, back_off, batches_in, is_success, leader_of},
+    },
     record::Id,
 };
-use flotilla_record::Batch;
 use kafka_protocol::messages::{
     FetchRequest, OffsetCommitRequest, OffsetFetchRequest,
     fetch_request::{FetchPartition, FetchTopic},
@@ -18,12 +20,7 @@ use kafka_protocol::messages::{
 };
 use tokio::time::sleep;
 
-use super::{
-    Reports,
-    broker::{Brokers, back_off, is_success, leader_of},
-    membership::Membership,
-    topic,
-};
+use super::{Reports, brokers, membership::Membership, topic};
 use crate::world::{Machine, chance};
 
 /// How often a member starts again as a new one, without a word to its group.
@@ -46,8 +43,8 @@ struct Position {
 }
 
 pub async fn run(group: &'static str, rest: Duration, reports: Reports) {
-    let mut brokers = Brokers::default();
-    let topic = brokers.describe_topic().await;
+    let mut brokers = brokers();
+    let topic = brokers.describe_topic(topic()).await;
     let mut member = Member { membership: Membership::new(group), brokers, topic, positions: BTreeMap::new(), reports };
     loop {
         if chance(RESTARTS) {
@@ -75,7 +72,7 @@ impl Member {
         self.positions.keys().for_each(|it| by_leader.entry(leader_of(&self.topic, *it)).or_default().push(*it));
         for (leader, partitions) in by_leader {
             if async { self.fetch(leader?, &partitions).await }.await.is_none() {
-                self.topic = self.brokers.describe_topic().await;
+                self.topic = self.brokers.describe_topic(topic()).await;
             }
         }
         self.commit().await
@@ -110,12 +107,9 @@ impl Member {
         Some(())
     }
 
-    fn read(&mut self, partition: u32, mut batches: Bytes) {
+    fn read(&mut self, partition: u32, records: Bytes) {
         let next = &mut self.positions.get_mut(&partition).unwrap().next;
-        while !batches.is_empty() {
-            let mut header = batches.clone();
-            let (first, length) = (header.get_u64(), header.get_u32() as usize);
-            let batch = Batch::parse(batches.split_to(batches.len() - header.len() + length)).unwrap();
+        for (first, batch) in batches_in(records) {
             for (delta, record) in batch.records(MAX_DECOMPRESSED_BYTES).unwrap().map(Result::unwrap) {
                 let (offset, found) = (first + u64::from(delta), Id::of(&record.value.unwrap_or_default()));
                 if offset >= *next {

@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use bytes::{Buf, Bytes};
-use flotilla_checker::record::PARTITIONS;
+use flotilla_checker::{
+    kafka::brokers::{Brokers, is_success},
+    record::PARTITIONS,
+};
 use kafka_protocol::{
     ResponseError::{self, *},
     messages::{
@@ -16,10 +19,7 @@ use kafka_protocol::{
 };
 use uuid::Uuid;
 
-use super::{
-    broker::{Brokers, is_success},
-    topic,
-};
+use super::{brokers, topic};
 use crate::world::{Machine, roll};
 
 const SESSION_TIMEOUT_MS: i32 = 8000;
@@ -42,7 +42,7 @@ pub struct Membership {
 impl Membership {
     pub fn new(group: &'static str) -> Self {
         let id = if group == "classic" { String::new() } else { format!("member-{}", roll(0..u32::MAX)) };
-        let (assigned, brokers) = Default::default();
+        let (assigned, brokers) = (BTreeSet::new(), brokers());
         Self { group, id: id.into(), epoch: 0, assigned, has_rejoined: true, coordinator: None, brokers }
     }
 

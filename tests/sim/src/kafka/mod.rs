@@ -1,9 +1,7 @@
 //! A small Kafka client. A stock one has threads and a clock of its own, and so cannot run in the simulation.
 //!
-//! It gives up on a request sooner than a stock client, so the request may arrive after its retry. It also repeats
-//! some batches on purpose.
+//! Its requests may arrive after their retries, and it repeats some batches on purpose.
 
-mod broker;
 mod member;
 mod membership;
 mod producer;
@@ -11,7 +9,7 @@ mod producer;
 use std::time::Duration;
 
 use flotilla_checker::{
-    kafka::{KafkaClient, Report, Role},
+    kafka::{KafkaClient, Report, Role, brokers::Brokers},
     record::{Id, TOPIC},
 };
 use futures::{
@@ -20,6 +18,8 @@ use futures::{
 };
 use kafka_protocol::messages::TopicName;
 use tokio::{sync::mpsc, task::JoinSet};
+
+use crate::{cluster::MAX_NODES, node::CLIENT_PORT, world};
 
 /// Between two polls of a member, before it is slowed down.
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
@@ -56,6 +56,10 @@ impl KafkaClient for Client {
     fn next(&mut self) -> LocalBoxFuture<'_, Report> {
         self.reports.recv().map(Option::unwrap).boxed_local()
     }
+}
+
+fn brokers() -> Brokers {
+    Brokers::new((1..=MAX_NODES).map(|node| world::address(node, CLIENT_PORT)).collect())
 }
 
 fn topic() -> TopicName {

@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 use flotilla_checker::{
-    kafka::{Outcome, Report},
+    kafka::{
+        Outcome, Report,
+        brokers::{Brokers, back_off, is_success, leader_of},
+    },
     record::{Id, PARTITIONS},
 };
 use flotilla_record::{BatchBuilder, Compression, Producer, Record};
@@ -12,11 +15,7 @@ use kafka_protocol::messages::{
 };
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{
-    Reports,
-    broker::{Brokers, back_off, is_success, leader_of},
-    topic,
-};
+use super::{Reports, brokers, topic};
 use crate::world::{Machine, chance, pick};
 
 const MAX_BATCH_RECORDS: usize = 50;
@@ -33,7 +32,7 @@ struct Sender {
 pub fn start(tasks: &mut JoinSet<()>, reports: &Reports) -> Vec<mpsc::UnboundedSender<Id>> {
     let start = |partition| {
         let (queue, queued) = mpsc::unbounded_channel();
-        tasks.spawn_local(Sender { brokers: Brokers::default(), partition, leader: None }.run(queued, reports.clone()));
+        tasks.spawn_local(Sender { brokers: brokers(), partition, leader: None }.run(queued, reports.clone()));
         queue
     };
     (0..PARTITIONS).map(start).collect()
@@ -72,7 +71,7 @@ impl Sender {
                 return stored.base_offset as u64;
             }
             back_off().await;
-            self.leader = leader_of(&self.brokers.describe_topic().await, self.partition);
+            self.leader = leader_of(&self.brokers.describe_topic(topic()).await, self.partition);
         }
     }
 }

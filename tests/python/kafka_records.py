@@ -2,7 +2,7 @@
 
     kafka_records.py CLIENT BOOTSTRAP TOPIC produce CODEC     exits 0 once every line of stdin is acknowledged
     kafka_records.py CLIENT BOOTSTRAP TOPIC consume COUNT     prints partition 0 as OFFSET KEY:VALUE HEADER=VALUE
-    kafka_records.py CLIENT BOOTSTRAP TOPIC transact ID       tries to begin transactions
+    kafka_records.py CLIENT BOOTSTRAP TOPIC transact ID       writes the lines of stdin in one transaction
 
 Each client is imported only when it is used, which is most of the time that a run takes.
 """
@@ -47,10 +47,15 @@ class ConfluentKafka:
             show(message.offset(), message.key(), message.value(), message.headers())
         consumer.close()
 
-    def transact(self, bootstrap, _, transactional_id):
+    def transact(self, bootstrap, topic, transactional_id):
         from confluent_kafka import Producer
 
-        Producer({"bootstrap.servers": bootstrap, "transactional.id": transactional_id}).init_transactions()
+        producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": transactional_id})
+        producer.init_transactions()
+        producer.begin_transaction()
+        for key, value in map(pair, sys.stdin.buffer):
+            producer.produce(topic, value, key, headers=HEADERS)
+        producer.commit_transaction()
 
 
 class KafkaPython:
@@ -74,10 +79,16 @@ class KafkaPython:
             show(record.offset, record.key, record.value, record.headers)
         consumer.close()
 
-    def transact(self, bootstrap, _, transactional_id):
+    def transact(self, bootstrap, topic, transactional_id):
         from kafka import KafkaProducer
 
-        KafkaProducer(bootstrap_servers=bootstrap, transactional_id=transactional_id).init_transactions()
+        producer = KafkaProducer(bootstrap_servers=bootstrap, transactional_id=transactional_id)
+        producer.init_transactions()
+        producer.begin_transaction()
+        for key, value in map(pair, sys.stdin.buffer):
+            producer.send(topic, value, key, HEADERS)
+        producer.commit_transaction()
+        producer.close()
 
 
 class Aiokafka:
@@ -101,11 +112,14 @@ class Aiokafka:
                 record = await consumer.getone()
                 show(record.offset, record.key, record.value, record.headers)
 
-    async def transact(self, bootstrap, _, transactional_id):
+    async def transact(self, bootstrap, topic, transactional_id):
         from aiokafka import AIOKafkaProducer
 
         async with AIOKafkaProducer(bootstrap_servers=bootstrap, transactional_id=transactional_id) as producer:
             await producer.begin_transaction()
+            for key, value in map(pair, sys.stdin.buffer):
+                await producer.send(topic, value, key, headers=HEADERS)
+            await producer.commit_transaction()
 
 
 CLIENTS = {"confluent-kafka": ConfluentKafka, "kafka-python": KafkaPython, "aiokafka": Aiokafka}

@@ -5,6 +5,7 @@ use std::ops::Range;
 use flotilla_proto::v1::{FetchRequest, ProduceBatchRequest};
 use flotilla_record::{Batch, Compression, HEADER_BYTES, Header, Record};
 use futures::{future::join_all, stream};
+use kafka_protocol::messages::ApiVersionsRequest;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::Child,
@@ -14,7 +15,10 @@ use super::{
     Kafka, leader_of_events,
     requests::{batch_of, batches, valued},
 };
-use crate::harness::{Cli, Cluster, Output, eventually, keyed, promptly, python, values};
+use crate::{
+    formats,
+    harness::{Cli, Cluster, Output, eventually, keyed, promptly, python, values},
+};
 
 const CLIENTS: [Client; 4] = [Client("kcat"), Client("confluent-kafka"), Client("kafka-python"), Client("aiokafka")];
 
@@ -33,6 +37,10 @@ impl Client {
     fn produce(&self, cluster: &Cluster, topic: &str, codec: Compression) -> Cli {
         let kcat = format!("-P|-K:|-Horigin=test|-Xenable.idempotence=true|-Xcompression.codec={codec}|-E");
         self.command(cluster, topic, &kcat, ["produce", codec.name()])
+    }
+
+    fn transact(&self, cluster: &Cluster, topic: &str) -> Cli {
+        self.command(cluster, topic, "-P|-K:|-Horigin=test|-Xtransactional.id=payments", ["transact", "payments"])
     }
 
     fn consume(&self, cluster: &Cluster, topic: &str, count: usize) -> Cli {
@@ -153,15 +161,36 @@ async fn with_javas_partitioner_a_key_goes_where_flotilla_puts_it() {
 }
 
 #[tokio::test]
-async fn a_transactional_producer_is_refused_at_once() {
-    let (cluster, _) = leader_of_events(1, &[]).await;
-    let (in_words, by_code) = ("Flotilla does not support transactions", "TransactionalIdAuthorizationFailed");
+async fn what_any_client_commits_every_client_reads_without_the_markers() {
+    let (cluster, _) = leader_of_events(3, &[]).await;
+    let mut expected = String::new();
+    for (number, client) in CLIENTS.iter().enumerate() {
+        client.transact(&cluster, "events").stdin(line(number)).run().await.success();
+        expected += &format!("{} {} origin=test\n", 2 * number, line(number).trim_end());
+    }
+
+    for client in &CLIENTS {
+        assert_eq!(client.consume(&cluster, "events", CLIENTS.len()).run().await.success(), expected, "{}", client.0);
+    }
+}
+
+#[tokio::test]
+async fn at_feature_level_1_a_transactional_producer_is_refused_at_once() {
+    let cluster = formats::first_release(Cluster::plan(3)).await;
+    cluster.create_topic("payments", 1).await;
+    let (in_words, by_code) = ("flotilla cluster upgrade", "TransactionalIdAuthorizationFailed");
+    let features =
+        async || Kafka::to(&cluster, 1).await.call(&ApiVersionsRequest::default(), 4).await.finalized_features;
 
     for (client, cause) in CLIENTS.iter().zip([in_words, in_words, by_code, by_code]) {
-        let transacting =
-            client.command(&cluster, "events", "-P|-Xtransactional.id=payments", ["transact", "payments"]);
-        transacting.run().await.failure(1, &[cause]);
+        client.transact(&cluster, "payments").stdin(line(0)).run().await.failure(1, &[cause]);
     }
+    assert_eq!(features().await, []);
+
+    cluster.cli("cluster upgrade --yes").run().await.success();
+    assert_eq!(features().await.len(), 1);
+    CLIENTS[0].transact(&cluster, "payments").stdin("key:upgraded\n").run().await.success();
+    eventually("it is committed", async || cluster.any().read_values("payments").await == ["upgraded"]).await;
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod losses;
 mod metadata;
 mod produce;
 pub mod requests;
+pub mod transactions;
 mod transport;
 mod versions;
 pub mod wire;

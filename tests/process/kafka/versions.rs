@@ -13,10 +13,13 @@ use uuid::Uuid;
 use super::{
     groups, leader_of_events,
     requests::{self, LATEST, batch, batches, name},
+    transactions,
     wire::{Kafka, frame_of},
 };
 
 const TOPIC_RESOURCE: i8 = 2;
+/// The types of key below this one are a group and a transactional id.
+const SHARE_GROUP_KEY: i8 = 2;
 
 /// A topic that exists, or one that does not.
 struct Subject {
@@ -41,15 +44,18 @@ async fn every_advertised_version_of_every_call_is_answered() {
 }
 
 fn expected_codes(key: ApiKey, version: i16) -> (i16, i16) {
+    if let Some(failure) = transactions::versions::failure_of(key) {
+        return (0, failure.code());
+    }
     match (key, version) {
         (ApiKey::Produce, 0..=2) => (35, 35),
         (ApiKey::Produce | ApiKey::Fetch, 13..) | (ApiKey::Metadata, 12..) | (ApiKey::DeleteTopics, 6..) => (0, 100),
         (ApiKey::FindCoordinator, 0) => (0, 0),
-        (ApiKey::FindCoordinator | ApiKey::InitProducerId, _) => (0, 53),
+        (ApiKey::FindCoordinator, _) => (0, 42),
         _ if groups::versions::is_about_a_group(key) => (0, groups::versions::INVALID_GROUP_ID),
         (ApiKey::CreateTopics, _) => (0, 36),
         (ApiKey::ApiVersions | ApiKey::DescribeCluster | ApiKey::DescribeLogDirs | ApiKey::ListGroups, _) => (0, 0),
-        (ApiKey::DescribeAcls | ApiKey::DeleteAcls, _) => (0, 0),
+        (ApiKey::DescribeAcls | ApiKey::DeleteAcls | ApiKey::ListTransactions, _) => (0, 0),
         (ApiKey::CreateAcls, _) => (42, 42),
         _ => (0, 3),
     }
@@ -81,15 +87,12 @@ async fn code_of(kafka: &mut Kafka, key: ApiKey, version: i16, subject: &Subject
         ApiKey::DeleteRecords => {
             kafka.call(&requests::delete_records(topic, 0), version).await.topics[0].partitions[0].error_code
         }
-        ApiKey::InitProducerId => {
-            let id = should_fail.then(|| TransactionalId("payments".into()));
-            kafka.call(&InitProducerIdRequest::default().with_transactional_id(id), version).await.error_code
-        }
         ApiKey::ApiVersions => kafka.call(&ApiVersionsRequest::default(), version).await.error_code,
         ApiKey::Metadata => metadata(kafka, version, subject).await,
         ApiKey::DescribeCluster => kafka.call(&DescribeClusterRequest::default(), version).await.error_code,
         ApiKey::FindCoordinator => {
-            let request = FindCoordinatorRequest::default().with_key_type((should_fail && version > 0).into());
+            let key_type = if should_fail { SHARE_GROUP_KEY } else { version as i8 % 2 };
+            let request = FindCoordinatorRequest::default().with_key_type(if version > 0 { key_type } else { 0 });
             match version {
                 ..4 => kafka.call(&request.with_key("key".into()), version).await.error_code,
                 _ => {
@@ -101,6 +104,10 @@ async fn code_of(kafka: &mut Kafka, key: ApiKey, version: i16, subject: &Subject
         ApiKey::ListGroups => kafka.call(&ListGroupsRequest::default(), version).await.error_code,
         _ if groups::versions::is_about_a_group(key) => {
             groups::versions::code_of(kafka, key, version, should_fail).await
+        }
+        ApiKey::ListTransactions => kafka.call(&ListTransactionsRequest::default(), version).await.error_code,
+        _ if transactions::versions::failure_of(key).is_some() => {
+            transactions::versions::code_of(kafka, key, version, should_fail).await
         }
         _ => admin_code_of(kafka, key, version, subject).await,
     }

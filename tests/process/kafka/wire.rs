@@ -39,6 +39,14 @@ pub fn frame_of<R: Request>(body: &[u8], version: i16) -> Vec<u8> {
     [&frame, &head, body].concat()
 }
 
+fn response_in<R: Request>(mut frame: Bytes, version: i16) -> R::Response {
+    let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
+    assert_eq!(header.correlation_id, i32::from(R::KEY), "the answers are out of order");
+    let response = R::Response::decode(&mut frame, version).unwrap();
+    assert_eq!(frame.remaining(), 0, "bytes follow the answer to API {} version {version}", R::KEY);
+    response
+}
+
 impl Kafka {
     pub async fn to(cluster: &Cluster, node: u32) -> Self {
         Self { socket: TcpStream::connect(cluster.address(node)).await.unwrap() }
@@ -51,6 +59,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Kafka<S> {
         self.receive::<R>(version).await
     }
 
+    /// `None` if the node has closed the connection, or does so now.
+    pub async fn try_call<R: Request>(&mut self, request: &R, version: i16) -> Option<R::Response> {
+        promptly("room to send", self.socket.write_all(&frame(request, version))).await.ok()?;
+        Some(response_in::<R>(self.receive_frame().await?, version))
+    }
+
     pub async fn send<R: Request>(&mut self, request: &R, version: i16) {
         self.send_bytes(&frame(request, version)).await;
     }
@@ -61,12 +75,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Kafka<S> {
 
     /// The next answer must be to a request of this kind, and hold nothing else.
     pub async fn receive<R: Request>(&mut self, version: i16) -> R::Response {
-        let mut frame = self.receive_frame().await.expect("the node closed the connection");
-        let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
-        assert_eq!(header.correlation_id, i32::from(R::KEY), "the answers are out of order");
-        let response = R::Response::decode(&mut frame, version).unwrap();
-        assert_eq!(frame.remaining(), 0, "bytes follow the answer to API {} version {version}", R::KEY);
-        response
+        response_in::<R>(self.receive_frame().await.expect("the node closed the connection"), version)
     }
 
     /// `None` if the node closes the connection.

@@ -46,7 +46,7 @@ assert described(matching()) == {orders, shop, groups}
 assert described(matching("acme/a/b/orders", "LITERAL")) == {orders}
 assert described(matching("acme/shop/cart/items", "MATCH")) == {shop}
 assert described(matching(user="User:boss")) == {
-    acl("ALL", "acme/", kind, "PREFIXED", "User:boss") for kind in ("TOPIC", "GROUP")
+    acl("ALL", "acme/", kind, "PREFIXED", "User:boss") for kind in ("TOPIC", "GROUP", "TRANSACTIONAL_ID")
 }
 
 assert_refused(acl("READ", permission="DENY"), KafkaError.INVALID_REQUEST, "no Deny")
@@ -59,3 +59,17 @@ assert_refused(acl("READ", "default/a/b/c"), KafkaError.CLUSTER_AUTHORIZATION_FA
 
 (deleted,) = admin.delete_acls([matching(operation="WRITE")]).values()
 assert deleted.result() == [shop]
+
+# `kafka-acls.sh --producer --transactional-id` sends these two.
+use, describe = (acl(operation, "pay-", "TRANSACTIONAL_ID", "PREFIXED") for operation in ("WRITE", "DESCRIBE"))
+slashed = acl("WRITE", "jobs/1", "TRANSACTIONAL_ID")
+for created in admin.create_acls([use, describe, slashed]).values():
+    created.result()
+
+assert described(matching("pay-7", "MATCH")) == {use, describe}
+assert described(matching("acme/a/b/jobs/1", "LITERAL")) == {slashed}
+assert_refused(acl("READ", "pay-1", "TRANSACTIONAL_ID"), KafkaError.INVALID_REQUEST, "Describe, Write or All")
+assert_refused(acl("WRITE", "*", "TRANSACTIONAL_ID"), KafkaError.CLUSTER_AUTHORIZATION_FAILED, "denied")
+
+(deleted,) = admin.delete_acls([matching("pay-", "PREFIXED", operation="WRITE")]).values()
+assert deleted.result() == [use]

@@ -91,10 +91,11 @@ pub(crate) fn read_grants(grants: &[v1::Grant]) -> Result<Vec<(Grantee, Grant)>>
         let scope = match &given.scope {
             Some(grant::Scope::Topic(pattern)) => Scope::of_topics(pattern)?,
             Some(grant::Scope::Group(pattern)) => Scope::of_groups(pattern)?,
+            Some(grant::Scope::TransactionalId(pattern)) => Scope::of_transactional_ids(pattern)?,
             Some(grant::Scope::Tenant(name)) => Scope::of_tenant(name)?,
             Some(grant::Scope::Cluster(true)) => Scope::Cluster,
             Some(grant::Scope::Cluster(false)) | None => {
-                return Err(lacks("a topic, a group, a tenant or the cluster"));
+                return Err(lacks("a topic, a group, a transactional id, a tenant or the cluster"));
             }
         };
         Ok((given.user.parse()?, Grant { scope, right: right.ok_or_else(|| lacks("a right"))? }))
@@ -107,6 +108,7 @@ fn write_grants(grants: Vec<(Grantee, Grant)>) -> Vec<v1::Grant> {
         let scope = match scope {
             Scope::Topics(pattern) => grant::Scope::Topic(pattern.to_string()),
             Scope::Groups(pattern) => grant::Scope::Group(pattern.to_string()),
+            Scope::TransactionalIds(pattern) => grant::Scope::TransactionalId(pattern.to_string()),
             Scope::Tenant(name) => grant::Scope::Tenant(name.to_string()),
             Scope::Cluster => grant::Scope::Cluster(true),
         };

@@ -8,7 +8,7 @@ mod user;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use flotilla_base::{Denial, ErrorKind, Fingerprint, GroupName, Home, Result, TopicName};
+use flotilla_base::{Denial, ErrorKind, Fingerprint, GroupName, Home, Result, TopicName, TransactionalId};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::change::too_many_grants;
@@ -33,6 +33,7 @@ pub enum Resource<'a> {
     Tenant(&'a str),
     Topic(&'a TopicName),
     Group(&'a GroupName),
+    TransactionalId(&'a TransactionalId),
 }
 
 impl Access {
@@ -95,6 +96,7 @@ impl Resource<'_> {
             Self::Cluster | Self::Tenant(_) => Denial::Cluster,
             Self::Topic(_) => Denial::Topic,
             Self::Group(_) => Denial::Group,
+            Self::TransactionalId(_) => Denial::TransactionalId,
         }
     }
 }
@@ -107,6 +109,7 @@ impl fmt::Display for Resource<'_> {
             Self::Tenant(name) => write!(f, "tenant {}", flotilla_base::quoted(name)),
             Self::Topic(name) => write!(f, "topic {}", name.full()),
             Self::Group(name) => write!(f, "group {:?}", name.full()),
+            Self::TransactionalId(id) => write!(f, "transactional id {:?}", id.full()),
         }
     }
 }

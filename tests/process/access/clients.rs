@@ -52,5 +52,11 @@ async fn a_stock_admin_client_manages_grants_as_acls() {
 
     let listing = secured.run(ADMIN, "acl list --user ann").await;
     let grants = listing.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
-    assert_eq!(Vec::from_iter(grants), ["ann read topic acme/a/b/orders", "ann admin group acme/a/b/app-*"]);
+    let expected = [
+        "ann read topic acme/a/b/orders",
+        "ann admin group acme/a/b/app-*",
+        "ann write transactional-id acme/a/b/jobs/1",
+        "ann read transactional-id acme/a/b/pay-*",
+    ];
+    assert_eq!(Vec::from_iter(grants), expected);
 }

@@ -43,6 +43,8 @@ async fn an_upgrade_waits_for_consent_and_for_every_node() {
     cluster.cli("cluster upgrade").run().await.failure(1, &["from 1 to 2 needs --yes", "no node can go back"]);
     let refusal = ["maintenance needs feature level 2", "flotilla cluster upgrade"];
     cluster.cli("node maintenance 1 on").run().await.failure(1, &refusal);
+    let refusal = ["a grant on a transactional id needs feature level 2"];
+    cluster.cli("acl grant app write --transactional-id default/*").run().await.failure(1, &refusal);
 
     cluster.kill(3);
     for node in [1, 2] {

@@ -14,6 +14,8 @@ use crate::{
     ui::output::{Output, Table, note, or_dash, print},
 };
 
+const SCOPES: [&str; 5] = ["topic", "group", "transactional_id", "tenant", "cluster"];
+
 #[derive(Args)]
 pub struct Acl {
     #[command(subcommand)]
@@ -39,7 +41,7 @@ enum Action {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("scope").args(["topic", "group", "tenant", "cluster"]).required(true).multiple(true))]
+#[command(group = ArgGroup::new("scope").args(SCOPES).required(true).multiple(true))]
 struct Grants {
     /// A user's name. Unless you are an admin of its tenant, write TENANT/NAME
     user: Grantee,
@@ -52,7 +54,10 @@ struct Grants {
     /// A group's full name, or the start of one followed by *
     #[arg(long, value_name = "NAME_OR_PREFIX*", value_parser = Scope::of_groups)]
     group: Vec<Scope>,
-    /// A tenant, with all of its topics and groups
+    /// A transactional id's full name, or the start of one followed by *. A producer needs write
+    #[arg(long, value_name = "NAME_OR_PREFIX*", value_parser = Scope::of_transactional_ids)]
+    transactional_id: Vec<Scope>,
+    /// A tenant, with all of its topics, groups and transactional ids
     #[arg(long, value_name = "NAME", value_parser = Scope::of_tenant)]
     tenant: Vec<Scope>,
     /// The cluster, with everything in it
@@ -93,7 +98,7 @@ impl Acl {
 
 impl Grants {
     fn each(&self) -> impl Iterator<Item = access::Grant> {
-        let named = self.topic.iter().chain(&self.group).chain(&self.tenant).cloned();
+        let named = self.topic.iter().chain(&self.group).chain(&self.transactional_id).chain(&self.tenant).cloned();
         let scopes = named.chain(self.cluster.then_some(Scope::Cluster));
         scopes.flat_map(|scope| self.rights.iter().map(move |&right| access::Grant { scope: scope.clone(), right }))
     }
@@ -129,6 +134,7 @@ pub fn to_wire(user: &Grantee, access::Grant { scope, right }: &access::Grant) -
     let scope = match scope {
         Scope::Topics(pattern) => grant::Scope::Topic(pattern.to_string()),
         Scope::Groups(pattern) => grant::Scope::Group(pattern.to_string()),
+        Scope::TransactionalIds(pattern) => grant::Scope::TransactionalId(pattern.to_string()),
         Scope::Tenant(name) => grant::Scope::Tenant(name.to_string()),
         Scope::Cluster => grant::Scope::Cluster(true),
     };
@@ -163,6 +169,7 @@ impl From<Vec<v1::Grant>> for Listing {
             let (on, name) = match grant.scope {
                 Some(grant::Scope::Topic(name)) => ("topic", Some(name)),
                 Some(grant::Scope::Group(name)) => ("group", Some(name)),
+                Some(grant::Scope::TransactionalId(name)) => ("transactional-id", Some(name)),
                 Some(grant::Scope::Tenant(name)) => ("tenant", Some(name)),
                 Some(grant::Scope::Cluster(_)) => ("cluster", None),
                 None => ("unknown", None),

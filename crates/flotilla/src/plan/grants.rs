@@ -14,7 +14,7 @@ use super::{
 };
 use crate::commands::acl::{OwnUsers, is_held_by, to_wire};
 
-const ONE_SCOPE: &str = "a grant needs just one of topic, group, tenant and cluster = true";
+const ONE_SCOPE: &str = "a grant needs just one of topic, group, transactional-id, tenant and cluster = true";
 
 type ScopeParser = fn(&str) -> Result<Scope>;
 
@@ -34,9 +34,10 @@ impl Declaration for Grants {
             let items = lists.iter().flat_map(|list| list.items());
             self.rights = items.map(|item| item.parse(str::parse::<Right>)).collect::<Result<_>>()?;
         }
-        let parsers: [(_, ScopeParser); 4] = [
+        let parsers: [(_, ScopeParser); 5] = [
             ("topic", |text| Ok(Scope::of_topics(text)?)),
             ("group", |text| Ok(Scope::of_groups(text)?)),
+            ("transactional-id", |text| Ok(Scope::of_transactional_ids(text)?)),
             ("tenant", |text| Ok(Scope::of_tenant(text)?)),
             ("cluster", whole_cluster),
         ];

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use flotilla_base::{Error, ErrorKind, GroupName, Home, Result, TopicName, is_scoped, quoted};
+use flotilla_base::{Error, ErrorKind, GroupName, Home, Result, TopicName, TransactionalId, is_scoped, quoted};
 use serde::{Deserialize, Serialize};
 
 use super::Resource;
@@ -25,10 +25,12 @@ pub struct Grant {
 pub enum Scope {
     /// The cluster itself, and everything in it.
     Cluster,
-    /// A tenant, and its topics and groups.
+    /// A tenant, and its topics, groups and transactional ids.
     Tenant(Arc<str>),
     Topics(Pattern),
     Groups(Pattern),
+    /// It needs feature level 2.
+    TransactionalIds(Pattern),
 }
 
 /// A full name, or the start of one. Unless it is empty, it lies within one tenant.
@@ -84,6 +86,12 @@ impl Scope {
         Pattern::parse(text, |full| GroupName::parse(full, &Home::default()).map(drop)).map(Self::Groups)
     }
 
+    /// Reads a full name, or the start of one followed by `*`.
+    pub fn of_transactional_ids(text: &str) -> Result<Self> {
+        let check_name = |full: &str| TransactionalId::parse(full, &Home::default()).map(drop);
+        Pattern::parse(text, check_name).map(Self::TransactionalIds)
+    }
+
     pub fn covers(&self, resource: Resource<'_>) -> bool {
         let lies_in = |tenant: &str, full: &str| full.strip_prefix(tenant).is_some_and(|rest| rest.starts_with('/'));
         match (self, resource) {
@@ -91,8 +99,10 @@ impl Scope {
             (Self::Tenant(tenant), Resource::Tenant(name)) => **tenant == *name,
             (Self::Tenant(tenant), Resource::Topic(name)) => lies_in(tenant, name.full()),
             (Self::Tenant(tenant), Resource::Group(name)) => lies_in(tenant, name.full()),
+            (Self::Tenant(tenant), Resource::TransactionalId(id)) => lies_in(tenant, id.full()),
             (Self::Topics(pattern), Resource::Topic(name)) => pattern.matches(name.full()),
             (Self::Groups(pattern), Resource::Group(name)) => pattern.matches(name.full()),
+            (Self::TransactionalIds(pattern), Resource::TransactionalId(id)) => pattern.matches(id.full()),
             _ => false,
         }
     }
@@ -102,7 +112,9 @@ impl Scope {
         match self {
             Self::Cluster => None,
             Self::Tenant(name) => Some(name),
-            Self::Topics(pattern) | Self::Groups(pattern) => pattern.text.split_once('/').map(|(tenant, _)| tenant),
+            Self::Topics(pattern) | Self::Groups(pattern) | Self::TransactionalIds(pattern) => {
+                pattern.text.split_once('/').map(|(tenant, _)| tenant)
+            }
         }
     }
 
@@ -172,6 +184,7 @@ impl fmt::Display for Grant {
             Scope::Tenant(name) => write!(f, "{right} on tenant {name}"),
             Scope::Topics(pattern) => write!(f, "{right} on topic {pattern}"),
             Scope::Groups(pattern) => write!(f, "{right} on group {:?}", pattern.to_string()),
+            Scope::TransactionalIds(pattern) => write!(f, "{right} on transactional id {:?}", pattern.to_string()),
         }
     }
 }

@@ -56,6 +56,7 @@ fn grant(form: &Params) -> Result<Grant> {
         "cluster" => return Err(ErrorKind::InvalidRequest.with("a grant on the whole cluster takes no name")),
         "tenant" => Scope::of_tenant(form.text("name"))?,
         "group" => Scope::of_groups(form.text("name"))?,
+        "transactional-id" => Scope::of_transactional_ids(form.text("name"))?,
         _ => Scope::of_topics(form.text("name"))?,
     };
     Ok(Grant { scope, right: form.text("right").parse()? })
@@ -68,7 +69,13 @@ async fn listing(viewer: &Viewer, form: &Params, error: Option<&Error>) -> Page 
     let (shown, pager) = paged(&users, form, "/catalog/users");
     // A tenant's admin may have granted rights to the users of other tenants.
     let guests: Vec<_> = grants.iter().filter(|(user, _)| form.given("q").is_none() && user.tenant.is_some()).collect();
-    let scopes = [("topic", "Topics"), ("group", "Groups"), ("tenant", "A tenant"), ("cluster", "The whole cluster")];
+    let scopes = [
+        ("topic", "Topics"),
+        ("group", "Groups"),
+        ("transactional-id", "Transactional ids"),
+        ("tenant", "A tenant"),
+        ("cluster", "The whole cluster"),
+    ];
     let create = html! { a.button.primary href="/catalog/users/new" { "Create a user" } };
     let body = html! {
         (heading("Catalog", count(total, "user"), html! { (search(form, "Search users")) (create) }))
@@ -126,6 +133,7 @@ fn withdrawal(user: &Grantee, grant: &Grant) -> Markup {
         Scope::Tenant(name) => ("tenant", name.to_string()),
         Scope::Topics(pattern) => ("topic", pattern.to_string()),
         Scope::Groups(pattern) => ("group", pattern.to_string()),
+        Scope::TransactionalIds(pattern) => ("transactional-id", pattern.to_string()),
     };
     html! {
         form.grant method="post" action="/catalog/users" {

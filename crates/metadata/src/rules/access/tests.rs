@@ -1,4 +1,4 @@
-use flotilla_base::{ClusterId, ErrorKind, Fingerprint, Home, ReplicaId, TopicName};
+use flotilla_base::{ClusterId, ErrorKind, Fingerprint, Home, ReplicaId, TopicName, TransactionalId};
 
 use super::*;
 use crate::{
@@ -73,6 +73,34 @@ fn only_admin_includes_other_rights() {
         assert_eq!(Right::ALL.map(|right| metadata.allows(&ann, right, Resource::Topic(&orders))), expected);
         assert!(metadata.reveals(&ann, Resource::Tenant("default")) && !metadata.reveals(&ann, Resource::Cluster));
         assert!(!metadata.reveals(&ann, Resource::Topic(&topic("orders.retired-1"))), "no shrink made it");
+    }
+}
+
+#[test]
+fn a_transactional_id_is_used_by_a_write_that_names_it_or_by_a_broad_one_at_home() {
+    let ids = ["pay-1", "default/other/app/pay-1", "acme/a/b/pay-1"];
+    let ids = ids.map(|id| TransactionalId::parse(id, &Home::default()).unwrap());
+    for (right, scope, sees, uses) in [
+        (
+            Right::Write,
+            Scope::of_transactional_ids("default/other/app/pay-1"),
+            [false, true, false],
+            [false, true, false],
+        ),
+        (Right::Write, Scope::of_transactional_ids("default/other/app/pay"), [false; 3], [false; 3]),
+        (Right::Write, Scope::of_transactional_ids("default/*"), [true, true, false], [true, true, false]),
+        (Right::Read, Scope::of_transactional_ids("*"), [true; 3], [false; 3]),
+        (Right::Write, Scope::of_tenant("default"), [true, true, false], [true, false, false]),
+        (Right::Write, Ok(Scope::Cluster), [true; 3], [true, false, false]),
+        (Right::Admin, Scope::of_tenant("default"), [true, true, false], [true, true, false]),
+        (Right::Admin, Scope::of_groups("*"), [false; 3], [false; 3]),
+    ] {
+        let (mut metadata, scope) = (cluster(), scope.unwrap());
+        let ann = create(&mut metadata, "ann", 1).unwrap();
+        grant(&mut metadata, "ann", right, [scope.clone()]).unwrap();
+        let ids = ids.each_ref().map(Resource::TransactionalId);
+        assert_eq!(ids.map(|id| metadata.reveals(&ann, id)), sees, "{right} on {scope:?}");
+        assert_eq!(ids.map(|id| metadata.allows(&ann, Right::Write, id)), uses, "{right} on {scope:?}");
     }
 }
 

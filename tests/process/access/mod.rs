@@ -12,4 +12,5 @@ mod key_formats;
 mod matrix;
 mod peers;
 pub mod secured;
+mod transactions;
 mod users;

@@ -45,7 +45,7 @@ async fn link(secured: &Secured, who: &str) -> String {
 }
 
 /// Returns the cookie.
-pub(super) async fn log_in(secured: &Secured, who: &str) -> String {
+pub async fn log_in(secured: &Secured, who: &str) -> String {
     let response = get(&link(secured, who).await).send().await;
     assert_has(response.header("set-cookie"), &["HttpOnly", "SameSite=Lax"]);
     response.header("set-cookie").split(';').next().unwrap().to_owned()

@@ -6,6 +6,7 @@ mod losses;
 pub mod plans;
 mod quotas;
 mod shares;
+mod transactions;
 
 use serde_json::Value;
 

@@ -19,12 +19,15 @@ enum Outcome {
     Shows(&'static str),
     /// It gets past the check, and then fails like this. For a call that must not succeed in the middle of a test.
     Fails(Code),
+    /// Likewise, for a call that puts this error inside its answer.
+    Reports(&'static str),
 }
 
 /// Each caller goes through them in order, so what one row makes a later one must delete.
 ///
-/// `$OLD` is the name of a topic and a group in `acme/a/b`, of a user and of a tenant. `$NEW` is a name that nothing has.
-/// `$TENANT` is `acme`. `$BATCH` is a record batch, and `$CERTIFICATE` a new certificate.
+/// `$OLD` is the name of a topic, a group and a transactional id in `acme/a/b`, of a user and of a tenant. `$NEW` is a name
+/// that nothing has. `$TENANT` is `acme`. `$BATCH` is a record batch, and `$CERTIFICATE` a new certificate. `$STRANGER` is a
+/// producer that gives the transactional id and does not have it.
 #[rustfmt::skip]
 const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Health/Check", Certificate, Works, "{}"),
@@ -52,6 +55,20 @@ const ROWS: &[(&str, Need, Outcome, &str)] = &[
     ("Groups/Subscribe", Read, Works, r#"{"start": {"topic": "acme/a/b/$OLD", "group": "acme/a/b/$OLD-2", "type": 3}}"#),
     ("Groups/ResetGroup", Read, Works, r#"{"name": "acme/a/b/$NEW", "topic": "acme/a/b/$OLD", "to": {"offset": 0}}"#),
     ("Groups/DeleteGroup", Admin, Works, r#"{"name": "acme/a/b/$NEW"}"#),
+
+    ("Transactions/InitProducer", IdWrite, Works, r#"{"transactional_id": "acme/a/b/$OLD"}"#),
+    ("Transactions/ListTransactions", IdSight, Shows(PRESENT), r#"{"all": true}"#),
+    ("Transactions/DescribeTransaction", IdSight, Works, r#"{"transactional_id": "acme/a/b/$OLD"}"#),
+    ("Transactions/AbortTransaction", IdWrite, Fails(Code::FailedPrecondition), r#"{"transactional_id": "acme/a/b/$OLD"}"#),
+    ("Transactions/EndTransaction", IdWrite, Fails(Code::Aborted), r#"{"producer": $STRANGER, "outcome": 1}"#),
+    ("Transactions/CommitOffsets", IdWrite, Fails(Code::Aborted),
+        r#"{"producer": $STRANGER, "group": "acme/a/b/$OLD", "offsets": [{"topic": "acme/a/b/sink"}]}"#),
+    ("Records/Produce", IdWrite, Fails(Code::Aborted),
+        r#"{"producer": $STRANGER, "topic": "acme/a/b/sink", "records": [{"value": "AAAA"}]}"#),
+    ("Records/ProduceStream", IdWrite, Fails(Code::Aborted),
+        r#"{"producer": $STRANGER, "topic": "acme/a/b/sink", "records": [{"value": "AAAA"}]}"#),
+    ("Records/ProduceBatches", IdWrite, Reports("REASON_PRODUCER_FENCED"),
+        r#"{"producer": $STRANGER, "topic": "acme/a/b/sink", "batch": "$BATCH"}"#),
 
     ("Schemas/SetSchema", Admin, Works, r#"{"topic": "acme/a/b/$OLD", "schema": {"type": 1, "text": "{}"}}"#),
     ("Schemas/GetSchemas", Sight, Works, r#"{"topic": "acme/a/b/$OLD"}"#),
@@ -149,6 +166,7 @@ impl Matrix {
                     (Ok(answer), Works) => !answer.contains("REASON_"),
                     (Ok(answer), Shows(text)) => answer.contains(text) == caller.has(need),
                     (Err(status), Fails(code)) => status.code() == code,
+                    (Ok(answer), Reports(reason)) => answer.contains(reason),
                     _ => false,
                 };
                 self.findings
@@ -158,7 +176,7 @@ impl Matrix {
             let present = denial(self.call(&channel, call, json, [PRESENT, PRESENT, "acme"]).await);
             let absent = denial(self.call(&channel, call, json, [ABSENT; 3]).await);
             self.findings.expect(present.is_ok(), || format!("{call} needs {need:?}, and {who} got {present:?}"));
-            let may_know = caller.has(Sight);
+            let may_know = caller.may_know(need);
             self.findings
                 .expect(may_know || present == absent, || format!("{call} tells {who} {present:?} from {absent:?}"));
         }
@@ -185,6 +203,7 @@ impl Matrix {
     ) -> Result<String, Status> {
         let authorities = Authorities::read(&self.secured.path("tls/ca.crt")).unwrap();
         let certificate = Bundle::for_user(new, Duration::from_secs(3600), authorities).unwrap().certificate();
+        let json = json.replace("$STRANGER", r#"{"transactional_id": "acme/a/b/$OLD", "producer_id": 7}"#);
         let json = (json.replace("$OLD", old).replace("$NEW", new).replace("$TENANT", tenant))
             .replace("$BATCH", &BASE64_STANDARD.encode(batch("value")))
             .replace("$CERTIFICATE", &serde_json::to_string(&certificate).unwrap());

@@ -21,15 +21,20 @@ use super::{Need::*, *};
 use crate::kafka::{
     groups::plain::{self, id, outsider},
     requests::{self, LATEST, batch, name},
+    transactions::{self, producer::Outcome::Abort, requests::Identity},
     wire::{Kafka, frame},
 };
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+const TRANSACTION_KEY: i8 = 1;
 const UNKNOWN_MEMBER: i16 = 25;
 const TOPIC_DENIED: i16 = 29;
 const GROUP_DENIED: i16 = 30;
 const CLUSTER_DENIED: i16 = 31;
+const NO_TRANSACTION: i16 = 48;
+const UNKNOWN_PRODUCER: i16 = 49;
+const ID_DENIED: i16 = 53;
 const MEMBER_ID_REQUIRED: i16 = 79;
 
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +62,8 @@ fn row<R: Request<Response: std::fmt::Debug>>(need: Need, outcome: Outcome, vers
     Row { key: R::KEY, need, outcome, frame: frame(&request, version), show: Box::new(show) }
 }
 
-/// Each caller goes through them in order. `old` and `new` are names of a topic and a group, and of a user.
+/// Each caller goes through them in order. `old` and `new` are names of a topic, a group and a transactional id,
+/// and of a user.
 #[rustfmt::skip]
 fn rows(caller: &str, user: &str, new: &str) -> Vec<Row> {
     let (old, new) = (&format!("acme/a/b/{user}"), &format!("acme/a/b/{new}"));
@@ -71,6 +77,9 @@ fn rows(caller: &str, user: &str, new: &str) -> Vec<Row> {
     let any_acl = any_acl.with_permission_type(1).with_resource_name_filter(None).with_principal_filter(None).with_host_filter(None);
     let forgotten = OffsetDeleteRequestTopic::default().with_name(name(old)).with_partitions(vec![OffsetDeleteRequestPartition::default()]);
     let grown = CreatePartitionsTopic::default().with_name(name(new)).with_count(2).with_assignments(None);
+    // No transactional id has this producer, so its calls get past the check and then open nothing.
+    let (stranger, place) = (Identity { name: old.clone(), id: 7, epoch: 0 }, (&*old.clone().leak(), 0));
+    let (transactional_id, as_stranger) = (Codes(0, ID_DENIED), Codes(UNKNOWN_PRODUCER, ID_DENIED));
     vec![
         row(Certificate, cluster, 4, ApiVersionsRequest::default()),
         row(Certificate, cluster, 2, DescribeClusterRequest::default()),
@@ -106,6 +115,18 @@ fn rows(caller: &str, user: &str, new: &str) -> Vec<Row> {
         row(Admin, group, 2, DeleteGroupsRequest::default().with_groups_names(vec![id(new)])),
         row(Read, group, 9, with(plain::commit(new, &outsider(), &[(0, 1)]), |it| it.topics[0].name = name(old))),
         row(Read, group, 0, OffsetDeleteRequest::default().with_group_id(id(new)).with_topics(vec![forgotten])),
+
+        row(IdWrite, transactional_id, 5, Identity::new(old).init(60_000)),
+        row(IdSight, transactional_id, 3, FindCoordinatorRequest::default().with_key(id(old).0).with_key_type(TRANSACTION_KEY)),
+        row(IdSight, Lists, 2, ListTransactionsRequest::default()),
+        row(IdSight, transactional_id, 0, stranger.describe()),
+        row(IdWrite, as_stranger, 3, stranger.add_partitions(&[place])),
+        row(IdWrite, as_stranger, 12, stranger.produce(place, 0, "value")),
+        row(IdWrite, as_stranger, 4, stranger.add_offsets().with_group_id(id(old))),
+        row(IdWrite, as_stranger, 5, stranger.commit_offset(&outsider(), place, 1).with_group_id(id(old))),
+        row(IdWrite, as_stranger, 5, stranger.end(Abort)),
+        row(Read, topic, 0, transactions::requests::describe_producers(place)),
+        row(ClusterAdmin, Codes(NO_TRANSACTION, CLUSTER_DENIED), 1, stranger.write_marker(place, Abort)),
 
         row(TenantAdmin, Lists, 3, any_acl),
         row(TenantAdmin, cluster, 3, CreateAclsRequest::default().with_creations(vec![acl])),
@@ -159,7 +180,7 @@ async fn check(kafka: &mut Kafka<impl AsyncRead + AsyncWrite + Unpin>, caller: &
             Lists => code_in(&answer) == 0 && answer.contains(PRESENT) == caller.has(*need),
         };
         findings.expect(is_right, || format!("{call:?} gives {outcome:?} by {need:?}, and {who} got {answer}"));
-        if is_denied && !caller.has(Sight) {
+        if is_denied && !caller.may_know(*need) {
             let other = ask(kafka, &absent).await.expect("the node hung up");
             findings
                 .expect(anonymous(&answer) == anonymous(&other), || format!("{who} can tell {answer} from {other}"));

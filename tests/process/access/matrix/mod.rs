@@ -10,7 +10,8 @@ mod kafka;
 use self::Need::*;
 use super::secured::{ADMIN, NODE, Secured};
 
-/// A topic and a group in `acme/a/b`, a user and a tenant all have this name.
+/// A topic and a group in `acme/a/b`, a user and a tenant all have this name. The first caller gives it to a
+/// transactional id too.
 const PRESENT: &str = "present";
 const ABSENT: &str = "missing";
 /// For what a caller makes, and then deletes.
@@ -30,6 +31,10 @@ enum Need {
     Write,
     /// On the topic and on the group.
     Admin,
+    /// Any right on the transactional id.
+    IdSight,
+    /// Whoever has it here may also use the topic and the group.
+    IdWrite,
     TenantRead,
     TenantAdmin,
     ClusterRead,
@@ -44,15 +49,18 @@ struct Caller {
     has: &'static [Need],
 }
 
-const EVERYTHING: &[Need] = &[Sight, Read, Write, Admin, TenantRead, TenantAdmin, ClusterRead, ClusterAdmin];
+const EVERYTHING: &[Need] =
+    &[Sight, Read, Write, Admin, IdSight, IdWrite, TenantRead, TenantAdmin, ClusterRead, ClusterAdmin];
 
 #[rustfmt::skip]
 const CALLERS: &[Caller] = &[
     Caller { name: ADMIN, grant: None, has: EVERYTHING },
     Caller { name: "operator", grant: Some("admin --cluster"), has: EVERYTHING },
-    Caller { name: "auditor", grant: Some("read --cluster"), has: &[Sight, Read, TenantRead, ClusterRead] },
-    Caller { name: "boss", grant: Some("admin --tenant acme"), has: &[Sight, Read, Write, Admin, TenantRead, TenantAdmin] },
+    Caller { name: "auditor", grant: Some("read --cluster"), has: &[Sight, Read, IdSight, TenantRead, ClusterRead] },
+    Caller { name: "boss", grant: Some("admin --tenant acme"), has: &[Sight, Read, Write, Admin, IdSight, IdWrite, TenantRead, TenantAdmin] },
     Caller { name: "owner", grant: Some("admin --topic acme/a/* --group acme/a/*"), has: &[Sight, Read, Write, Admin] },
+    Caller { name: "transactor", grant: Some("admin --topic acme/a/* --group acme/a/* --transactional-id acme/a/*"), has: &[Sight, Read, Write, Admin, IdSight, IdWrite] },
+    Caller { name: "tracker", grant: Some("read --transactional-id acme/a/b/*"), has: &[IdSight] },
     Caller { name: "reader", grant: Some("read --topic acme/a/b/* --group acme/a/b/*"), has: &[Sight, Read] },
     Caller { name: "writer", grant: Some("write --topic acme/a/b/*"), has: &[Sight, Write] },
     Caller { name: "rival", grant: Some("admin --tenant acme2"), has: &[] },
@@ -63,6 +71,11 @@ const CALLERS: &[Caller] = &[
 impl Caller {
     fn has(&self, need: Need) -> bool {
         need == Certificate || self.has.contains(&need)
+    }
+
+    /// Whether its denial of a call with this need may differ between what exists and what does not.
+    fn may_know(&self, need: Need) -> bool {
+        self.has(Sight) && ![IdSight, IdWrite].contains(&need)
     }
 }
 
@@ -88,7 +101,13 @@ async fn populated(nodes: u32) -> Secured {
     secured.cli(ADMIN, "produce acme/a/b/present").stdin("value\n").run().await.success();
     secured.add_user(PRESENT, "acme/a/b", &["read --topic acme/a/b/present"]).await;
     for Caller { name, grant, .. } in CALLERS.iter().filter(|caller| ![ADMIN, NODE].contains(&caller.name)) {
-        secured.add_user(name, if *name == "rival" { "acme2/a/b" } else { "acme/a/b" }, grant.as_slice()).await;
+        let home = match *name {
+            "rival" => "acme2/a/b",
+            // A user with any grant in its tenant may know which processors' names are free in its own home.
+            "tracker" => "acme/c/d",
+            _ => "acme/a/b",
+        };
+        secured.add_user(name, home, grant.as_slice()).await;
     }
     secured
 }

@@ -93,11 +93,11 @@ async fn a_survivor_that_was_behind_commits_what_has_its_marker_elsewhere() {
     cluster.create_topic_on("behind", &[4, 5, 1], &[]).await;
     cluster.create_topic_on("current", &[2, 3], &[]).await;
     let mut client = Client::of(&cluster);
-    // There are so many that some lose their decision with nodes 4 and 5, and some keep it.
+    // There are so many that nodes 4 and 5 take decisions of both kinds with them, and leave others.
     let mut producers = Vec::new();
     for (number, protocol) in (0..40).zip(Protocol::BOTH.into_iter().cycle()) {
         let mut producer = Producer::start(&client, &format!("payments-{number}"), protocol).await;
-        let (value, outcome) = if number % 4 == 0 { ("dropped", Abort) } else { ("kept", Commit) };
+        let (value, outcome) = if number % 3 == 0 { ("dropped", Abort) } else { ("kept", Commit) };
         producer.write(BEHIND, value).await.unwrap();
         producer.write(CURRENT, value).await.unwrap();
         producers.push((producer, outcome));
@@ -111,7 +111,7 @@ async fn a_survivor_that_was_behind_commits_what_has_its_marker_elsewhere() {
 
     client.wait_until_stable(BEHIND).await;
     for place in [BEHIND, CURRENT] {
-        assert_eq!(client.read(place).await, ["kept"; 30], "{place:?}");
+        assert_eq!(client.read(place).await, ["kept"; 26], "{place:?}");
         assert_eq!(client.ends(place).await, (80, 80), "{place:?}");
     }
 }

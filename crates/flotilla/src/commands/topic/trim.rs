@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use flotilla_client::Client;
 use flotilla_proto::v1::{
-    Edge, ListOffsetsRequest, PartitionOffset, Position, TrimPartitionRequest, position, trim_partition_request::Before,
+    Edge, Isolation, ListOffsetsRequest, PartitionOffset, Position, TrimPartitionRequest, position,
+    trim_partition_request::Before,
 };
 use serde::Serialize;
 
@@ -86,7 +87,8 @@ impl Trim {
             topic: retired_topic.clone().unwrap_or_else(|| self.name.clone()),
             partitions: self.partition.into_iter().collect(),
             position: Some(Position { position: Some(position) }),
-            ..Default::default()
+            // A trim may pass an open transaction.
+            isolation: Isolation::Uncommitted.into(),
         };
         let partitions = client.list_offsets(request).await?;
         if let Before::Offset(offset) = self.before

@@ -193,6 +193,10 @@ async fn a_commit_that_gets_no_answer_is_in_doubt_until_it_is_settled() {
     let hasty = client.with_timeout(Duration::from_secs(2));
     let options = || TransactionOptions { timeout: Duration::from_secs(3600), ..Default::default() };
     let mut till = eventually("it has its id", async || hasty.transactional_producer(ID, options()).await).await;
+    // A slow machine may need longer than its timeout for any call, so the topic is looked up beforehand.
+    let looks_up = async || till.begin().await?.send(TOPIC, numbered(10)).await.map(drop);
+    eventually("it knows the topic", looks_up).await;
+    eventually("it is ready", async || till.settle().await).await;
     let transaction = written(&mut till, 0..3).await;
 
     cluster.kill(1);

@@ -72,7 +72,7 @@ impl Client {
     }
 
     /// Waits for the outcome, for the request's own timeout on top of the client's. Check `retired_topic`: it is absent
-    /// if groups did not finish, and the partitions were reopened.
+    /// if groups or open transactions did not finish, and the partitions were reopened.
     pub async fn shrink_topic(&self, mut request: ShrinkTopicRequest) -> Result<ShrinkTopicResponse> {
         request.request_id.get_or_insert_with(host::random);
         let wait = request.timeout_ms.map_or(SHRINK_TIMEOUT, Duration::from_millis);

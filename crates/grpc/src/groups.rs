@@ -73,9 +73,7 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeGroupResp
             partition: partition.number(),
             committed: progress.map(|progress| progress.commit.offset.0),
             end_offset: extent.map(|extent| extent.high_watermark.0),
-            lag: extent.map(|extent| {
-                progress.unwrap_or(&Default::default()).lag(extent.consumable())
-            }),
+            lag: extent.map(|extent| progress.unwrap_or(&Default::default()).lag(extent.consumable())),
             member: readers.get(&partition.log().id).map(|id| id.to_string()).unwrap_or_default(),
         }
     };

@@ -13,6 +13,10 @@ pub struct Envelope {
 }
 
 #[derive(Clone, PartialEq, prost::Oneof)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every command is the large one, and a box would cost an allocation"
+)]
 pub enum Command {
     #[prost(message, tag = "1")]
     Append(Append),

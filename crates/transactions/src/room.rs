@@ -1,6 +1,6 @@
 //! How much a coordinator may hold, and how much of that each tenant may.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use flotilla_base::{
     ErrorKind, Result,
@@ -54,6 +54,18 @@ pub struct Usage {
     /// Whose share this is about. `None` for the whole coordinator.
     pub tenant: Option<String>,
     pub percent: u64,
+}
+
+/// A sentence that says what to do.
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (percent, noun, remedy) = (self.percent, self.limit.noun(), self.limit.remedy());
+        match &self.tenant {
+            Some(tenant) => write!(f, "tenant {tenant} uses {percent}% of its share of a coordinator's {noun}")?,
+            None => write!(f, "a coordinator's {noun} take {percent}% of its limit")?,
+        }
+        write!(f, ", and more than 100% are refused: {remedy}")
+    }
 }
 
 /// The limits that hold for one request. They are in its entry, so that replicas of different releases agree.

@@ -39,15 +39,6 @@ impl Coordinator {
         };
         let (outcomes, saved) = self.decide(name, |Turn { slot, stored, order, now, .. }| {
             let is_saving = slot.is_saved().is_none();
-            // What is being saved may be a transaction's marker. A subscription's commit of what was acknowledged before
-            // that would then take the position back.
-            let is_pending = |log| commits.iter().any(|(committed, _)| *committed == log);
-            if is_saving
-                && matches!(source, Source::Subscription)
-                && stored.is_some_and(|group| group.pending.logs().any(is_pending))
-            {
-                return Err(ErrorKind::Unavailable.with("a transaction may be moving the same position"));
-            }
             slot.group.commit(&by, commits, now, |member, log, commit| {
                 if growing.contains(&log) {
                     room.clone()?;

@@ -82,6 +82,8 @@ pub struct Transactions {
     markers: Arc<MarkerWriter>,
     /// The transactions of the logs that this node leads.
     watched: Mutex<HashMap<TransactionKey, Watched>>,
+    /// A list may take tens of megabytes until its reader has left out what it may not see, so one is made at a time.
+    listing: tokio::sync::Mutex<()>,
     counters: Counters,
 }
 
@@ -89,8 +91,9 @@ impl Transactions {
     pub fn new(controller: Arc<Controller>, partitions: Arc<Partitions>, logs: Arc<dyn CoordinatorLogs>) -> Arc<Self> {
         let markers =
             MarkerWriter { controller: controller.clone(), partitions: partitions.clone(), logs: logs.clone() };
-        let (node, markers, (watched, counters)) = (controller.node().clone(), Arc::new(markers), Default::default());
-        Arc::new(Self { node, controller, partitions, logs, markers, watched, counters })
+        let (node, markers, (watched, listing, counters)) =
+            (controller.node().clone(), Arc::new(markers), Default::default());
+        Arc::new(Self { node, controller, partitions, logs, markers, watched, listing, counters })
     }
 
     pub fn start(self: &Arc<Self>, tasks: &Tasks) {
@@ -179,6 +182,7 @@ impl Transactions {
     /// Every id, or only those whose transaction has not ended. With [`Routing::LeaderOnly`], it leaves out those that
     /// other nodes coordinate.
     pub async fn list(&self, only_busy: bool, routing: Routing) -> Result<Vec<Description>> {
+        let _turn = self.listing.lock().await;
         let is_wanted = |log: &LogId| !matches!(self.node.route(*log, routing), Err(NoRoute::LedBy(_)));
         let logs = self.coordinator_logs().into_iter().filter(is_wanted);
         Ok(try_join_all(logs.map(|log| self.call(log, routing, List { log, only_busy }))).await?.concat())

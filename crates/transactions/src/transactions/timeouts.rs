@@ -2,7 +2,7 @@
 //! earlier coordinator decided, and forgets ids that nobody uses.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     convert::Infallible,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
@@ -12,7 +12,7 @@ use flotilla_base::{
     LogId, Result, TransactionalId,
     limits::{CROWDED_ID_LIFETIME_MS, TRANSACTIONAL_ID_LIFETIME_MS},
 };
-use flotilla_host::Task;
+use flotilla_host::{self as host, Instant, Task};
 use flotilla_partition::TransactionKey;
 use futures::future::join_all;
 use tokio::time;
@@ -26,6 +26,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10);
 /// From here on, ids have the shorter lifetime.
 const CROWDED_PERCENT: u64 = 80;
+/// Kafka's refusals have no room for a reason, so from here on the log gives it.
+const WARNING_PERCENT: u64 = 90;
+const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 
 impl Transactions {
     pub(super) async fn enforce_timeouts(self: Arc<Self>) -> Infallible {
@@ -66,10 +69,18 @@ impl Transactions {
     }
 
     pub(super) async fn expire_ids(self: Arc<Self>) -> Infallible {
+        let mut warned = BTreeMap::<_, Instant>::new();
         loop {
             time::sleep(EXPIRY_INTERVAL).await;
             let expiries = self.coordinator_logs().into_iter().map(|log| self.expire_ids_in(log));
             let _ = time::timeout(EXPIRY_INTERVAL, join_all(expiries)).await;
+            warned.retain(|_, at| at.elapsed() < WARNING_INTERVAL);
+            for usage in self.statistics().usage.into_iter().filter(|usage| usage.percent >= WARNING_PERCENT) {
+                warned.entry((usage.limit, usage.tenant.clone())).or_insert_with(|| {
+                    tracing::warn!("{usage}");
+                    host::now()
+                });
+            }
         }
     }
 

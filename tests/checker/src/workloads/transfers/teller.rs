@@ -79,12 +79,13 @@ pub async fn run(stage: &Stage, number: u32, protocol: Protocol, pulse: &Pulse<'
         if stage.is_ending() {
             break;
         }
-        let began = Instant::now();
-        let order = match teller.attempt(transfer, plan).await {
-            Answer::Done => {
-                pulse.beat(began);
-                teller.position().await.unwrap_or(transfer.order + 1)
-            }
+        let (began, answer) = (Instant::now(), teller.attempt(transfer, plan).await);
+        // The other plans need not commit. Each comes between two transfers that must.
+        if answer == Answer::Done || plan.0 != Commit {
+            pulse.beat(began);
+        }
+        let order = match answer {
+            Answer::Done => teller.position().await.unwrap_or(transfer.order + 1),
             Answer::Refused => teller.position().await.unwrap_or(transfer.order),
             Answer::InDoubt => teller.stable_position().await,
         };

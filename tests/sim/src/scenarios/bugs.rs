@@ -81,7 +81,8 @@ pub async fn a_voter_campaigns_while_it_stores_its_vote() {
             sleep(ms(3000)).await;
             let epoch = partition().await.leader_epoch;
             let _down = cluster.node(leader).kill();
-            let _slow = [Condition::Lag(first, second, ms(lag_ms)), Condition::SlowDisk(second, ms(60))].map(impose);
+            // A vote waits behind several of the workloads' syncs, and must still be back before its candidate gives up.
+            let _slow = [Condition::Lag(first, second, ms(lag_ms)), Condition::SlowDisk(second, ms(30))].map(impose);
             eventually("another leads", async || partition().await.leader.is_some_and(|it| it != leader)).await;
             sleep(ms(2000)).await;
             assert_eq!(partition().await.leader_epoch, epoch + 1, "the failover has taken more than one election");

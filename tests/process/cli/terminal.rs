@@ -127,7 +127,7 @@ async fn shrink_says_what_it_waits_for() {
     };
     GroupsClient::new(cluster.any().channel()).reset_group(request).await.unwrap();
     let shrink = terminal.start(&cluster, "flotilla topic shrink t --partitions 1 --timeout 1h 2>$TTY");
-    terminal.shows("groups 1h to finish").await;
+    terminal.shows("groups and open transactions 1h to finish").await;
 
     cluster.cli("topic trim t --partition 1 --before 1").run().await.success();
     assert!(terminal.shows("keys map").await.contains(&format!("{WIPE_LINE}warning")));

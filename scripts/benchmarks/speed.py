@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from . import apache, cluster, jetstream, kafka, machine, settings, speed_report, versus
+from . import apache, cluster, jetstream, kafka, machine, settings, speed_report, transactions, versus
 from .results import Figures, Results, recording
 from .settings import PARTITIONS, RECORD_BYTES
 
@@ -15,6 +15,7 @@ SIZE = settings.size("BENCH_SIZE", "1GB")
 SECONDS = settings.seconds("BENCH_DURATION", "10s")
 MANY_PARTITIONS = settings.count("BENCH_PARTITIONS", 1000)
 BOOTSTRAP = settings.text("BENCH_BOOTSTRAP")
+COMPARISONS = ["versus", "transactions"]
 # After their first records, partitions still tell their followers what was committed.
 SETTLE_SECONDS = 2
 
@@ -118,8 +119,8 @@ def run_once(results: Results, parts: Sequence[str], run: str) -> None:
 def main() -> None:
     # Brokers on other machines are compared only with a Kafka that is not on this one either.
     can_compare = bool(BOOTSTRAP) == bool(settings.text("BENCH_KAFKA_BOOTSTRAP"))
-    chosen = settings.parts([*(KAFKA_PARTS if BOOTSTRAP else PARTS), *(["versus"] if can_compare else [])])
-    parts = [part for part in chosen if part != "versus"]
+    chosen = settings.parts([*(KAFKA_PARTS if BOOTSTRAP else PARTS), *(COMPARISONS if can_compare else [])])
+    parts = [part for part in chosen if part not in COMPARISONS]
     for pid in settings.words("BENCH_PIDS"):
         if not (pid.isdecimal() and Path("/proc", pid).exists()):
             sys.exit(f"error: BENCH_PIDS names {pid!r}, which is not the id of a process on this machine")
@@ -127,7 +128,7 @@ def main() -> None:
     workload = f"{brokers}, {PARTITIONS} partitions, 1 kB records, {RUNS} x {SIZE / 1e9:g} GB"
     if "jetstream" in parts:
         workload += f". JetStream is nats-server {jetstream.version()}, which does not fsync before acknowledging"
-    if "versus" in chosen:
+    if parts != chosen:
         workload += f". The Java client, and any Apache Kafka on this machine, are of release {apache.version()}"
     with recording("bench", workload) as results:
         for run in range(1, RUNS + 1):
@@ -135,6 +136,9 @@ def main() -> None:
         if "versus" in chosen:
             with results.attempt("Beside Apache Kafka"):
                 versus.measure(results, RUNS, SIZE, SECONDS)
+        if "transactions" in chosen:
+            with results.attempt("Transactions beside Apache Kafka"):
+                transactions.measure(results, RUNS, SECONDS)
         print(speed_report.markdown(results))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import median
 
+from . import transactions, versus_report
 from .results import Measure, Results, number, outcome, spread, table
-from .versus_report import comparison
 
 PROTOCOLS = {"grpc": "gRPC", "kafka": "Kafka protocol"}
 COLUMNS = PROTOCOLS | {"jetstream": "JetStream, no fsync"}
@@ -80,4 +80,5 @@ def markdown(results: Results) -> str:
     opening = f"{results.setup}. Medians, with ranges in brackets."
     if baseline := results.of("disk", "rate"):
         opening += f" The disk baseline is {spread(baseline)} MB/s."
-    return "\n\n".join([opening, *comparison(results), *traffic(results), *footprint(results), *tls(results)])
+    comparisons = [*versus_report.comparison(results), *transactions.comparison(results)]
+    return "\n\n".join([opening, *comparisons, *traffic(results), *footprint(results), *tls(results)])

@@ -124,6 +124,22 @@ def both_clusters(size: int) -> Iterator[tuple[Servers, Servers]]:
         yield ours, Servers(bootstrap) if bootstrap else Servers(*stack.enter_context(apache.running()))
 
 
+def warm_up(results: Results, *turns: Callable[[], Figures]) -> None:
+    for done in range(WARM_UPS):
+        with results.attempt(f"Warming Kafka up, {done + 1} of {WARM_UPS}"):
+            for turn in turns:
+                turn()
+
+
+def take_turns(results: Results, runs: int, phase: str, turns: Turns) -> None:
+    for run in range(1, runs + 1):
+        # Backwards in every other run, so that none always follows the same other.
+        for name in list(turns)[:: 1 if run % 2 else -1]:
+            with results.attempt(f"Run {run} of {runs} for {phase}: {name}"):
+                results.add(name, turns[name]())
+            machine.flush(settings.directory())
+
+
 def measure(results: Results, runs: int, size: int, seconds: float) -> None:
     with machine.scratch(size) as folder, both_clusters(size) as (ours, theirs):
         work = Work(size // RECORD_BYTES, seconds, folder / "lines", folder / "payloads")
@@ -148,16 +164,8 @@ def measure(results: Results, runs: int, size: int, seconds: float) -> None:
             "versus-kafka": partial(rates_by_partitions, ours, work),
             "versus-apache": partial(rates_by_partitions, theirs, work),
         }
-        for warm_up in range(1, WARM_UPS + 1):
-            with results.attempt(f"Warming Kafka up, {warm_up} of {WARM_UPS}"):
-                latency_turns["versus-apache"]()
-                rate_turns["versus-apache"]()
+        warm_up(results, latency_turns["versus-apache"], rate_turns["versus-apache"])
         machine.flush(settings.directory())
         time.sleep(REST_SECONDS_PER_GB * size / 1e9)
         for phase, turns in (("latency", latency_turns), ("rates", rate_turns), ("busy partitions", spread_turns)):
-            for run in range(1, runs + 1):
-                # Backwards in every other run, so that none always follows the same other.
-                for name in list(turns)[:: 1 if run % 2 else -1]:
-                    with results.attempt(f"Run {run} of {runs} for {phase}: {name}"):
-                        results.add(name, turns[name]())
-                    machine.flush(settings.directory())
+            take_turns(results, runs, phase, turns)

@@ -134,7 +134,8 @@ need_kafka() {
     local pom=scripts/benchmarks/pom.xml pins
     pins=$(sha256sum <$pom)
     export KAFKA_JARS=$CACHE_DIR/kafka-${pins:0:12}
-    have java || need_packages default-jre-headless
+    # A benchmark's program is run from its source.
+    have javac || need_packages default-jdk-headless
     install_once "$KAFKA_JARS" install_kafka "$pom"
 }
 

@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE module PUBLIC "-//Checkstyle//DTD Checkstyle Configuration 1.3//EN"
   "https://checkstyle.org/dtds/configuration_1_3.dtd">
-<!-- For the tests and the Spring Boot example. Layout is left to the formatter. -->
+<!-- For the tests, the Spring Boot example and the benchmarks. Layout is left to the formatter. -->
 <module name="Checker">
   <module name="FileLength">
     <property name="max" value="200"/>

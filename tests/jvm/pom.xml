@@ -152,6 +152,7 @@
           <sourceDirectories>
             <directory>${project.build.testSourceDirectory}</directory>
             <directory>${example}/src/main/java</directory>
+            <directory>${project.basedir}/../../scripts/benchmarks</directory>
           </sourceDirectories>
         </configuration>
         <dependencies>

@@ -120,8 +120,13 @@ async fn both_protocols_are_compared_with_apache_kafka() {
 #[tokio::test]
 async fn clusters_that_are_already_running_can_be_compared() {
     let (bench, ours, theirs) = (Bench::new(), Cluster::start(3).await, Cluster::start(3).await);
-    let script = bench.script("bench", "versus").env("BENCH_WARM_UPS", "0").env("BENCH_BOOTSTRAP", ours.bootstrap());
-    script.env("BENCH_KAFKA_BOOTSTRAP", theirs.bootstrap()).run_within(5 * PATIENCE).await.success();
+    let script = bench.script("bench", "versus,transactions").env("BENCH_WARM_UPS", "0");
+    let script = script.env("BENCH_BOOTSTRAP", ours.bootstrap()).env("BENCH_KAFKA_BOOTSTRAP", theirs.bootstrap());
+    let report = script.run_within(8 * PATIENCE).await.success();
+    assert!(report.contains("| 16 | Time to commit, p50, ms |"), "{report}");
+    for part in ["transactions-kafka", "transactions-apache"] {
+        bench.assert_measured(part, &["rate_1", "commit_p50_1", "whole_p50_1", "rate_16", "commit_p99_16"]);
+    }
     for part in ["versus-kafka", "versus-grpc", "versus-apache", "versus-apache-flush"] {
         bench.assert_measured(part, &["produce", "produce_small", "consume", "p99"]);
     }

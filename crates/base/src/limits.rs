@@ -72,6 +72,8 @@ pub const MAX_OPEN_RECORDS: usize = 10_000;
 pub const MAX_TRANSACTION_TIMEOUT_MS: u32 = 3600 * 1000;
 /// The partitions and groups of one transaction.
 pub const MAX_TRANSACTION_PARTICIPANTS: usize = 10_000;
+/// The groups among those. Their names take far more of a coordinator's memory than partitions' ids do.
+pub const MAX_TRANSACTION_GROUPS: usize = 16;
 /// What one coordinator holds: transactional ids, the transactions that have not ended, and their partitions and groups.
 pub const MAX_COORDINATOR_IDS: usize = 20_000;
 pub const MAX_COORDINATOR_TRANSACTIONS: usize = 2_000;

@@ -138,11 +138,16 @@ impl Client {
         self.call(DescribeTransactionRequest { transactional_id: transactional_id.to_owned() }, describe).await
     }
 
-    /// Aborts the id's open transaction, as its time-out would. If an attempt's answer is lost and the next finds the
-    /// transaction aborted, that is a success.
-    pub async fn abort_transaction(&self, transactional_id: &str) -> Result<()> {
+    /// Aborts an open transaction that was listed or described, as its time-out would, and never a later one of its id. If an
+    /// attempt's answer is lost and the next finds the transaction aborted, that is a success.
+    pub async fn abort_transaction(&self, transaction: &TransactionSummary) -> Result<()> {
+        let TransactionSummary { transactional_id, producer_id, serial, .. } = transaction;
         let abort = |node: Arc<Node>, request| async move { node.transactions().abort_transaction(request).await };
-        let request = AbortTransactionRequest { transactional_id: transactional_id.to_owned() };
+        let request = AbortTransactionRequest {
+            transactional_id: transactional_id.clone(),
+            producer_id: Some(*producer_id),
+            serial: Some(serial.unwrap_or(0)),
+        };
         match self.call_noting_doubt(request, abort).await {
             (Err(error), true) if error.reason() == Some(Reason::TransactionState) => {
                 let state = self.describe_transaction(transactional_id).await?.transaction.unwrap_or_default().state();

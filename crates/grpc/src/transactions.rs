@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use flotilla_base::{ErrorKind, GroupFault, Offset, Result, TransactionFault};
 use flotilla_broker::Session;
 use flotilla_groups::Committer;
-use flotilla_partition::{Outcome, Partition};
+use flotilla_partition::{Outcome, Partition, TransactionKey};
 use flotilla_proto::v1::{self, transactions_server::Transactions};
-use flotilla_transactions::{Description, Participant, Protocol, State};
+use flotilla_transactions::{Description, Participant, Protocol, State, Until};
 use tonic::Request;
 
 use crate::{
     service::Service,
     status::{Answer, respond},
-    transactor::{self, JOINING, persistently},
+    transactor::{self, JOINING},
 };
 
 const DEFAULT_TIMEOUT_MS: u32 = 60_000;
@@ -50,14 +50,14 @@ impl Transactions for Service {
         &self,
         request: Request<v1::AbortTransactionRequest>,
     ) -> Answer<v1::AbortTransactionResponse> {
-        respond(abort(&self.session()?, &request.get_ref().transactional_id).await)
+        respond(abort(&self.session()?, request.into_inner()).await)
     }
 }
 
 async fn init(session: &Session, request: v1::InitProducerRequest) -> Result<v1::InitProducerResponse> {
     let id = session.transactional_id(&request.transactional_id)?;
     let timeout_ms = if request.timeout_ms == 0 { DEFAULT_TIMEOUT_MS } else { request.timeout_ms };
-    let producer = persistently(session, || session.init_producer(&id, timeout_ms.into(), None)).await?;
+    let producer = session.persistently(|| session.init_producer(&id, timeout_ms.into(), None)).await?;
     Ok(v1::InitProducerResponse { producer: Some(transactor::message(session, &id, producer)) })
 }
 
@@ -83,7 +83,7 @@ async fn commit_offsets(session: &Session, request: v1::CommitOffsetsRequest) ->
     }
     let staging =
         || session.commit_in_transaction(&by, JOINING, &group, member.clone(), commits.clone(), firsts.clone());
-    match persistently(session, staging).await {
+    match session.persistently(staging).await {
         Ok(()) => Ok(v1::CommitOffsetsResponse {}),
         // A subscription joins again after these, but a transaction can only be aborted.
         Err(error) => Err(match error.kind {
@@ -106,18 +106,18 @@ async fn end(session: &Session, request: v1::EndTransactionRequest) -> Result<v1
         }
     };
     let by = transactor::parse(session, request.producer)?;
-    let next = session.patiently(|| session.end_transaction(&by, outcome, Protocol::OwnEpoch)).await?;
+    let next = session.patiently(|| session.end_transaction(&by, outcome, Protocol::OwnEpoch, Until::Marked)).await?;
     Ok(v1::EndTransactionResponse { producer: Some(transactor::message(session, &by.id, next)) })
 }
 
 async fn list(session: &Session, all: bool) -> Result<v1::ListTransactionsResponse> {
-    let listed = persistently(session, || session.transactions(!all)).await?;
+    let listed = session.persistently(|| session.transactions(!all)).await?;
     Ok(v1::ListTransactionsResponse { transactions: listed.iter().map(|it| summary(session, it)).collect() })
 }
 
 async fn describe(session: &Session, name: &str) -> Result<v1::DescribeTransactionResponse> {
     let id = session.transactional_id(name)?;
-    let description = persistently(session, || session.describe_transaction(&id)).await?;
+    let description = session.persistently(|| session.describe_transaction(&id)).await?;
     let partition = |it: &Partition| v1::TransactionPartition {
         topic: session.name_of(&it.topic().name).to_owned(),
         partition: it.number(),
@@ -133,8 +133,13 @@ async fn describe(session: &Session, name: &str) -> Result<v1::DescribeTransacti
     })
 }
 
-async fn abort(session: &Session, name: &str) -> Result<v1::AbortTransactionResponse> {
-    session.abort_transaction(&session.transactional_id(name)?).await.map(|()| v1::AbortTransactionResponse {})
+async fn abort(session: &Session, request: v1::AbortTransactionRequest) -> Result<v1::AbortTransactionResponse> {
+    let v1::AbortTransactionRequest { transactional_id, producer_id, serial } = request;
+    let is_meant = |open: TransactionKey| {
+        producer_id.is_none_or(|it| it == open.producer) && serial.is_none_or(|it| it == open.serial)
+    };
+    session.abort_transaction(&session.transactional_id(&transactional_id)?, is_meant).await?;
+    Ok(v1::AbortTransactionResponse {})
 }
 
 fn summary(session: &Session, of: &Description) -> v1::TransactionSummary {

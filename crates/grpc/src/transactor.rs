@@ -1,6 +1,6 @@
 //! The transactional producer that a request names, and its way into a partition.
 
-use flotilla_base::{Error, ErrorKind, Result, TransactionFault, TransactionalId};
+use flotilla_base::{ErrorKind, Result, TransactionalId};
 use flotilla_broker::{Session, Transactor};
 use flotilla_partition::{Enlistment, Partition, Sequences};
 use flotilla_proto::v1;
@@ -35,20 +35,5 @@ pub async fn enlist(
     sequences: Sequences,
 ) -> Result<Enlistment> {
     let enlisting = || session.enlist_partitions(by, std::slice::from_ref(partition), JOINING);
-    Ok(Enlistment { transaction: persistently(session, enlisting).await?, sequences })
-}
-
-/// Waits out elections, and the markers of the producer's last transaction. It also repeats an attempt that may have taken
-/// effect, so that must do no harm.
-pub async fn persistently<T, F: Future<Output = Result<T>> + Send>(
-    session: &Session,
-    attempt: impl Fn() -> F + Send + Sync,
-) -> Result<T> {
-    let as_passing = |error: Error| match error.kind {
-        ErrorKind::Transaction(TransactionFault::StillEnding) | ErrorKind::OutcomeUnknown => {
-            ErrorKind::Unavailable.with(error.message)
-        }
-        _ => error,
-    };
-    session.patiently(|| async { attempt().await.map_err(as_passing) }).await
+    Ok(Enlistment { transaction: session.persistently(enlisting).await?, sequences })
 }

@@ -90,6 +90,15 @@ pub async fn resolve_led<T>(session: &Session, topics: ByTopic<T>, number: fn(&T
     resolved
 }
 
+/// Refuses the partitions that `check` does.
+pub fn narrow<T, E: Into<Refusal>>(topics: &mut ByTopic<Target<T>>, check: impl Fn(&Partition) -> Result<(), E>) {
+    for target in topics.iter_mut().flat_map(|(_, targets)| targets) {
+        if let Ok(Err(refusal)) = target.partition.as_ref().map(&check) {
+            target.partition = Err(refusal.into().error);
+        }
+    }
+}
+
 /// Keeps the first mention of each partition, so that repeating one does not multiply the work.
 pub fn without_repeats<T>(mut topics: ByTopic<T>, number: fn(&T) -> i32) -> ByTopic<T> {
     let mut seen = HashSet::new();

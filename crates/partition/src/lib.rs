@@ -31,7 +31,7 @@ pub use producers::ProducerSummary;
 pub use records::{Aborted, Appended, Extent, Fetched, Isolation, Located, Position, StoredBatch};
 pub use replica::{Replica, Retention};
 pub use state::PartitionState;
-pub use transactions::{Enlistment, Marker, OpenTransaction, Outcome, Sequences, TransactionKey};
+pub use transactions::{Enlistment, History, Marker, OpenTransaction, Outcome, Sequences, TransactionKey};
 pub use write_fence::WriteFence;
 
 /// The protobuf messages that a partition stores, for the tests that pin their bytes.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use flotilla_base::{ErrorKind, Offset, Result, limits::REMEMBERED_BATCHES};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Outcome, transactions::Transactions};
+use crate::{History, Outcome, transactions::Transactions};
 
 /// A batch's place in its producer's sequence.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
@@ -37,9 +37,9 @@ struct ProducerState {
     /// The producer clock at its latest batch or retry. At level 1 that clock stays at 0.
     #[serde(default, skip_serializing_if = "is_zero")]
     heard_ms: u64,
-    /// The serial and the outcome of the last transaction that it has ended here.
+    /// Of the transactions that it has ended here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    last_marker: Option<(u64, Outcome)>,
+    markers: Option<History>,
 }
 
 /// A producer, as an operator is shown it.
@@ -117,8 +117,8 @@ impl ProducerTable {
         self.by_id.get(&producer).filter(|known| !known.batches.is_empty())
     }
 
-    pub fn last_marker(&self, producer: i64) -> Option<(u64, Outcome)> {
-        self.by_id.get(&producer)?.last_marker
+    pub fn markers(&self, producer: i64) -> Option<History> {
+        self.by_id.get(&producer)?.markers
     }
 
     pub fn summarize(&self, transactions: &Transactions) -> Vec<ProducerSummary> {
@@ -177,7 +177,7 @@ impl ProducerTable {
     }
 
     pub fn remember_marker(&mut self, producer: i64, serial: u64, outcome: Outcome, clock_ms: u64) {
-        self.entry(producer, clock_ms).last_marker = Some((serial, outcome));
+        self.entry(producer, clock_ms).markers.get_or_insert_default().note(serial, outcome);
     }
 
     /// Level 1 goes by the times at which nodes received the batches, and keeps at most `limit` producers, by forgetting
@@ -212,7 +212,7 @@ impl ProducerTable {
         self.by_id.entry(producer).or_insert_with(|| {
             self.by_silence.insert((clock_ms, producer));
             // Where producers are many, most write one batch.
-            ProducerState { epoch: 0, batches: VecDeque::with_capacity(1), heard_ms: clock_ms, last_marker: None }
+            ProducerState { epoch: 0, batches: VecDeque::with_capacity(1), heard_ms: clock_ms, markers: None }
         })
     }
 

@@ -1,6 +1,6 @@
 //! What a partition answers with: offsets, batches and positions.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
 use flotilla_base::{Offset, Result, limits::FRAMING_ALLOWANCE_BYTES};
@@ -73,12 +73,26 @@ pub struct Aborted {
     pub marker_offset: Offset,
 }
 
-/// Whether a batch is a marker, or part of one of these transactions.
-pub(crate) fn is_hidden(batch: &Bytes, offset: Offset, aborted: &[Aborted]) -> bool {
-    let Some(batch) = Batch::parse(batch.clone()).ok().filter(|it| it.is_transactional()) else { return false };
-    let producer = batch.producer().map(|it| it.id);
-    let covers = |it: &Aborted| Some(it.producer) == producer && (it.first_offset..it.marker_offset).contains(&offset);
-    batch.is_control() || aborted.iter().any(covers)
+/// What a reader of committed records is not shown: the markers, and the batches of some aborted transactions.
+pub(crate) struct Hidden {
+    /// By producer and first offset. One read may cover a hundred thousand.
+    marker_offsets: BTreeMap<(i64, Offset), Offset>,
+}
+
+impl Hidden {
+    pub fn new(aborted: Vec<Aborted>) -> Self {
+        Self {
+            marker_offsets: aborted.into_iter().map(|it| ((it.producer, it.first_offset), it.marker_offset)).collect(),
+        }
+    }
+
+    pub fn covers(&self, batch: &Bytes, offset: Offset) -> bool {
+        let Some(batch) = Batch::parse(batch.clone()).ok().filter(Batch::is_transactional) else { return false };
+        let latest_of =
+            |producer: i64| self.marker_offsets.range((producer, Offset(0))..=(producer, offset)).next_back();
+        batch.is_control()
+            || batch.producer().and_then(|it| latest_of(it.id)).is_some_and(|(_, marker)| offset < *marker)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,8 +154,8 @@ impl Fetched {
     /// Leaves out the markers and the aborted batches. Only Kafka's clients do that for themselves.
     pub fn into_visible(mut self) -> Self {
         let Some(&StoredBatch { next_offset: end, leader_epoch, .. }) = self.batches.last() else { return self };
-        let aborted = std::mem::take(&mut self.aborted);
-        self.batches.retain(|batch| !is_hidden(&batch.bytes, batch.base_offset, &aborted));
+        let hidden = Hidden::new(std::mem::take(&mut self.aborted));
+        self.batches.retain(|batch| !hidden.covers(&batch.bytes, batch.base_offset));
         if self.batches.last().is_none_or(|last| last.next_offset < end) {
             let (base_offset, bytes) = (Offset(end.0 - 1), Batch::placeholder().into_bytes());
             self.batches.push(StoredBatch { base_offset, next_offset: end, leader_epoch, bytes });

@@ -173,7 +173,7 @@ impl PartitionState {
     }
 
     fn admits(&self, key: TransactionKey) -> bool {
-        self.transactions.admits(key, self.producers.last_marker(key.producer).map(|(serial, _)| serial))
+        self.transactions.admits(key, self.producers.markers(key.producer).map(|it| it.serial()))
     }
 
     /// A marker takes no offset if it is a repeat, or if it would only move the end of a log that a shrink has closed.

@@ -33,6 +33,35 @@ pub enum Outcome {
     Commit,
 }
 
+/// Which of a producer's latest 64 transactions are known to have committed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    serial: u64,
+    /// Bit 0 is set if the latest committed, bit 1 if the one before it did, and so on.
+    commits: u64,
+}
+
+impl History {
+    /// Of the latest transaction. The first has 1.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    pub fn latest(&self) -> Option<Outcome> {
+        (self.serial > 0).then(|| if self.has_committed(self.serial) { Outcome::Commit } else { Outcome::Abort })
+    }
+
+    pub fn has_committed(&self, serial: u64) -> bool {
+        self.serial.checked_sub(serial).is_some_and(|age| age < 64 && (self.commits >> age) & 1 == 1)
+    }
+
+    /// The serial must be the latest, or a later one.
+    pub fn note(&mut self, serial: u64, outcome: Outcome) {
+        let earlier = self.commits.unbounded_shl((serial - self.serial).min(64) as u32);
+        *self = Self { serial, commits: earlier | u64::from(outcome == Outcome::Commit) };
+    }
+}
+
 /// A transaction's outcome, on its way to one of its partitions or groups.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
@@ -140,5 +169,26 @@ impl Transactions {
         }
         self.last_abort = Some(offset);
         Some(ended.first_offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_keeps_the_commits_among_the_latest_64_serials() {
+        let mut history = History::default();
+        let commits = |history: &History| Vec::from_iter((0..300).filter(|serial| history.has_committed(*serial)));
+        for (serial, outcome) in [(2, Outcome::Commit), (3, Outcome::Abort), (9, Outcome::Commit), (65, Outcome::Abort)]
+        {
+            history.note(serial, outcome);
+        }
+        assert_eq!((commits(&history), history.latest()), (vec![2, 9], Some(Outcome::Abort)));
+
+        history.note(66, Outcome::Commit);
+        assert_eq!(commits(&history), [9, 66]);
+        history.note(200, Outcome::Commit);
+        assert_eq!(commits(&history), [200]);
     }
 }

@@ -7,8 +7,11 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_base::{Error, ErrorKind, LogId, Result, TransactionFault, limits::MAX_TRANSACTION_PARTICIPANTS};
-use flotilla_partition::{Marker, Outcome, TransactionKey};
+use flotilla_base::{
+    Error, ErrorKind, LogId, Result, TransactionFault,
+    limits::{MAX_TRANSACTION_GROUPS, MAX_TRANSACTION_PARTICIPANTS},
+};
+use flotilla_partition::{History, Marker, Outcome, TransactionKey};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -32,6 +35,7 @@ pub struct IdState {
     pub current: Option<Transaction>,
     /// The latest decision, until the next transaction opens.
     last_decision: Option<Decision>,
+    /// A transaction that is open counts as aborted here.
     pub history: History,
     /// What was known when the latest forced recoveries fenced producers that had made transactions, oldest first.
     pub before_recoveries: Vec<Past>,
@@ -56,15 +60,6 @@ struct Decision {
     outcome: Outcome,
     /// The coordinator made it, and not the producer.
     is_forced: bool,
-}
-
-/// How the latest transactions ended.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    /// Of the latest transaction that was opened.
-    serial: u64,
-    /// Bit 0 is set if that one committed, bit 1 if the one before it did, and so on.
-    commits: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -93,18 +88,6 @@ pub struct Context {
     pub spare_id: i64,
 }
 
-impl History {
-    /// `None` if it is too old, or has not been opened.
-    fn outcome_of(&self, serial: u64) -> Option<Outcome> {
-        let commits = self.commits.checked_shr(self.serial.checked_sub(serial)?.try_into().ok()?)?;
-        Some(if commits & 1 == 1 { Outcome::Commit } else { Outcome::Abort })
-    }
-
-    pub fn latest(&self) -> Option<Outcome> {
-        self.outcome_of(self.serial).filter(|_| self.serial > 0)
-    }
-}
-
 impl IdState {
     pub fn new(timeout_ms: u32, context: Context) -> Self {
         Self {
@@ -131,6 +114,7 @@ impl IdState {
             Request::Abort(key) if self.open().is_some_and(|open| open.key == key) => {
                 self.decide(Outcome::Abort, true, Some(context));
             }
+            Request::Abort(key) if self.history.has_committed(key.serial) => return Err(committed()),
             Request::Abort(_) => {}
             Request::Finish(key) => drop(self.current.take_if(|it| it.key == key && it.marker.is_some())),
             Request::Salvage(key) => {
@@ -168,13 +152,13 @@ impl IdState {
             None => (true, &BTreeSet::new()),
         };
         let added = participants.difference(present).count();
-        check_size(present.len() + added)?;
+        check_size(present.union(&participants))?;
         check_room([0, is_new.into(), added])?;
         if is_new {
-            self.history = History { serial: self.history.serial + 1, commits: self.history.commits << 1 };
+            self.history.note(self.history.serial() + 1, Outcome::Abort);
             (self.previous, self.last_decision) = (None, None);
         }
-        let (producer, epoch, serial) = (by.id, by.epoch.into(), self.history.serial);
+        let (producer, epoch, serial) = (by.id, by.epoch.into(), self.history.serial());
         let key = TransactionKey { coordinator: coordinator.0, producer, epoch, serial };
         let new = Transaction { key, participants: BTreeSet::new(), started_ms: time_ms, opened_by, marker: None };
         self.current.get_or_insert(new).participants.extend(participants);
@@ -215,7 +199,7 @@ impl IdState {
         if let Some(open) = self.current.as_mut().filter(|it| it.marker.is_none()) {
             let epoch = holder.epoch + i16::from(raising.is_some());
             open.marker = Some(Marker { transaction: open.key, outcome, epoch });
-            self.history.commits |= u64::from(outcome == Outcome::Commit);
+            self.history.note(open.key.serial, outcome);
         }
         if let Some(context) = raising {
             self.previous = Some(holder);
@@ -231,7 +215,7 @@ impl IdState {
     /// entry that is gone. Its participants then ask what became of it: see `transactions/abandoned.rs`.
     pub fn recover(&mut self, recovery: u64) {
         let interrupted = self.current.as_ref().map(|it| it.marker.map_or(Outcome::Abort, |marker| marker.outcome));
-        if self.before_recoveries.last().map_or(0, |past| past.history.serial) != self.history.serial {
+        if self.before_recoveries.last().map_or(0, |past| past.history.serial()) != self.history.serial() {
             self.before_recoveries.drain(..self.before_recoveries.len().saturating_sub(MAX_PASTS - 1));
             self.before_recoveries.push(Past {
                 producer: self.holder.id,
@@ -254,7 +238,7 @@ impl IdState {
 
     /// Whether the transaction is known to have committed before a forced recovery.
     pub fn had_committed(&self, key: TransactionKey) -> bool {
-        self.past_of(key.producer).and_then(|past| past.history.outcome_of(key.serial)) == Some(Outcome::Commit)
+        self.past_of(key.producer).is_some_and(|past| past.history.has_committed(key.serial))
     }
 
     fn past_of(&self, producer: i64) -> Option<&Past> {
@@ -299,20 +283,28 @@ impl Decision {
             decided if decided == wanted => Ok(()),
             Outcome::Abort if self.is_forced => Err(aborted()),
             Outcome::Abort => Err(TransactionFault::InvalidState.with("its transaction has been aborted")),
-            Outcome::Commit => Err(TransactionFault::InvalidState.with("its transaction has been committed")),
+            Outcome::Commit => Err(committed()),
         }
     }
 }
 
-pub fn check_size(participants: usize) -> Result<()> {
-    if participants <= MAX_TRANSACTION_PARTICIPANTS {
+pub fn check_size<'a>(participants: impl Iterator<Item = &'a Participant> + Clone) -> Result<()> {
+    let groups = participants.clone().filter(|it| matches!(it, Participant::Group(_))).count();
+    if participants.count() <= MAX_TRANSACTION_PARTICIPANTS && groups <= MAX_TRANSACTION_GROUPS {
         return Ok(());
     }
-    Err(ErrorKind::Limit.with(format!("a transaction may have {MAX_TRANSACTION_PARTICIPANTS} partitions and groups")))
+    Err(ErrorKind::Limit.with(format!(
+        "a transaction may have {MAX_TRANSACTION_PARTICIPANTS} partitions and groups, of which {MAX_TRANSACTION_GROUPS} \
+         may be groups"
+    )))
 }
 
 pub fn still_ending() -> Error {
     TransactionFault::StillEnding.with("its last transaction is still being ended")
+}
+
+fn committed() -> Error {
+    TransactionFault::InvalidState.with("its transaction has been committed")
 }
 
 fn aborted() -> Error {

@@ -22,11 +22,11 @@ mod table;
 mod transactions;
 
 pub use description::{Description, State, Statistics};
-pub use logs::CoordinatorLogs;
+pub use logs::{CoordinatorLogs, coordinator_log};
 pub use request::{Participant, ProducerEpoch};
 pub use room::{Limit, Usage};
 pub use table::{Applied, Command, Table};
-pub use transactions::{Connection, Joining, Protocol, Transactions};
+pub use transactions::{Connection, Joining, Protocol, Transactions, Until};
 
 /// What a coordinator answers its peers with, for the tests that pin its bytes.
 pub mod format {

@@ -3,10 +3,18 @@
 use std::collections::BTreeSet;
 
 use flotilla_base::{GroupName, LogId, Result};
+use flotilla_metadata::Metadata;
 use flotilla_partition::{Marker, TransactionKey};
+use flotilla_record::partition_for_key;
 use futures::future::BoxFuture;
 
 use crate::{Applied, Command, Table};
+
+/// The log that holds the group or the transactional id with this full name.
+pub fn coordinator_log(metadata: &Metadata, name: &str) -> LogId {
+    let logs = &metadata.coordinators;
+    logs[partition_for_key(name.as_bytes(), logs.len() as u32) as usize].id
+}
 
 /// Whatever names a log fails with `NotLeader` unless this node leads it, and it has caught up with every forced recovery.
 pub trait CoordinatorLogs: Send + Sync {

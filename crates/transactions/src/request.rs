@@ -30,7 +30,7 @@ pub enum Request {
     Verify { by: ProducerEpoch, participants: BTreeSet<Participant> },
     /// With no proof, ending the transaction also gives the producer its next epoch, as in version 2 of Kafka's protocol.
     End { by: ProducerEpoch, outcome: Outcome, proof: Option<Proof> },
-    /// Aborts this transaction if it is still open, and fences its producer.
+    /// Aborts this transaction if it is still open, and fences its producer. It is refused if that one has committed.
     Abort(TransactionKey),
     /// Every marker of this transaction is acknowledged.
     Finish(TransactionKey),

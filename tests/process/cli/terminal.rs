@@ -52,9 +52,13 @@ impl Terminal {
     /// Waits for `phrase`, and returns all that was shown since the last wait.
     async fn shows(&mut self, phrase: &str) -> String {
         let mut shown = String::new();
-        while !shown.contains(phrase) {
-            shown += &promptly(phrase, self.screen.recv()).await.unwrap();
-        }
+        // A progress line is drawn again and again, so the limit is on the whole wait.
+        let watching = async {
+            while !shown.contains(phrase) {
+                shown += &self.screen.recv().await.unwrap();
+            }
+        };
+        promptly(phrase, watching).await;
         shown
     }
 

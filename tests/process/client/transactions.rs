@@ -7,6 +7,7 @@ use flotilla_client::{
     ProducerOptions, Reason, Receipt, Start, SubscriptionType, Transaction, TransactionOptions, TransactionalProducer,
     proto::{ShrinkTopicRequest, TransactionState},
 };
+use futures::FutureExt;
 
 use super::{TOPIC, connect_to, next_record, number, numbered, producer, read, set, start, store, until_end};
 use crate::harness::{eventually, promptly};
@@ -96,7 +97,7 @@ async fn only_a_commit_makes_records_visible_and_it_does_so_in_every_topic() {
 
 #[tokio::test]
 async fn a_commit_fails_if_any_record_did_even_if_nobody_looked() {
-    let (_cluster, client) = start(1, 1).await;
+    let (cluster, client) = start(1, 1).await;
     let mut till = transactional(&client).await;
 
     let mut transaction = written(&mut till, 10..12).await;
@@ -107,6 +108,14 @@ async fn a_commit_fails_if_any_record_did_even_if_nobody_looked() {
     set(&client, "message.timestamp.after.max.ms", "1000").await;
     let mut transaction = written(&mut till, 20..22).await;
     transaction.send(TOPIC, numbered(22).timestamp_ms(1 << 50)).await.unwrap();
+    assert_aborted(transaction.commit().await, Reason::Invalid, false);
+
+    // This flush finds the refusal in one topic, and is dropped while it waits for the other.
+    cluster.create_topic("audit", 1).await;
+    let mut transaction = till.begin().await.unwrap();
+    transaction.send(TOPIC, numbered(30).timestamp_ms(1 << 50)).await.unwrap().await.unwrap_err();
+    transaction.send("audit", numbered(31)).await.unwrap();
+    assert!(transaction.flush().now_or_never().is_none());
     assert_aborted(transaction.commit().await, Reason::Invalid, false);
 
     writing(&mut till, 0..2).await.commit().await.unwrap();
@@ -129,7 +138,7 @@ async fn a_producer_outlives_a_time_out_and_not_a_successor() {
 
     let mut old = transactional(&client).await;
     let transaction = written(&mut old, 20..22).await;
-    client.abort_transaction(ID).await.unwrap();
+    client.abort_transaction(&client.list_transactions(false).await.unwrap()[0]).await.unwrap();
     assert_aborted(transaction.commit().await, Reason::ProducerFenced, true);
     writing(&mut old, 0..2).await.commit().await.unwrap();
 
@@ -261,6 +270,10 @@ async fn offsets_are_refused_for_a_consumer_that_was_replaced_or_that_shares_its
     let mut transaction = till.begin().await.unwrap();
     process(&mut transaction, &mut worker, 0..1).await;
     assert_aborted(transaction.commit().await, Reason::Invalid, false);
+
+    let mut transaction = till.begin().await.unwrap();
+    transaction.commit_offset("workers", TOPIC, 0, 2);
+    assert_aborted(transaction.commit().await, Reason::GroupIncompatible, false);
 
     let mut transaction = till.begin().await.unwrap();
     transaction.commit_offset("by-hand", TOPIC, 0, 2);

@@ -1,5 +1,7 @@
 //! The `Transactions` service, and writing in a transaction.
 
+use std::time::{Duration, Instant};
+
 use flotilla_proto::v1::{
     AbortTransactionRequest, CommitOffsetsRequest, DescribeGroupRequest, DescribeTransactionRequest,
     DescribeTransactionResponse, EndTransactionRequest, InitProducerRequest, ListTransactionsRequest, Outcome,
@@ -92,6 +94,22 @@ async fn records_and_offsets_take_effect_together_or_not_at_all() {
 }
 
 #[tokio::test]
+async fn a_commit_can_be_read_as_soon_as_it_is_answered() {
+    let (_cluster, grpc) = follower_of_events().await;
+    let mut till = Transactor::start(grpc.channel(), "till").await;
+    for count in 1..=10 {
+        till.write("events", 0, &["kept"]).await;
+        let asked = Instant::now();
+        till.end(Outcome::Commit).await.unwrap();
+        // The answer waits for the markers, but for no more than a second.
+        if asked.elapsed() >= Duration::from_secs(1) {
+            await_values(&grpc, "events", &vec!["kept"; count]).await;
+        }
+        assert_eq!(grpc.read_values("events").await.len(), count);
+    }
+}
+
+#[tokio::test]
 async fn an_end_can_be_repeated_after_its_coordinator_dies_and_never_ends_the_next_transaction() {
     let (mut cluster, grpc) = follower_of_events().await;
     let till = Transactor::start(grpc.channel(), "till").await;
@@ -117,8 +135,12 @@ async fn an_end_can_be_repeated_after_its_coordinator_dies_and_never_ends_the_ne
 #[tokio::test]
 async fn a_producer_goes_on_after_an_operators_abort_and_not_after_it_is_replaced() {
     let (_cluster, grpc) = follower_of_events().await;
-    let abort =
-        async || calls(&grpc).abort_transaction(AbortTransactionRequest { transactional_id: "till".into() }).await;
+    let abort_only = async |producer_id, serial| {
+        calls(&grpc)
+            .abort_transaction(AbortTransactionRequest { transactional_id: "till".into(), producer_id, serial })
+            .await
+    };
+    let abort = async || abort_only(None, None).await;
     assert_refused(abort().await, Code::NotFound, Reason::NotFound, "till");
     let mut old = Transactor::start(grpc.channel(), "till").await;
     assert_refused(abort().await, Code::FailedPrecondition, Reason::TransactionState, "no open transaction");
@@ -129,6 +151,10 @@ async fn a_producer_goes_on_after_an_operators_abort_and_not_after_it_is_replace
     old.end(Outcome::Abort).await.unwrap();
 
     old.write("events", 0, &["left open"]).await;
+    for (producer_id, serial) in [(old.producer().producer_id, 1), (0, 2)] {
+        let refused = abort_only(Some(producer_id), Some(serial)).await;
+        assert_refused(refused, Code::FailedPrecondition, Reason::TransactionState, "opened another");
+    }
     let mut new = Transactor::start(grpc.channel(), "till").await;
     assert_refused(old.try_write("events", 0, &["late"]).await, Code::Aborted, Reason::ProducerFenced, "replaced");
     for outcome in [Outcome::Commit, Outcome::Abort] {

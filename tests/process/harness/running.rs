@@ -70,10 +70,13 @@ impl Running {
 
 async fn read_through(stream: &mut BufReader<impl AsyncRead + Unpin>, phrase: &str) -> String {
     let mut text = String::new();
-    while !text.contains(phrase) {
-        let read = promptly(phrase, stream.read_line(&mut text)).await.unwrap();
-        assert!(read > 0, "the output ended without {phrase:?}:\n{text}");
-    }
+    let reading = async {
+        while !text.contains(phrase) {
+            let read = stream.read_line(&mut text).await.unwrap();
+            assert!(read > 0, "the output ended without {phrase:?}:\n{text}");
+        }
+    };
+    promptly(phrase, reading).await;
     text
 }
 

@@ -8,12 +8,14 @@ use flotilla_proto::v1::{
     transactions_client::TransactionsClient,
 };
 use flotilla_record::partition_for_key;
-use kafka_protocol::ResponseError::{CoordinatorLoadInProgress, PolicyViolation};
+use kafka_protocol::ResponseError::{
+    CoordinatorLoadInProgress, InvalidProducerIdMapping, PolicyViolation, TransactionalIdNotFound,
+};
 use tonic::{Code, Status};
 
 use super::run;
 use crate::{
-    harness::{Cluster, details, record},
+    harness::{Cluster, details, eventually, record},
     kafka::transactions::{
         client::{Answer, Client, To},
         producer::{
@@ -29,7 +31,7 @@ const BLUE: &str = "blue/a/b/events";
 
 /// Both tenants have a share of 1%.
 async fn red_and_blue(partitions: usize) -> Cluster {
-    let cluster = Cluster::start(1).await;
+    let cluster = Cluster::plan(1).with_faulty_disks().launch().await;
     for tenant in ["red", "blue"] {
         run(&cluster, &format!("tenant create {tenant} --share 1%")).await.success();
     }
@@ -92,6 +94,35 @@ async fn a_tenant_with_its_share_of_ids_is_refused_only_new_ones() {
 
     run(&cluster, "tenant alter red --share 2%").await.success();
     start(&ids[SHARE]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_tenant_that_is_short_of_ids_loses_those_that_have_been_idle_for_an_hour() {
+    let mut cluster = red_and_blue(1).await;
+    let mut red = red_producers(&cluster, MAX_COORDINATOR_IDS / 100 * 4 / 5, Protocol::Version2).await.remove(0);
+    let mut blue = Producer::start(&Client::of(&cluster), &ids_of("blue").next().unwrap(), Protocol::Version2).await;
+
+    cluster.kill(1);
+    cluster.set_clock_ahead(1, 2 * 3600);
+    cluster.restart(1).await;
+
+    eventually("red's ids are forgotten", async || red.describe().await == Err(TransactionalIdNotFound)).await;
+    assert_eq!(blue.state().await, "Empty");
+}
+
+#[tokio::test]
+async fn an_id_of_the_same_coordinator_does_not_let_its_user_write_in_anothers_transaction() {
+    let cluster = red_and_blue(1).await;
+    for protocol in Protocol::BOTH {
+        let mut producers = red_producers(&cluster, 2, protocol).await;
+        producers[0].write((RED, 0), "own").await.unwrap();
+        let mut intruder = producers[0].clone();
+        intruder.identity.name = producers[1].identity.name.clone();
+
+        assert_eq!(intruder.produce((RED, 0), "forged").await, Err(InvalidProducerIdMapping));
+        producers[0].end(Commit).await.unwrap();
+    }
+    assert_eq!(Client::of(&cluster).read((RED, 0)).await, ["own"; 2]);
 }
 
 #[tokio::test]

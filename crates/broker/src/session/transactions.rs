@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use flotilla_base::{FeatureLevel, GroupName, LogId, NodeId, Offset, Result, TransactionFault, TransactionalId};
+use flotilla_base::{
+    ErrorKind, FeatureLevel, GroupName, LogId, NodeId, Offset, Result, TransactionFault, TransactionalId,
+};
 use flotilla_groups::{Commit, Committer, requests::StageOffsets};
 use flotilla_metadata::access::Resource;
 use flotilla_partition::{Outcome, Partition, ProducerSummary, TransactionKey};
-use flotilla_transactions::{Description, Joining, Participant, ProducerEpoch, Protocol, State, Statistics};
+use flotilla_replication::rpc::ELECTION_PATIENCE;
+use flotilla_transactions::{Description, Joining, Participant, ProducerEpoch, Protocol, State, Statistics, Until};
 
 use super::Session;
 use crate::Routing;
@@ -26,6 +29,16 @@ impl Session {
     /// The name by which the caller knows a transactional id.
     pub fn name_of_transactional_id<'a>(&self, id: &'a TransactionalId) -> &'a str {
         id.relative_to(&self.caller.home)
+    }
+
+    /// Waits out elections, and the markers of a producer's last transaction. Unlike [`Self::patiently`], it also repeats an
+    /// attempt that may have taken effect, so that must do no harm.
+    pub async fn persistently<T, F: Future<Output = Result<T>>>(&self, attempt: impl FnMut() -> F) -> Result<T> {
+        use ErrorKind::{NotLeader, OutcomeUnknown, Transaction, Unavailable};
+        let is_passing = |kind| {
+            matches!(kind, NotLeader | Unavailable | OutcomeUnknown | Transaction(TransactionFault::StillEnding))
+        };
+        self.permit().use_resources().node.retrying(ELECTION_PATIENCE, is_passing, attempt).await
     }
 
     pub fn transaction_coordinator_of(&self, id: &TransactionalId) -> Result<NodeId> {
@@ -50,17 +63,19 @@ impl Session {
         partitions: &[Partition],
         joining: Joining,
     ) -> Result<TransactionKey> {
-        let transactions = &self.permit().use_transaction(id)?.transactions;
+        let parts = self.permit().use_transaction(id)?;
         partitions.iter().try_for_each(|partition| self.permit().produce(&partition.topic().name).map(drop))?;
         let logs = Vec::from_iter(partitions.iter().map(|partition| partition.log().id));
         // An old client that adds a partition may have been told that its last transaction has ended before it has here.
         if !matches!(joining, Joining::Add(Protocol::SharedEpoch(_)))
-            && let Some(open) = transactions.open_in(id, *producer, &logs)
+            && let Some(open) = parts.transactions.open_in(id, *producer, &logs)
         {
             return Ok(open);
         }
+        // Each gets a marker however full its disks are, so one empty transaction after another would use up their reserve.
+        partitions.iter().try_for_each(|partition| parts.partitions.check_disks(partition))?;
         let participants = logs.into_iter().map(Participant::Partition).collect();
-        transactions.enlist(id, *producer, participants, joining, self.routing).await
+        parts.transactions.enlist(id, *producer, participants, joining, self.routing).await
     }
 
     /// Returns the producer's open transaction, once the group is part of it.
@@ -98,9 +113,10 @@ impl Session {
         by: &Transactor,
         outcome: Outcome,
         protocol: Protocol,
+        until: Until,
     ) -> Result<ProducerEpoch> {
         let transactions = &self.permit().use_transaction(&by.id)?.transactions;
-        transactions.end(&by.id, by.producer, outcome, protocol, self.routing).await
+        transactions.end(&by.id, by.producer, outcome, protocol, until, self.routing).await
     }
 
     /// Sorted by id: all of them, or only those whose transaction has not ended. With `Routing::LeaderOnly`, it has only
@@ -127,14 +143,20 @@ impl Session {
         self.partitions_of(|log| description.participants.contains(&Participant::Partition(*log)))
     }
 
-    /// Aborts the id's open transaction, and fences its producer.
-    pub async fn abort_transaction(&self, id: &TransactionalId) -> Result<()> {
+    /// Aborts the id's open transaction if it `is_meant`, and fences its producer.
+    pub async fn abort_transaction(
+        &self,
+        id: &TransactionalId,
+        is_meant: impl Fn(TransactionKey) -> bool,
+    ) -> Result<()> {
         let transactions = &self.permit().use_transaction(id)?.transactions;
         let aborting = async {
             let found = self.patiently(|| transactions.describe(id, Routing::Forward)).await?;
+            let refuse = |why: &str| Err(TransactionFault::InvalidState.with(format!("transactional id {id} {why}")));
             match (found.state, found.transaction) {
-                (State::Open, Some(open)) => self.patiently(|| transactions.abort(id, open)).await,
-                _ => Err(TransactionFault::InvalidState.with(format!("transactional id {id} has no open transaction"))),
+                (State::Open, Some(open)) if is_meant(open) => self.patiently(|| transactions.abort(id, open)).await,
+                (State::Open, _) => refuse("has ended that transaction and opened another, so nothing was aborted"),
+                _ => refuse("has no open transaction, so nothing was aborted"),
             }
         };
         self.audited(format!("abort the transaction of {}", Resource::TransactionalId(id)), aborting).await

@@ -217,7 +217,12 @@ impl Accumulator {
     }
 
     /// The first failure since this was last called. The application counts as having seen them all.
+    ///
+    /// A transaction's failure stays, because a flush of several topics may be dropped after it has taken this one's.
     pub fn take_failure(&mut self) -> Option<Error> {
+        if self.transaction.is_some() {
+            return self.failure.clone();
+        }
         let failure = self.failure.take()?;
         self.queues.iter_mut().for_each(|queue| drop(queue.take_unseen_failure()));
         Some(failure)

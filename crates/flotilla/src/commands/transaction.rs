@@ -2,10 +2,10 @@
 
 mod report;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
 use flotilla_client::Client;
-use flotilla_proto::v1::{TransactionState, TransactionSummary};
+use flotilla_proto::v1::TransactionState;
 use serde_json::json;
 
 use self::report::{Description, Listing};
@@ -96,31 +96,15 @@ impl Abort {
             bail!(Usage(anyhow!("an abort cannot be undone, and there is no terminal to ask on: add --yes")));
         }
         let (client, Named { id, output }) = (connection.connect().await?, self.named);
-        if !self.yes {
-            ask_about(&client, &id).await?;
+        let found = client.describe_transaction(&id).await?.transaction.unwrap_or_default();
+        if !self.yes && found.state() == TransactionState::Open {
+            let (name, started) = (in_quotes(&id), moment::format_ms(found.started_ms()));
+            confirm(&format!("Discard what {name} has written since {started}, and fence its producer?"))?;
         }
-        Progress::during("Aborting the transaction", client.abort_transaction(&id)).await?;
+        Progress::during("Aborting the transaction", client.abort_transaction(&found)).await?;
         match output.is_json() {
             true => print(format_args!("{:#}", json!({ "aborted": id }))),
             false => print(format_args!("Aborted the transaction of {}.", in_quotes(&id))),
         }
     }
-}
-
-/// Consent is to the transaction that was asked about. Its producer may have begun another by the time of the answer.
-async fn ask_about(client: &Client, id: &str) -> Result<()> {
-    let (open, name) = (open_transaction(client, id).await?, in_quotes(id));
-    let Some(open) = open else { bail!("transactional id {name} has no open transaction") };
-    let started = moment::format_ms(open.started_ms());
-    confirm(&format!("Discard what {name} has written since {started}, and fence its producer?"))?;
-    let is_same = |now: TransactionSummary| (now.producer_id, now.serial) == (open.producer_id, open.serial);
-    ensure!(
-        open_transaction(client, id).await?.is_some_and(is_same),
-        "that transaction has ended, so nothing was aborted"
-    );
-    Ok(())
-}
-
-async fn open_transaction(client: &Client, id: &str) -> Result<Option<TransactionSummary>> {
-    Ok(client.describe_transaction(id).await?.transaction.filter(|it| it.state() == TransactionState::Open))
 }

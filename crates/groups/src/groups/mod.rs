@@ -14,16 +14,16 @@ use std::{
     },
 };
 
-use flotilla_base::{Error, ErrorKind, GroupFault, GroupName, LogId, NodeId, Result};
+use flotilla_base::{ErrorKind, GroupFault, GroupName, LogId, NodeId, Result};
 use flotilla_controller::Controller;
 use flotilla_host::Task;
 use flotilla_metadata::LaggingGroup;
 use flotilla_partition::Partitions;
-use flotilla_record::partition_for_key;
 use flotilla_replication::{
     Node,
     rpc::{Call, NoRoute, Routing, Variant},
 };
+use flotilla_transactions::coordinator_log;
 use futures::future::try_join_all;
 use parking_lot::RwLock;
 
@@ -92,7 +92,7 @@ impl Groups {
         let list = |log| async move {
             match self.node.route(log, routing) {
                 Err(NoRoute::LedBy(_)) => Ok(Vec::new()),
-                node => self.node.call(node.map_err(unrouted)?, ListGroups { log }, self).await,
+                node => self.node.call(node.map_err(NoRoute::to_coordinator)?, ListGroups { log }, self).await,
             }
         };
         Ok(try_join_all(self.logs().into_iter().map(list)).await?.concat())
@@ -148,21 +148,10 @@ impl Groups {
     }
 
     fn log_of(&self, group: &GroupName) -> LogId {
-        self.controller.read(|metadata| {
-            let logs = &metadata.coordinators;
-            logs[partition_for_key(group.full().as_bytes(), logs.len() as u32) as usize].id
-        })
+        self.controller.read(|metadata| coordinator_log(metadata, group.full()))
     }
 
     fn route(&self, log: LogId, routing: Routing) -> Result<NodeId> {
-        self.node.route(log, routing).map_err(unrouted)
-    }
-}
-
-fn unrouted(why: NoRoute) -> Error {
-    match why {
-        NoRoute::LedBy(node) => ErrorKind::NotLeader.with(format!("node {node} coordinates it")),
-        NoRoute::NoLeader => ErrorKind::Unavailable
-            .with("there is no coordinator: it needs a majority of its nodes to be up and connected"),
+        self.node.route(log, routing).map_err(NoRoute::to_coordinator)
     }
 }

@@ -56,6 +56,10 @@ impl LiveGroup {
         now: Instant,
     ) -> Result<()> {
         let member = match (by, &mut self.members) {
+            (_, Members::ConsumerProtocol(consumers)) if consumers.group_type == GroupType::Shared => {
+                let why = "a shared subscription finishes records one by one, so a transaction cannot move its offsets";
+                return Err(GroupFault::Incompatible.with(why));
+            }
             // A member cannot try again in the middle of its transaction, so it may also commit while the group syncs.
             (Some(Committer::Kafka(from)), Members::Classic(classic)) => {
                 Some(classic.check(from, now).map(|()| &*from.member)?)

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     call::Call,
     refusal::Refusal,
-    targets::{Target, TopicKey, resolve},
+    targets::{Target, TopicKey, narrow, resolve},
     transactions::transactor,
 };
 
@@ -36,10 +36,10 @@ type Wanted = Target<TxnOffsetCommitRequestPartition>;
 pub async fn txn_offset_commit(call: &Call, mut request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let topics = request.topics.drain(..).map(|topic| (TopicKey::Name(topic.name), topic.partitions)).collect();
     let mut topics = resolve(call.session(), topics, |partition| partition.partition_index).await;
+    narrow(&mut topics, |it| call.session().permit().consume(&it.topic().name).map(drop));
     // Of the commits for one partition, the last counts.
     let mut commits = BTreeMap::new();
-    for target in topics.iter_mut().flat_map(|(_, targets)| targets) {
-        target.partition = readable(call, target);
+    for target in topics.iter().flat_map(|(_, targets)| targets) {
         let it = &target.request;
         let commit = commit_of(it.committed_offset, it.committed_leader_epoch, it.committed_metadata.as_deref());
         commits.extend(target.partition.clone().ok().map(|partition| (partition.log().id, (partition, commit))));
@@ -50,7 +50,8 @@ pub async fn txn_offset_commit(call: &Call, mut request: TxnOffsetCommitRequest)
         Some(ResponseError::TransactionalIdAuthorizationFailed | ResponseError::GroupAuthorizationFailed)
     );
     let answer = |target: Wanted| {
-        let code = target.partition.err().filter(|_| !is_denied).or(refused).map_or(0, |error| error.code());
+        let code =
+            target.partition.err().filter(|_| !is_denied).map(in_offsets).or(refused).map_or(0, |error| error.code());
         TxnOffsetCommitResponsePartition::default().with_partition_index(target.number).with_error_code(code)
     };
     let topics = topics.into_iter().map(|(key, targets)| {
@@ -58,12 +59,6 @@ pub async fn txn_offset_commit(call: &Call, mut request: TxnOffsetCommitRequest)
         TxnOffsetCommitResponseTopic::default().with_name(key.name()).with_partitions(partitions)
     });
     TxnOffsetCommitResponse::default().with_topics(topics.collect())
-}
-
-fn readable(call: &Call, target: &Wanted) -> Result<Partition, ResponseError> {
-    let partition = target.partition.clone().map_err(in_offsets)?;
-    call.session().permit().consume(&partition.topic().name).map_err(|denial| Refusal::from(denial).error)?;
-    Ok(partition)
 }
 
 async fn stage(

@@ -2,8 +2,8 @@
 
 use flotilla_base::{Error, ErrorKind, TransactionFault};
 use flotilla_host as host;
-use flotilla_partition::{Outcome, Partition};
-use flotilla_transactions::{Joining, ProducerEpoch, Protocol};
+use flotilla_partition::Outcome;
+use flotilla_transactions::{Joining, ProducerEpoch, Protocol, Until};
 use kafka_protocol::{
     ResponseError,
     messages::{
@@ -17,7 +17,7 @@ use super::transactor;
 use crate::{
     call::Call,
     refusal::Refusal,
-    targets::{Target, TopicKey, resolve, without_repeats},
+    targets::{Target, TopicKey, narrow, resolve, without_repeats},
 };
 
 /// From these versions on, a call has a code of its own for a producer that is fenced.
@@ -57,9 +57,7 @@ pub async fn add_partitions_to_txn(call: &Call, request: AddPartitionsToTxnReque
         .and_then(|by| session.permit().use_transaction(&by.id).map(|_| by));
     let topics = request.v3_and_below_topics.into_iter().map(|it| (TopicKey::Name(it.name), it.partitions)).collect();
     let mut topics = resolve(session, without_repeats(topics, |number| *number), |number| *number).await;
-    for target in topics.iter_mut().flat_map(|(_, targets)| targets) {
-        target.partition = writable(call, target);
-    }
+    narrow(&mut topics, |it| session.permit().produce(&it.topic().name).map(drop));
     let partitions = topics.iter().flat_map(|(_, targets)| targets).map(|target| target.partition.clone());
     let shared_code = match (&by, partitions.collect::<Result<Vec<_>, _>>()) {
         (Err(error), _) => code(error.clone(), true),
@@ -71,7 +69,11 @@ pub async fn add_partitions_to_txn(call: &Call, request: AddPartitionsToTxnReque
         (Ok(_), Err(_)) => ResponseError::OperationNotAttempted.code(),
     };
     let partition = |target: Target<i32>| {
-        let code = target.partition.err().filter(|_| by.is_ok()).map_or(shared_code, |error| error.code());
+        let code = match target.partition.err().filter(|_| by.is_ok()) {
+            // This node could not ask the controller.
+            Some(ResponseError::NotLeaderOrFollower) => ResponseError::CoordinatorLoadInProgress.code(),
+            own => own.map_or(shared_code, |error| error.code()),
+        };
         AddPartitionsToTxnPartitionResult::default().with_partition_index(target.number).with_partition_error_code(code)
     };
     let topics = topics.into_iter().map(|(key, targets)| {
@@ -79,16 +81,6 @@ pub async fn add_partitions_to_txn(call: &Call, request: AddPartitionsToTxnReque
         AddPartitionsToTxnTopicResult::default().with_name(key.name()).with_results_by_partition(partitions)
     });
     AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(topics.collect())
-}
-
-fn writable(call: &Call, target: &Target<i32>) -> Result<Partition, ResponseError> {
-    let partition = target.partition.clone().map_err(|error| match error {
-        // This node could not ask the controller.
-        ResponseError::NotLeaderOrFollower => ResponseError::CoordinatorLoadInProgress,
-        _ => error,
-    })?;
-    call.session().permit().produce(&partition.topic().name).map_err(|denial| Refusal::from(denial).error)?;
-    Ok(partition)
 }
 
 pub async fn add_offsets_to_txn(call: &Call, request: AddOffsetsToTxnRequest) -> AddOffsetsToTxnResponse {
@@ -113,9 +105,8 @@ pub async fn end_txn(call: &Call, request: EndTxnRequest) -> anyhow::Result<EndT
     let has_own_epoch = call.version() >= OWN_EPOCH_VERSION;
     let ending = async {
         let by = transactor(session, &request.transactional_id, request.producer_id.0, request.producer_epoch)?;
-        session
-            .end_transaction(&by, outcome, if has_own_epoch { Protocol::OwnEpoch } else { call.old_protocol() })
-            .await
+        let protocol = if has_own_epoch { Protocol::OwnEpoch } else { call.old_protocol() };
+        session.end_transaction(&by, outcome, protocol, Until::Decided).await
     };
     let response = EndTxnResponse::default();
     match ending.await {

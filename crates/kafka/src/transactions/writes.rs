@@ -1,7 +1,7 @@
 //! Finding the transaction that the batches of a Produce request belong to.
 
 use flotilla_base::{Error, ErrorKind, TransactionFault};
-use flotilla_partition::{Enlistment, Partition, Sequences};
+use flotilla_partition::{Enlistment, Sequences};
 use flotilla_record::Batch;
 use flotilla_transactions::{Joining, Protocol};
 use kafka_protocol::{ResponseError, messages::produce_request::PartitionProduceData};
@@ -10,7 +10,7 @@ use super::transactor;
 use crate::{
     call::Call,
     refusal::Refusal,
-    targets::{ByTopic, Target},
+    targets::{ByTopic, Target, narrow},
 };
 
 /// From here on a client knows `TRANSACTION_ABORTABLE`.
@@ -27,9 +27,8 @@ pub async fn enlist(
     let session = call.session();
     session.permit().use_transaction(&session.transactional_id(name)?)?;
     // Leaders and rights can change while the coordinator is asked, and no batch may be stored where it was not enlisted.
-    for target in topics.iter_mut().flat_map(|(_, targets)| targets) {
-        target.partition = target.partition.clone().and_then(|it| check_served_here(call, &it).map(|()| it));
-    }
+    narrow(topics, |it| session.permit().produce(&it.topic().name).map(drop));
+    narrow(topics, |it| if session.forwards(it) { Err(ResponseError::NotLeaderOrFollower) } else { Ok(()) });
     // A batch that is not one of a transaction is refused when its turn comes.
     let storable = |target: &Target<PartitionProduceData>| {
         let batch = Batch::parse(target.request.records.clone()?).ok().filter(Batch::is_transactional)?;
@@ -46,15 +45,10 @@ pub async fn enlist(
     Ok(Some(Enlistment { transaction: enlisted.map_err(|error| refusal(call, error))?, sequences }))
 }
 
-fn check_served_here(call: &Call, partition: &Partition) -> Result<(), ResponseError> {
-    call.session().permit().produce(&partition.topic().name).map_err(|denial| Refusal::from(denial).error)?;
-    if call.session().forwards(partition) { Err(ResponseError::NotLeaderOrFollower) } else { Ok(()) }
-}
-
 fn refusal(call: &Call, error: Error) -> Refusal {
     let code = match error.kind {
         // Every client retries on this, and none takes it to be about the partition's leader.
-        kind if kind.is_retriable() => ResponseError::NotEnoughReplicas,
+        kind if kind.is_retriable() && kind != ErrorKind::DiskFull => ResponseError::NotEnoughReplicas,
         // With this, unlike `PRODUCER_FENCED`, a producer whose transaction has timed out can abort it and go on.
         ErrorKind::Transaction(TransactionFault::Fenced) => ResponseError::InvalidProducerEpoch,
         ErrorKind::Transaction(TransactionFault::NotEnlisted) if call.version() < ABORTABLE_VERSION => {

@@ -111,6 +111,13 @@ impl Partitions {
         })
     }
 
+    /// Fails if the partition takes no records, because one of its in-sync replicas has no room for them.
+    pub fn check_disks(&self, partition: &Partition) -> Result<()> {
+        self.node
+            .full_node_of(partition.log().id)
+            .map_or(Ok(()), |node| Err(about(partition, crate::replica::disk_full(node))))
+    }
+
     pub fn is_led_elsewhere(&self, partition: &Partition) -> bool {
         matches!(self.node.route(partition.log().id, Routing::LeaderOnly), Err(NoRoute::LedBy(_)))
     }

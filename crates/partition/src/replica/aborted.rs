@@ -4,10 +4,16 @@
 //! aborted, and leads back to the last marker before it that aborted any. Take a read that ends at offset 20, while a
 //! transaction that began at 15 is open:
 //!
-//! 1. Search the later rows for the first after which nothing from before 20 is open. Say that it is at 900.
-//! 2. Follow the links from there back to 20. That visits only the markers that aborted something.
+//! 1. Read the next rows, which is enough for a short transaction.
+//! 2. Search the later rows for the first after which nothing from before 20 is open. Say that it is at 900. That is the
+//!    marker of the longest transaction.
+//! 3. If another long one has a batch in the read, follow the links from 900 back to 20. That visits only the markers that
+//!    aborted something.
+
+use std::collections::BTreeSet;
 
 use flotilla_base::{Offset, Result};
+use flotilla_record::Batch;
 
 use super::Replica;
 use crate::{
@@ -20,26 +26,34 @@ impl Replica {
     pub(super) async fn aborted_among(&self, batches: &[Indexed]) -> Result<Vec<Aborted>> {
         let mut aborted = Vec::from_iter(batches.iter().filter_map(|batch| batch.row.aborted()));
         if let Some(last) = batches.last().filter(|last| last.row.unstable_since.is_some()) {
-            aborted.extend(Box::pin(self.aborted_across(last.row.next_offset())).await?);
+            aborted.extend(Box::pin(self.aborted_across(last.row.next_offset(), unended(batches))).await?);
         }
         aborted.sort_by_key(|it| it.first_offset);
         Ok(aborted)
     }
 
-    /// Those that began before this offset, and whose markers lie at it or later.
-    async fn aborted_across(&self, cut: Offset) -> Result<Vec<Aborted>> {
+    /// Those that began before this offset, and whose markers lie at it or later. Of those whose markers are far off, it
+    /// looks only for these producers', since the others have no batch to hide.
+    async fn aborted_across(&self, cut: Offset, mut producers: BTreeSet<i64>) -> Result<Vec<Aborted>> {
         let end = self.applied().extent.high_watermark;
         let (mut later, is_settled) = (self.index(cut..end), |row: &IndexRow| row.last_stable_offset() >= cut);
-        // Most transactions are short, and one read finds their end.
-        let mut row = match later.next_rows(ROWS_PER_READ).await?.into_iter().find(is_settled) {
-            Some(row) => row,
-            None => later.search(is_settled).await?.ok_or_else(overtaken)?,
-        };
-        let mut aborted = Vec::from_iter(row.aborted());
-        while let Some(link) = row.previous_abort.map(Offset).filter(|link| *link >= cut) {
-            let linked = self.index(link..link + 1).next_rows(1).await?.pop();
-            row = linked.filter(|row| Offset(row.offset) == link).ok_or_else(overtaken)?;
+        let (next_rows, mut aborted) = (later.next_rows(ROWS_PER_READ).await?, Vec::new());
+        for row in &next_rows {
             aborted.extend(row.aborted());
+            if let Some(producer) = row.marker_of {
+                producers.remove(&producer);
+            }
+        }
+        if !producers.is_empty() && !next_rows.iter().any(is_settled) {
+            let mut row = later.search(is_settled).await?.ok_or_else(overtaken)?;
+            if row.marker_of.is_some_and(|producer| producers.remove(&producer)) {
+                aborted.extend(row.aborted());
+            }
+            while let Some(link) = row.previous_abort.map(Offset).filter(|link| *link >= cut && !producers.is_empty()) {
+                let linked = self.index(link..link + 1).next_rows(1).await?.pop();
+                row = linked.filter(|row| Offset(row.offset) == link).ok_or_else(overtaken)?;
+                aborted.extend(row.aborted().filter(|it| it.first_offset < cut && producers.remove(&it.producer)));
+            }
         }
         // A trim or a compaction may have taken one of those markers during the search.
         let compacted_end = Offset(self.raft.log().compacted_section().head().end);
@@ -49,4 +63,17 @@ impl Replica {
         aborted.retain(|it| it.first_offset < cut);
         Ok(aborted)
     }
+}
+
+/// The producers that have a transaction's batch among these, and no marker after it.
+fn unended(batches: &[Indexed]) -> BTreeSet<i64> {
+    let mut producers = BTreeSet::new();
+    for Indexed { row, bytes } in batches {
+        if let Some(producer) = row.marker_of {
+            producers.remove(&producer);
+        } else if let Some(batch) = Batch::parse(bytes.clone()).ok().filter(Batch::is_transactional) {
+            producers.extend(batch.producer().map(|it| it.id));
+        }
+    }
+    producers
 }

@@ -48,13 +48,14 @@ impl Replica {
         self.lead().map(|_| self.raft.read(|state, _| state.producers.summarize(&state.transactions)))
     }
 
-    /// Those of these transactions whose commit is the last marker of their producer.
+    /// Those of these transactions whose commit the partition remembers.
     pub fn committed_among(&self, transactions: &[TransactionKey]) -> Result<Vec<TransactionKey>> {
         self.lead()?;
         Ok(self.raft.read(|state, _| {
-            let is_last =
-                |it: &&TransactionKey| state.producers.last_marker(it.producer) == Some((it.serial, Outcome::Commit));
-            transactions.iter().filter(is_last).copied().collect()
+            let has_committed = |key: &&TransactionKey| {
+                state.producers.markers(key.producer).is_some_and(|markers| markers.has_committed(key.serial))
+            };
+            transactions.iter().filter(has_committed).copied().collect()
         }))
     }
 }

@@ -16,7 +16,7 @@ mod tests;
 
 use std::{io, time::Duration};
 
-use flotilla_base::{Error, ErrorKind, Offset, Placement, Result, Settings};
+use flotilla_base::{Error, ErrorKind, NodeId, Offset, Placement, Result, Settings};
 use flotilla_host::BlockingPool;
 use flotilla_metadata::{data_model::Spans, nodes::Survivor};
 use flotilla_replication::{Budget, Lead, Proposal, RaftGroup, Refusal, StateMachine};
@@ -168,14 +168,18 @@ pub(crate) fn not_leader() -> Error {
     ErrorKind::NotLeader.with("its leader has changed, or is not ready yet")
 }
 
+pub(crate) fn disk_full(node: NodeId) -> Error {
+    ErrorKind::DiskFull.with(format!(
+        "the disk of node {node} is nearly full; writes resume once retention, a deletion or a larger disk makes room"
+    ))
+}
+
 fn refused(refusal: Refusal, min_in_sync: usize) -> Error {
     let too_few = |in_sync| format!("only {in_sync} replicas are in sync, and min.insync.replicas is {min_in_sync}");
     match refusal {
         Refusal::NotLeader => not_leader(),
         Refusal::TooFewInSync { in_sync } => ErrorKind::NotEnoughReplicas.with(too_few(in_sync)),
-        Refusal::DiskFull { node } => ErrorKind::DiskFull.with(format!(
-            "the disk of node {node} is nearly full; writes resume once retention, a deletion or a larger disk makes room"
-        )),
+        Refusal::DiskFull { node } => disk_full(node),
         Refusal::TooFewInSyncAfterAppend { in_sync } => {
             ErrorKind::NotEnoughReplicasAfterAppend.with(format!("the write is stored, but {}", too_few(in_sync)))
         }

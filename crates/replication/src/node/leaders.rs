@@ -13,6 +13,11 @@ impl Node {
         self.peers.leader_table.leader(log)
     }
 
+    /// A node among a group's in-sync replicas that has no room for records.
+    pub fn full_node_of(&self, log: LogId) -> Option<NodeId> {
+        self.peers.full_node_of(log)
+    }
+
     /// Fires when [`Self::leader`] may have changed for some group.
     pub fn leaders_changed(&self) -> watch::Receiver<()> {
         self.peers.leader_table.changed.subscribe()

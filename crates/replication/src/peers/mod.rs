@@ -182,6 +182,12 @@ impl Peers {
         peers
     }
 
+    /// A node that a log's acknowledgements wait for, and that has no room for records.
+    pub fn full_node_of(&self, log: LogId) -> Option<NodeId> {
+        let disks = Some(&self.disks).filter(|disks| disks.any_full())?;
+        self.leader_table.leader(log)?.in_sync.iter().copied().find(|node| disks.is_full(*node))
+    }
+
     /// Keeps a session with `node` from now on.
     pub fn locate(self: &Arc<Self>, node: NodeId, address: &Address) {
         if node == self.me {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use flotilla_base::{LogId, LogIndex, NodeId, Placement};
+use flotilla_base::{LogId, LogIndex, Placement};
 use flotilla_host as host;
 use flotilla_storage::Flush;
 use openraft::{ReadPolicy, raft::linearizable_read::LinearizerOption};
@@ -193,12 +193,6 @@ impl Core {
         let _ = self.leader_state.subscribe().wait_for(is_awake).await;
         let Some(raft) = self.raft() else { return false };
         self.confirm_leadership(&raft).await
-    }
-
-    /// A node that acknowledgements wait for, and that has no room for records.
-    pub fn full_node(&self) -> Option<NodeId> {
-        let disks = Some(&self.peers.disks).filter(|disks| disks.any_full())?;
-        self.peers.leader_table.leader(self.id())?.in_sync.iter().copied().find(|node| disks.is_full(*node))
     }
 
     /// Whether the group can go on without this replica.

@@ -107,7 +107,7 @@ impl<M: StateMachine> RaftGroup<M> {
         }
         if !proposal.payload.is_empty()
             && !proposal.may_use_reserve
-            && let Some(node) = self.core.full_node()
+            && let Some(node) = self.core.peers.full_node_of(self.core.id())
         {
             return Err(Refusal::DiskFull { node });
         }

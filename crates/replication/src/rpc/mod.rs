@@ -11,7 +11,7 @@ mod variant;
 use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use flotilla_base::{ErrorKind, LogId, NodeId, Result};
+use flotilla_base::{Error, ErrorKind, LogId, NodeId, Result};
 use flotilla_host as host;
 use futures::{
     FutureExt,
@@ -99,6 +99,17 @@ pub enum NoRoute {
     NoLeader,
     /// The request may not be forwarded.
     LedBy(NodeId),
+}
+
+impl NoRoute {
+    /// The error for a request to the coordinator of a group or of a transactional id.
+    pub fn to_coordinator(self) -> Error {
+        match self {
+            Self::LedBy(node) => ErrorKind::NotLeader.with(format!("node {node} coordinates it")),
+            Self::NoLeader => ErrorKind::Unavailable
+                .with("there is no coordinator: it needs a majority of its nodes to be up and connected"),
+        }
+    }
 }
 
 impl Node {

@@ -1,4 +1,4 @@
-use flotilla_base::{ErrorKind, Home, LogId, TransactionFault::*};
+use flotilla_base::{ErrorKind, GroupName, Home, LogId, TransactionFault::*};
 use flotilla_partition::{
     Outcome::{self, Abort, Commit},
     TransactionKey,
@@ -15,11 +15,12 @@ struct Subject {
     table: Table,
     id: TransactionalId,
     time_ms: i64,
+    room: Room,
 }
 
 impl Subject {
     fn new() -> Self {
-        Self { table: Table::default(), id: id("a"), time_ms: 0 }
+        Self { table: Table::default(), id: id("a"), time_ms: 0, room: ROOM }
     }
 
     /// Checks that a refusal changes nothing, and that what the table derives agrees with a restart.
@@ -27,7 +28,8 @@ impl Subject {
         self.time_ms += 1;
         let context = Context { coordinator: LogId(1), time_ms: self.time_ms, spare_id: self.time_ms };
         let before = self.table.ids.clone();
-        let answer = self.table.apply(Command::Request { id: self.id.clone(), request, context, room: ROOM }).answer;
+        let answer =
+            self.table.apply(Command::Request { id: self.id.clone(), request, context, room: self.room }).answer;
         assert_eq!(self.table, self.table.ids.clone().into());
         answer.unwrap().map_err(|error| error.kind).inspect_err(|_| assert_eq!(self.table.ids, before))
     }
@@ -160,6 +162,47 @@ fn a_tenant_keeps_to_its_share_and_expiry_makes_room() {
     assert_eq!(Vec::from_iter(it.table.ids.keys().cloned()), [id("a"), id("other/x/y/c")]);
     it.id = id("c");
     assert_eq!(it.init(None).map(|producer| producer.epoch), Ok(0));
+}
+
+#[test]
+fn a_full_coordinator_takes_only_small_tenants_and_an_eighth_more_of_those() {
+    let mut it = Subject { room: Room { share: [200; 3], whole: [200; 3] }, ..Subject::new() };
+    let mut fill = |tenant: &str| {
+        let mut is_taken = |number: &usize| {
+            it.id = id(&format!("{tenant}/x/y/{number}"));
+            it.init(None).is_ok()
+        };
+        (0..).take_while(&mut is_taken).count()
+    };
+
+    assert_eq!(fill("large"), 200);
+    let small = Vec::from_iter((0..14).map(|number| fill(&format!("small-{number}"))));
+    assert_eq!(small, [[2; 12].as_slice(), &[1, 0]].concat());
+}
+
+#[test]
+fn a_transaction_has_a_limit_on_its_participants_and_a_lower_one_on_its_groups() {
+    let mut it = Subject { room: Room { share: [20_000; 3], whole: [20_000; 3] }, ..Subject::new() };
+    let by = it.init(None).unwrap();
+    for number in 1..=17 {
+        let group = Participant::Group(GroupName::parse(&format!("g{number}"), &Home::default()).unwrap());
+        let added = it.ask(Request::Add { by, participants: [group].into(), connection: None });
+        assert_eq!(added.err(), (number > 16).then_some(ErrorKind::Limit));
+    }
+
+    it.add(by, &Vec::from_iter(17..=10_000)).unwrap();
+    assert_eq!(it.add(by, &[10_001]), Err(ErrorKind::Limit));
+}
+
+#[test]
+fn an_abort_that_comes_after_a_commit_is_told_so() {
+    let mut it = Subject::new();
+    let producer = it.init(None).unwrap();
+    let open = it.add(producer, &[20]).unwrap();
+    it.end(producer, Commit, None).unwrap();
+
+    assert_eq!(it.ask(Request::Abort(open)), refused(InvalidState));
+    assert_eq!(it.finish().outcome, Commit);
 }
 
 #[test]

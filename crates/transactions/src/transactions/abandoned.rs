@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time;
 
 use super::{
-    Transactions,
+    Transactions, Until,
     calls::{FindCommits, Inquire},
 };
 use crate::{Participant, Table, request::Request};
@@ -59,6 +59,8 @@ impl Transactions {
             let in_groups =
                 self.logs.pending_in_groups().into_iter().map(|(group, key)| (key, Participant::Group(group)));
             let open = BTreeSet::from_iter(in_partitions.chain(in_groups));
+            let producers = BTreeSet::from_iter(open.iter().map(|(key, _)| key.producer));
+            self.owners.lock().retain(|producer, _| producers.contains(producer));
             let mut by_coordinator = BTreeMap::<LogId, BTreeMap<_, Vec<_>>>::new();
             for (key, participant) in open.intersection(&earlier) {
                 by_coordinator.entry(key.coordinator()).or_default().entry(*key).or_default().push(participant.clone());
@@ -69,7 +71,7 @@ impl Transactions {
         }
     }
 
-    /// Aborts a transaction that is open in a partition, in all its participants. One that is decided is left to end so.
+    /// Aborts a transaction that is open in a partition, in all its participants. It fails if that one has committed.
     pub async fn abort_open_in(&self, log: LogId, key: TransactionKey) -> Result<()> {
         match self.inquire(key.coordinator(), vec![key]).await?.pop() {
             Some(Fate::Current(id)) => self.abort(&id, key).await,
@@ -93,7 +95,8 @@ impl Transactions {
                 Fate::Unknown(_) if !committed.clone()?.contains(&transaction) => Outcome::Abort,
                 Fate::Unknown(None) => Outcome::Commit,
                 Fate::Unknown(Some(id)) => {
-                    self.ask(&id, Request::Salvage(transaction), Routing::Forward).await.map(|_| Outcome::Commit)?
+                    self.ask(&id, Request::Salvage(transaction), Until::Decided, Routing::Forward).await?;
+                    Outcome::Commit
                 }
             };
             self.end_abandoned(Marker { transaction, outcome, epoch: transaction.epoch as i16 }, participants).await

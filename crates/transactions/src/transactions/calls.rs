@@ -7,7 +7,7 @@ use flotilla_partition::TransactionKey;
 use flotilla_replication::rpc::{Call, Registry};
 use serde::{Deserialize, Serialize};
 
-use super::{Transactions, abandoned::Fate};
+use super::{Transactions, Until, abandoned::Fate};
 use crate::{Description, id_state::Standing, request::Request};
 
 impl Transactions {
@@ -24,6 +24,7 @@ impl Transactions {
 pub struct Submit {
     pub id: TransactionalId,
     pub request: Request,
+    pub until: Until,
 }
 
 impl Call for Submit {
@@ -33,7 +34,7 @@ impl Call for Submit {
     type Answer = Standing;
 
     async fn answer(self, transactions: &Transactions) -> Result<Standing> {
-        transactions.submit(&self.id, self.request).await
+        transactions.submit(&self.id, self.request, self.until).await
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use flotilla_base::{ErrorKind, LogId, Result, TransactionFault, TransactionalId};
+use flotilla_base::{LogId, Result, TransactionalId};
 use flotilla_controller::Controller;
 use flotilla_host::{self as host, Instant, Task};
 use flotilla_partition::{Marker, Outcome, TransactionKey};
 use tokio::time;
 use tokio_util::sync::CancellationToken;
 
-use super::{Connection, Transactions};
+use super::{Connection, Transactions, Until};
 use crate::{
     Applied, Command, Description, Participant, State,
     id_state::{Context, Standing, still_ending},
@@ -37,18 +37,28 @@ impl Default for Watched {
 }
 
 impl Transactions {
-    pub(super) async fn submit(&self, id: &TransactionalId, request: Request) -> Result<Standing> {
+    pub(super) async fn submit(&self, id: &TransactionalId, request: Request, until: Until) -> Result<Standing> {
         if let Some(standing) = self.enlisted(id, &request).await? {
             return Ok(standing);
         }
-        let (answer, is_marked) = self.commit(id, request.clone()).await?;
-        match (answer, &request) {
-            (Ok(_), Request::Init { .. }) if !is_marked => Err(still_ending()),
-            (Err(error), _) if is_marked && error.kind == ErrorKind::Transaction(TransactionFault::StillEnding) => {
-                self.commit(id, request).await?.0
-            }
-            (answer, _) => answer,
+        // The producer may have been answered before its last transaction's markers were written.
+        if matches!(request, Request::Add { .. }) {
+            self.await_markers(id).await?;
         }
+        let is_init = matches!(request, Request::Init { .. });
+        let standing = self.commit(id, request).await?;
+        match until {
+            Until::Marked if self.await_markers(id).await != Ok(true) && is_init => Err(still_ending()),
+            _ => Ok(standing),
+        }
+    }
+
+    /// Waits a while for the markers of the id's decided transaction, if it has one. Returns whether none is left to write.
+    async fn await_markers(&self, id: &TransactionalId) -> Result<bool> {
+        let marker = self.logs.read(self.log_of(id), |table| table.ids.get(id)?.current.as_ref()?.marker)?;
+        let Some(marker) = marker else { return Ok(true) };
+        let marked = self.watched.lock().entry(marker.transaction).or_default().marked.clone();
+        Ok(time::timeout(MARKER_PATIENCE, marked.cancelled()).await.is_ok())
     }
 
     /// Answers without an entry if the participants are all in the open transaction.
@@ -70,21 +80,22 @@ impl Transactions {
         })
     }
 
-    /// Returns the request's answer, and whether the id is left with no marker to write.
-    async fn commit(&self, id: &TransactionalId, request: Request) -> Result<(Result<Standing>, bool)> {
+    /// Puts the request in the log. Whatever its answer, that starts the markers of a transaction that is decided.
+    async fn commit(&self, id: &TransactionalId, request: Request) -> Result<Standing> {
         let command = command(&self.controller, self.log_of(id), id, request);
         let Applied { answer, unwritten } = self.logs.propose(self.log_of(id), command)?.await?;
-        let answer = answer.expect("a request has an answer");
-        if let Ok(Standing { open: Some(key), .. }) = answer {
+        if let Some((marker, participants)) = unwritten {
+            self.finish(id, marker, participants);
+        }
+        let standing = answer.expect("a request has an answer")?;
+        if let Some(key) = standing.open {
             self.watched.lock().entry(key).or_default();
         }
-        let Some((marker, participants)) = unwritten else { return Ok((answer, true)) };
-        let marked = self.finish(id, marker, participants);
-        Ok((answer, time::timeout(MARKER_PATIENCE, marked.cancelled()).await.is_ok()))
+        Ok(standing)
     }
 
     /// Starts to write the markers of a decision that has been acknowledged, unless that is under way.
-    fn finish(&self, id: &TransactionalId, marker: Marker, participants: BTreeSet<Participant>) -> CancellationToken {
+    fn finish(&self, id: &TransactionalId, marker: Marker, participants: BTreeSet<Participant>) {
         let (key, mut watched) = (marker.transaction, self.watched.lock());
         let Watched { finishing, marked, .. } = watched.entry(key).or_default();
         if finishing.is_none() {
@@ -103,7 +114,6 @@ impl Transactions {
                 let _ = async { proposed?.await }.await;
             }));
         }
-        marked.clone()
     }
 
     /// A producer is answered before the entry that finishes its transaction is applied, and must not then find it ending.

@@ -21,13 +21,13 @@ use flotilla_base::{
 use flotilla_controller::Controller;
 use flotilla_host::{Instant, Tasks};
 use flotilla_partition::{Outcome, Partitions, TransactionKey};
-use flotilla_record::partition_for_key;
 use flotilla_replication::{
     Node,
     rpc::{Call, NoRoute, Routing},
 };
 use futures::future::try_join_all;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 pub use self::abandoned::Fate;
 use self::{
@@ -36,7 +36,7 @@ use self::{
     markers::MarkerWriter,
 };
 use crate::{
-    CoordinatorLogs, Description, Participant, ProducerEpoch, Statistics,
+    CoordinatorLogs, Description, Participant, ProducerEpoch, Statistics, coordinator_log,
     id_state::{Standing, check_size},
     request::{Proof, Request},
 };
@@ -66,6 +66,15 @@ pub enum Joining {
     Verify,
 }
 
+/// How long a request that ends a transaction waits.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Until {
+    /// Until its decision is acknowledged, as in Kafka.
+    Decided,
+    /// Until its markers are too, so that a commit can be read at once. After a second, the decision is enough.
+    Marked,
+}
+
 #[derive(Default)]
 struct Counters {
     committed: AtomicU64,
@@ -82,6 +91,9 @@ pub struct Transactions {
     markers: Arc<MarkerWriter>,
     /// The transactions of the logs that this node leads.
     watched: Mutex<HashMap<TransactionKey, Watched>>,
+    /// The transactional id of each producer that has lately enlisted through this node, or has a transaction open in a
+    /// partition that it leads. A transaction's key does not name the id, and rights go by that.
+    owners: Mutex<HashMap<i64, TransactionalId>>,
     /// A list may take tens of megabytes until its reader has left out what it may not see, so one is made at a time.
     listing: tokio::sync::Mutex<()>,
     counters: Counters,
@@ -91,9 +103,9 @@ impl Transactions {
     pub fn new(controller: Arc<Controller>, partitions: Arc<Partitions>, logs: Arc<dyn CoordinatorLogs>) -> Arc<Self> {
         let markers =
             MarkerWriter { controller: controller.clone(), partitions: partitions.clone(), logs: logs.clone() };
-        let (node, markers, (watched, listing, counters)) =
+        let (node, markers, (watched, owners, listing, counters)) =
             (controller.node().clone(), Arc::new(markers), Default::default());
-        Arc::new(Self { node, controller, partitions, logs, markers, watched, listing, counters })
+        Arc::new(Self { node, controller, partitions, logs, markers, watched, owners, listing, counters })
     }
 
     pub fn start(self: &Arc<Self>, tasks: &Tasks) {
@@ -120,7 +132,10 @@ impl Transactions {
                 "a transaction's time-out must be from 1 to {MAX_TRANSACTION_TIMEOUT_MS} ms, and {timeout_ms} is not"
             )));
         }
-        Ok(self.ask(id, Request::Init { timeout_ms: timeout_ms as u32, expected }, routing).await?.holder)
+        Ok(self
+            .ask(id, Request::Init { timeout_ms: timeout_ms as u32, expected }, Until::Marked, routing)
+            .await?
+            .holder)
     }
 
     /// Returns the open transaction, once these are part of it.
@@ -132,13 +147,14 @@ impl Transactions {
         joining: Joining,
         routing: Routing,
     ) -> Result<TransactionKey> {
-        check_size(participants.len())?;
+        check_size(participants.iter())?;
         let request = match joining {
             Joining::Add(Protocol::SharedEpoch(it)) => Request::Add { by, participants, connection: Some(it.id) },
             Joining::Add(Protocol::OwnEpoch) => Request::Add { by, participants, connection: None },
             Joining::Verify => Request::Verify { by, participants },
         };
-        let open = self.ask(id, request, routing).await?.open;
+        let open = self.ask(id, request, Until::Decided, routing).await?.open;
+        self.owners.lock().insert(by.id, id.clone());
         open.ok_or_else(|| ErrorKind::Internal.with("a transaction that has participants is not open"))
     }
 
@@ -146,33 +162,31 @@ impl Transactions {
     /// need no word from the coordinator, since a partition refuses those that come after the marker.
     pub fn open_in(&self, id: &TransactionalId, by: ProducerEpoch, logs: &[LogId]) -> Option<TransactionKey> {
         let open_in = |log: &LogId| self.partitions.replica(*log).ok()?.open_transaction_of(by.id).ok()?;
-        let key =
-            open_in(logs.first()?).filter(|it| it.epoch == i32::from(by.epoch) && it.coordinator() == self.log_of(id));
+        let is_owner = self.owners.lock().get(&by.id) == Some(id);
+        let key = open_in(logs.first()?).filter(|it| is_owner && it.epoch == i32::from(by.epoch));
         key.filter(|_| logs[1..].iter().all(|log| open_in(log) == key))
     }
 
     /// Commits or aborts, and returns what the producer is to go on with. It is safe to repeat.
-    ///
-    /// It returns when the markers are acknowledged, so that a commit can be read at once. If those take more than a
-    /// second, it is enough that the decision is.
     pub async fn end(
         &self,
         id: &TransactionalId,
         by: ProducerEpoch,
         outcome: Outcome,
         protocol: Protocol,
+        until: Until,
         routing: Routing,
     ) -> Result<ProducerEpoch> {
         let proof = match protocol {
             Protocol::SharedEpoch(it) => Some(Proof { connection: it.id, known_before: self.open_before(id, it) }),
             Protocol::OwnEpoch => None,
         };
-        Ok(self.ask(id, Request::End { by, outcome, proof }, routing).await?.holder)
+        Ok(self.ask(id, Request::End { by, outcome, proof }, until, routing).await?.holder)
     }
 
-    /// Aborts a transaction if it is still open, and fences its producer.
+    /// Aborts a transaction if it is still open, and fences its producer. It fails if that one has committed.
     pub async fn abort(&self, id: &TransactionalId, transaction: TransactionKey) -> Result<()> {
-        self.ask(id, Request::Abort(transaction), Routing::Forward).await.map(drop)
+        self.ask(id, Request::Abort(transaction), Until::Marked, Routing::Forward).await.map(drop)
     }
 
     pub async fn describe(&self, id: &TransactionalId, routing: Routing) -> Result<Description> {
@@ -206,8 +220,9 @@ impl Transactions {
         all
     }
 
-    async fn ask(&self, id: &TransactionalId, request: Request, routing: Routing) -> Result<Standing> {
-        self.call(self.log_of(id), routing, Submit { id: id.clone(), request }).await.map_err(|error| about(id, error))
+    async fn ask(&self, id: &TransactionalId, request: Request, until: Until, routing: Routing) -> Result<Standing> {
+        let submit = Submit { id: id.clone(), request, until };
+        self.call(self.log_of(id), routing, submit).await.map_err(|error| about(id, error))
     }
 
     async fn call<C: Call<Part = Self>>(&self, log: LogId, routing: Routing, call: C) -> Result<C::Answer> {
@@ -216,11 +231,7 @@ impl Transactions {
 
     fn route(&self, log: LogId, routing: Routing) -> Result<NodeId> {
         self.controller.read(|metadata| metadata.require_level(FeatureLevel::V2, "a transaction"))?;
-        self.node.route(log, routing).map_err(|why| match why {
-            NoRoute::LedBy(node) => ErrorKind::NotLeader.with(format!("node {node} coordinates it")),
-            NoRoute::NoLeader => ErrorKind::Unavailable
-                .with("there is no coordinator: it needs a majority of its nodes to be up and connected"),
-        })
+        self.node.route(log, routing).map_err(NoRoute::to_coordinator)
     }
 
     /// None at feature level 1, which has no transactions.
@@ -230,10 +241,7 @@ impl Transactions {
     }
 
     fn log_of(&self, id: &TransactionalId) -> LogId {
-        self.controller.read(|metadata| {
-            let logs = &metadata.coordinators;
-            logs[partition_for_key(id.full().as_bytes(), logs.len() as u32) as usize].id
-        })
+        self.controller.read(|metadata| coordinator_log(metadata, id.full()))
     }
 }
 

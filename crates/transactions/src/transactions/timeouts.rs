@@ -17,12 +17,10 @@ use flotilla_partition::TransactionKey;
 use futures::future::join_all;
 use tokio::time;
 
-use super::Transactions;
+use super::{Transactions, Until};
 use crate::{Command, Limit, request::Request};
 
 const TICK: Duration = Duration::from_millis(250);
-/// One log that is slow to acknowledge must not hold up the others for long.
-const PATIENCE: Duration = Duration::from_secs(1);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(10);
 /// From here on, ids have the shorter lifetime.
 const CROWDED_PERCENT: u64 = 80;
@@ -30,20 +28,38 @@ const CROWDED_PERCENT: u64 = 80;
 const WARNING_PERCENT: u64 = 90;
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 
+/// A transaction that is overdue, or that is decided and that nothing is finishing.
+struct Due {
+    id: TransactionalId,
+    key: TransactionKey,
+    /// The time-out that it has passed, if it is still open.
+    timeout_ms: Option<u32>,
+}
+
 impl Transactions {
     pub(super) async fn enforce_timeouts(self: Arc<Self>) -> Infallible {
+        // Each waits for its own log, however slow that is, and holds up no other.
+        let mut aborts = BTreeMap::<TransactionKey, Task>::new();
         loop {
             time::sleep(TICK).await;
-            let due = self.review();
-            // Asking to abort what is decided changes nothing. It gets the decision acknowledged, and starts its markers.
-            let aborts = due.iter().map(|(id, key)| self.submit(id, Request::Abort(*key)));
-            let _ = time::timeout(PATIENCE, join_all(aborts)).await;
+            aborts.retain(|_, abort| !abort.is_finished());
+            for due in self.review() {
+                aborts.entry(due.key).or_insert_with(|| host::spawn(self.clone().see_to(due)));
+            }
         }
     }
 
-    /// Watches the transactions that this node coordinates, and no others. Returns those that are overdue, and those that
-    /// are decided and that nothing is finishing.
-    fn review(&self) -> Vec<(TransactionalId, TransactionKey)> {
+    /// Asking to abort what is decided changes nothing. It gets the decision acknowledged, and starts its markers.
+    async fn see_to(self: Arc<Self>, Due { id, key, timeout_ms }: Due) {
+        if let Some(timeout_ms) = timeout_ms {
+            tracing::info!(timeout_ms, "aborting the transaction of {id}, which has timed out");
+            self.counters.timed_out.fetch_add(1, Relaxed);
+        }
+        let _ = self.submit(&id, Request::Abort(key), Until::Decided).await;
+    }
+
+    /// Watches the transactions that this node coordinates, and no others.
+    fn review(&self) -> Vec<Due> {
         let (logs, mut watched) = (self.coordinator_logs(), self.watched.lock());
         let (mut kept, mut due) = (HashMap::new(), Vec::new());
         for log in logs {
@@ -53,12 +69,8 @@ impl Transactions {
                     let watch = watched.remove(&key).unwrap_or_default();
                     let is_open = transaction.marker.is_none();
                     let is_overdue = is_open && watch.since.elapsed() >= Duration::from_millis(timeout_ms.into());
-                    if is_overdue {
-                        tracing::info!(timeout_ms, "aborting the transaction of {id}, which has timed out");
-                        self.counters.timed_out.fetch_add(1, Relaxed);
-                    }
                     if is_overdue || (!is_open && watch.finishing.as_ref().is_none_or(Task::is_finished)) {
-                        due.push((id.clone(), key));
+                        due.push(Due { id: id.clone(), key, timeout_ms: is_open.then_some(timeout_ms) });
                     }
                     kept.insert(key, watch);
                 }
@@ -92,7 +104,7 @@ impl Transactions {
             let early = crowded.map(|it| (now_ms - CROWDED_ID_LIFETIME_MS, it.tenant));
             let cuts = early.chain([(now_ms - TRANSACTIONAL_ID_LIFETIME_MS, None)]);
             Vec::from_iter(
-                cuts.filter(|(before_ms, tenant)| table.idle_since(*before_ms, tenant.as_deref()).count() > 0),
+                cuts.filter(|(before_ms, tenant)| table.idle_since(*before_ms, tenant.as_deref()).next().is_some()),
             )
         })?;
         for (before_ms, tenant) in due {

@@ -1,7 +1,5 @@
 //! What a commit and an abort leave in their partitions.
 
-use std::time::{Duration, Instant};
-
 use flotilla_record::HEADER_BYTES;
 use kafka_protocol::{ResponseError::*, messages::ApiVersionsRequest};
 
@@ -28,12 +26,7 @@ async fn a_transaction_ends_the_same_way_in_every_topic_and_partition(protocol: 
         assert_eq!(producer.write(place, "last").await, Ok(4));
         assert_eq!(client.read(place).await, ["kept"]);
     }
-    let asked = Instant::now();
-    producer.decide(Commit).await.unwrap();
-    // The answer waits for the markers, but for no more than a second.
-    if asked.elapsed() >= Duration::from_secs(1) {
-        producer.wait_for_state("CompleteCommit").await;
-    }
+    producer.end(Commit).await.unwrap();
 
     for place in places {
         assert_eq!(client.read(place).await, ["kept", "last"]);

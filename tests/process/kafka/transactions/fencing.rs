@@ -156,3 +156,15 @@ async fn a_long_outage_aborts_nothing_and_an_idle_id_is_forgotten_after_a_week()
     assert_eq!(idle.write(SECOND, "stray").await, Err(InvalidProducerIdMapping));
     assert_eq!(Producer::start(&client, "idle", Protocol::Version2).await.identity.epoch, 0);
 }
+
+#[tokio::test]
+async fn a_coordinator_whose_disk_is_slow_still_ends_what_has_timed_out() {
+    let (cluster, mut client) = launch(Cluster::plan(1).with_faulty_disks()).await;
+    let mut gone = Producer::with_timeout(&client, "gone", Protocol::Version2, 5000).await.unwrap();
+    gone.write(FIRST, "dropped").await.unwrap();
+
+    cluster.slow_fsyncs(1, Duration::from_millis(1200));
+
+    client.wait_until_stable(FIRST).await;
+    assert_eq!(client.log(FIRST).await, ["dropped", "ABORT"]);
+}

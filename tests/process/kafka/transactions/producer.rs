@@ -128,7 +128,7 @@ impl Producer {
         self.client.ask(To::Group(GROUP), &request, self.protocol.either(3, 5)).await.map(drop)
     }
 
-    /// Ends its transaction, and does not wait for markers that are slow.
+    /// Ends its transaction, and does not wait for the markers.
     pub async fn decide(&mut self, outcome: Outcome) -> Answer {
         let next = self.ask(&self.identity.end(outcome), self.protocol.end_version()).await?;
         if self.protocol == Protocol::Version2 {

@@ -110,9 +110,11 @@ async fn a_small_fetch_inside_a_long_transaction_knows_how_that_ended(protocol: 
     keeper.end(Commit).await.unwrap();
     quitter.transact(&[(FIRST, "kept")], Commit).await;
 
-    for offset in [0, 1, 50, 150, 300] {
+    for offset in [0, 2, 50, 150, 300] {
         assert_eq!(client.fetch_at_most(FIRST, offset, 1).await.aborted(), [(quitter.identity.id, 0)], "at {offset}");
     }
+    // The keeper's batch needs no walk through every abort that follows.
+    assert_eq!(client.fetch_at_most(FIRST, 1, 1).await.aborted(), []);
     for bytes in [1, 1000, i32::MAX] {
         let pages = client.pages(FIRST, Committed, bytes).await;
         assert_eq!(Vec::from_iter(pages.iter().flat_map(Page::visible)), ["kept"; 152], "{bytes} bytes at a time");

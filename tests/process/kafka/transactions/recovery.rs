@@ -103,15 +103,20 @@ async fn a_survivor_that_was_behind_commits_what_has_its_marker_elsewhere() {
         producers.push((producer, outcome));
     }
     cluster.kill(1);
-    join_all(producers.iter_mut().map(async |(producer, outcome)| producer.end(*outcome).await.unwrap())).await;
+    let go_on = async |(producer, outcome): &mut (Producer, _)| {
+        producer.end(*outcome).await.unwrap();
+        // So the marker that has to be found is not its producer's last.
+        producer.transact(&[(CURRENT, "dropped")], Abort).await;
+    };
+    join_all(producers.iter_mut().map(go_on)).await;
 
     cluster.kill_together(&[4, 5]);
     cluster.restart(1).await;
     cluster.cli("node remove 4 5 --lost --yes").run().await.success();
 
     client.wait_until_stable(BEHIND).await;
-    for place in [BEHIND, CURRENT] {
+    for (place, end) in [(BEHIND, 80), (CURRENT, 160)] {
         assert_eq!(client.read(place).await, ["kept"; 26], "{place:?}");
-        assert_eq!(client.ends(place).await, (80, 80), "{place:?}");
+        assert_eq!(client.ends(place).await, (end, end), "{place:?}");
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{fs, time::Duration};
 
-use kafka_protocol::ResponseError::{InvalidRecord, KafkaStorageError, PolicyViolation};
+use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRecord, KafkaStorageError, PolicyViolation};
 
 use super::{
     Client, FIRST, NOTHING,
     Outcome::{Abort, Commit},
-    Place, Producer, Protocol, SECOND, To, launch,
+    Place, Producer, Protocol, SECOND, THIRD, To, launch,
     requests::{self, Isolation},
     start,
 };
@@ -141,10 +141,15 @@ async fn markers_pass_a_full_disk(protocol: Protocol) {
     eventually("writes are refused", async || client.produce(SECOND, &probe, BY_NAME).await == Err(KafkaStorageError))
         .await;
     assert_eq!(client.read(FIRST).await, NOTHING);
+    // A partition that joined now would get a marker for nothing.
+    let (adding, batch) = (keeper.identity.add_partitions(&[THIRD]), keeper.next_batch(THIRD, "refused"));
+    assert_eq!(client.ask_once(To::Coordinator("keeper"), &adding, 0).await.err(), Some(CoordinatorNotAvailable));
+    assert_eq!(client.produce(THIRD, &batch, protocol.produce_version()).await, Err(KafkaStorageError));
 
     keeper.end(Commit).await.unwrap();
     Producer::start(&client, "quitter", protocol).await;
 
+    assert_eq!(client.log(THIRD).await, NOTHING);
     assert_eq!(client.log(FIRST).await, ["kept", "dropped", "COMMIT", "ABORT"]);
     assert_eq!(client.read(FIRST).await, ["kept"]);
     assert_eq!(client.position(FIRST).await, Ok(1));

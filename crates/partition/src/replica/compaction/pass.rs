@@ -11,7 +11,7 @@ use super::{Progress, keys::KeyMap};
 use crate::{
     command::Order,
     index::{IndexRow, Indexed, failed, overtaken, read_compacted, read_log, unreadable},
-    records::is_hidden,
+    records::Hidden,
     replica::Replica,
 };
 
@@ -192,10 +192,10 @@ impl<'a> Pass<'a> {
     /// Markers and aborted batches come with no records, so that they replace no key's value, and are dropped.
     async fn read_log(&self, from: Offset) -> Result<Vec<Indexed>> {
         let mut batches = read_log(self.replica.raft.log(), from..Offset(self.order.horizon), CHUNK_BYTES).await?;
-        let aborted = self.replica.aborted_among(&batches).await?;
+        let hidden = Hidden::new(self.replica.aborted_among(&batches).await?);
         for Indexed { row, bytes } in &mut batches {
             row.unstable_since = None;
-            if is_hidden(bytes, Offset(row.offset), &aborted) {
+            if hidden.covers(bytes, Offset(row.offset)) {
                 *bytes = Batch::placeholder().into_bytes();
             }
         }

@@ -115,6 +115,11 @@ pub fn for_kafka_admin(kind: ErrorKind) -> ResponseError {
     if kind.is_retriable() { ResponseError::RequestTimedOut } else { Codes::from(kind).kafka }
 }
 
+/// Kafka's code for a read. One that meets damage is worth another try, since a sound replica then takes the lead.
+pub fn for_kafka_read(kind: ErrorKind) -> ResponseError {
+    if kind == ErrorKind::Internal { ResponseError::KafkaStorageError } else { Codes::from(kind).kafka }
+}
+
 /// Kafka's code for a request to a group's coordinator.
 pub fn for_kafka_group(kind: ErrorKind) -> ResponseError {
     match kind {

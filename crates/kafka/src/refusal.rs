@@ -28,6 +28,11 @@ impl Refusal {
         Self::new(flotilla_codes::for_kafka_group(error.kind), error.message)
     }
 
+    /// For a request that reads a partition's records or its index.
+    pub fn of_read(error: Error) -> Self {
+        Self::new(flotilla_codes::for_kafka_read(error.kind), error.message)
+    }
+
     /// For a request to a transaction's coordinator.
     pub fn of_transaction(error: Error) -> Self {
         Self::new(flotilla_codes::for_kafka_transaction(error.kind), error.message)

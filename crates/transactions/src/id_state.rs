@@ -288,12 +288,13 @@ impl Decision {
     }
 }
 
+/// Unlike a full coordinator, this never passes, so it is no `Limit`, on which some calls are repeated.
 pub fn check_size<'a>(participants: impl Iterator<Item = &'a Participant> + Clone) -> Result<()> {
     let groups = participants.clone().filter(|it| matches!(it, Participant::Group(_))).count();
     if participants.count() <= MAX_TRANSACTION_PARTICIPANTS && groups <= MAX_TRANSACTION_GROUPS {
         return Ok(());
     }
-    Err(ErrorKind::Limit.with(format!(
+    Err(ErrorKind::InvalidRequest.with(format!(
         "a transaction may have {MAX_TRANSACTION_PARTICIPANTS} partitions and groups, of which {MAX_TRANSACTION_GROUPS} \
          may be groups"
     )))

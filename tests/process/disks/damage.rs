@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use flotilla_proto::v1::trim_partition_request::Before;
+use kafka_protocol::ResponseError;
 
 use super::files::{Damage, Kind, OPEN_SEGMENTS, SEALED_SEGMENTS, Spot};
-use crate::harness::{Cluster, Grpc, eventually, keyed, throughout, values};
+use crate::{
+    harness::{Cluster, Grpc, eventually, keyed, throughout, values},
+    kafka::wire::Kafka,
+};
 
 /// A record of this size goes straight to a segment.
 const RECORD_BYTES: usize = 200_000;
@@ -143,6 +147,20 @@ async fn a_leader_that_reads_a_flipped_bit_hands_over_and_is_mended() {
     .await;
 
     assert_out_of_sync_until_mended(cluster, MANY_RECORDS).await;
+}
+
+#[tokio::test]
+async fn a_kafka_client_that_reads_a_flipped_bit_gets_a_code_on_which_it_tries_again() {
+    let mut cluster = filled(1, MANY_RECORDS).await;
+    let spot = first_record(&cluster, 1, SEALED_SEGMENTS).await;
+    cluster.terminate(1).await;
+    cluster.restart(1).await;
+    cluster.wait_settled("events").await;
+    spot.damage(Damage::FlipBit);
+
+    let mut kafka = Kafka::to(&cluster, 1).await;
+
+    assert_eq!(kafka.fetch("events", 0).await.error_code, ResponseError::KafkaStorageError.code());
 }
 
 /// What node 1 serves when it is the only node left.

@@ -179,8 +179,8 @@ impl Cursor {
             return Ok(Read::NoRoom);
         }
         let partition = self.partition.as_ref().map_err(|error| *error)?;
-        let found = session.fetch_with_room(partition, self.next, self.left(shared), patience).await?;
-        Ok(found.map_or(Read::NoMemory, |(fetched, hold)| Read::Found(fetched, hold)))
+        let found = session.fetch_with_room(partition, self.next, self.left(shared), patience).await;
+        Ok(found.map_err(Refusal::of_read)?.map_or(Read::NoMemory, |(fetched, hold)| Read::Found(fetched, hold)))
     }
 
     /// Adds to the answer what fits of a read, and returns the memory for that.

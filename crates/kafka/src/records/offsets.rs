@@ -62,7 +62,7 @@ async fn list_offset(
         time_ms @ 0.. => Position::Time(time_ms),
         _ => return Err(ResponseError::UnsupportedVersion.into()),
     };
-    let located = session.locate(&partition, position).await?;
+    let located = session.locate(&partition, position).await.map_err(Refusal::of_read)?;
     if matches!(position, Position::Time(_) | Position::MaxTimestamp) && located.timestamp_ms.is_none() {
         return Ok(answer);
     }
@@ -91,7 +91,7 @@ pub async fn offset_for_leader_epoch(
 async fn end_of_epoch(session: &Session, target: Target<OffsetForLeaderPartition>) -> Result<EpochEndOffset, Refusal> {
     let (partition, epoch) = (target.partition?, target.request.leader_epoch);
     let current_epoch = check_epoch(session, &partition, target.request.current_leader_epoch)?;
-    let end = session.locate(&partition, Position::EndOfEpoch(epoch as u32)).await?.offset;
+    let end = session.locate(&partition, Position::EndOfEpoch(epoch as u32)).await.map_err(Refusal::of_read)?.offset;
     let undefined = EpochEndOffset::default();
     let has_begun = (0..=current_epoch).contains(&epoch);
     Ok(if has_begun { undefined.with_leader_epoch(epoch).with_end_offset(end.0 as i64) } else { undefined })

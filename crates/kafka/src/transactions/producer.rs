@@ -63,8 +63,12 @@ pub async fn add_partitions_to_txn(call: &Call, request: AddPartitionsToTxnReque
         (Err(error), _) => code(error.clone(), true),
         (Ok(_), Ok(partitions)) if partitions.is_empty() => 0,
         (Ok(by), Ok(partitions)) => {
-            let added = session.enlist_partitions(by, &partitions, Joining::Add(call.old_protocol())).await;
-            added.map_or_else(|error| code(error, call.version() >= FENCED_VERSION), |_| 0)
+            match session.enlist_partitions(by, &partitions, Joining::Add(call.old_protocol())).await {
+                Ok(_) => 0,
+                // Java's producer sends no abort while it retries this call, and its other partitions would wait for the disk.
+                Err(error) if error.kind == ErrorKind::DiskFull => ResponseError::PolicyViolation.code(),
+                Err(error) => code(error, call.version() >= FENCED_VERSION),
+            }
         }
         (Ok(_), Err(_)) => ResponseError::OperationNotAttempted.code(),
     };

@@ -187,11 +187,11 @@ fn a_transaction_has_a_limit_on_its_participants_and_a_lower_one_on_its_groups()
     for number in 1..=17 {
         let group = Participant::Group(GroupName::parse(&format!("g{number}"), &Home::default()).unwrap());
         let added = it.ask(Request::Add { by, participants: [group].into(), connection: None });
-        assert_eq!(added.err(), (number > 16).then_some(ErrorKind::Limit));
+        assert_eq!(added.err(), (number > 16).then_some(ErrorKind::InvalidRequest));
     }
 
     it.add(by, &Vec::from_iter(17..=10_000)).unwrap();
-    assert_eq!(it.add(by, &[10_001]), Err(ErrorKind::Limit));
+    assert_eq!(it.add(by, &[10_001]), Err(ErrorKind::InvalidRequest));
 }
 
 #[test]

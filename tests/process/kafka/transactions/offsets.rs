@@ -2,7 +2,7 @@
 
 use kafka_protocol::{
     ResponseError::*,
-    messages::{LeaveGroupRequest, consumer_group_heartbeat_request::TopicPartitions},
+    messages::{GroupId, LeaveGroupRequest, consumer_group_heartbeat_request::TopicPartitions},
 };
 
 use super::{
@@ -130,4 +130,15 @@ async fn a_kip_848_member_commits_until_it_has_given_the_partition_up(protocol: 
     assert_eq!(client.position(lost).await, Err(UnstableOffsetCommit));
     producer.end(Commit).await.unwrap();
     assert_eq!([client.position(lost).await, client.position(kept).await], [Ok(1), Ok(2)]);
+}
+
+#[tokio::test]
+async fn one_group_too_many_is_refused_for_good_so_that_the_client_does_not_retry() {
+    let (_cluster, client) = start(1).await;
+    let mut producer = Producer::start(&client, "payments", Protocol::Old).await;
+    for number in 1..=17 {
+        let request = producer.identity.add_offsets().with_group_id(GroupId(format!("group-{number}").into()));
+        assert_eq!(producer.ask(&request, 0).await.err(), (number > 16).then_some(InvalidRequest));
+    }
+    producer.end(Abort).await.unwrap();
 }

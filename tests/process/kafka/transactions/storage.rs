@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRecord, KafkaStorageError, PolicyViolation};
+use kafka_protocol::ResponseError::{InvalidRecord, KafkaStorageError, PolicyViolation};
 
 use super::{
     Client, FIRST, NOTHING,
@@ -142,9 +142,7 @@ async fn markers_pass_a_full_disk(protocol: Protocol) {
         .await;
     assert_eq!(client.read(FIRST).await, NOTHING);
     // A partition that joined now would get a marker for nothing.
-    let (adding, batch) = (keeper.identity.add_partitions(&[THIRD]), keeper.next_batch(THIRD, "refused"));
-    assert_eq!(client.ask_once(To::Coordinator("keeper"), &adding, 0).await.err(), Some(CoordinatorNotAvailable));
-    assert_eq!(client.produce(THIRD, &batch, protocol.produce_version()).await, Err(KafkaStorageError));
+    assert_eq!(keeper.write(THIRD, "refused").await, Err(protocol.either(PolicyViolation, KafkaStorageError)));
 
     keeper.end(Commit).await.unwrap();
     Producer::start(&client, "quitter", protocol).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kafka_protocol::{
     ResponseError::{self, *},
-    messages::{FindCoordinatorRequest, TopicName},
+    messages::{AddPartitionsToTxnRequest, FindCoordinatorRequest, TopicName},
     protocol::{Request, StrBytes},
 };
 
@@ -22,7 +22,8 @@ pub enum To {
     Coordinator(StrBytes),
 }
 
-/// The producer's epoch is over, by a time-out, a successor or a forced recovery.
+/// The producer's epoch is over, by a time-out, a successor or a forced recovery. It also gives its epoch up, and so aborts,
+/// when a full disk keeps a partition out of its transaction.
 #[derive(Debug)]
 pub struct Fenced;
 
@@ -58,6 +59,10 @@ impl Router {
                 Some(answer) => match ResponseError::try_from_code(code(&answer)) {
                     None => return Ok(answer),
                     Some(ProducerFenced | InvalidProducerEpoch | InvalidProducerIdMapping) => return Err(Fenced),
+                    Some(PolicyViolation) if R::KEY == AddPartitionsToTxnRequest::KEY => {
+                        back_off().await;
+                        return Err(Fenced);
+                    }
                     Some(error) => {
                         let is_retriable = error.is_retriable() || error == ConcurrentTransactions;
                         assert!(is_retriable, "a Kafka client is told {error:?}, in call {} to {to:?}", R::KEY);

@@ -94,11 +94,12 @@ pub async fn a_voter_campaigns_while_it_stores_its_vote() {
 /// A new replica took its first vote for a candidacy of its own, and refused every pre-vote for 500 ms.
 pub async fn a_new_topic_gets_its_leader_at_once() {
     perform(Shape::of(3), async |cluster| {
-        let (client, mut times) = (&cluster.stage.client, Vec::new());
+        let mut times = Vec::new();
         for name in ["one", "two", "three", "four", "five"] {
             let began = world::now();
-            create(&cluster.stage, name, 1, &[]).await;
-            eventually("it has a leader", async || only_partition(client, name).await.leader).await;
+            // A new partition is claimed asleep, so its first election comes with its first write.
+            let producer = create(&cluster.stage, name, 1, &[]).await;
+            producer.send(Message::new("first")).await.unwrap().await.unwrap();
             times.push(world::now() - began);
         }
         assert!(times.iter().any(|time| *time < ms(500)), "new topics have waited for their leaders: {times:?}");

@@ -50,6 +50,8 @@ impl Shape {
 }
 
 pub struct Cluster {
+    /// When it was first healthy.
+    pub founded: Duration,
     nodes: Rc<[Node]>,
     pub stage: Stage,
 }
@@ -96,9 +98,9 @@ impl Cluster {
             slowdown: shape.slowdown,
             surroundings: Box::new(Simulated { slowdown: shape.slowdown }),
         };
-        let cluster = Self { stage: Stage::new(setup, members(&nodes)).await, nodes };
-        cluster.stage.wait_healthy().await;
-        cluster
+        let stage = Stage::new(setup, members(&nodes)).await;
+        stage.wait_healthy().await;
+        Self { founded: world::now(), stage, nodes }
     }
 
     pub fn node(&self, id: Machine) -> &Node {

@@ -94,6 +94,8 @@ pub async fn a_voter_campaigns_while_it_stores_its_vote() {
 /// A new replica took its first vote for a candidacy of its own, and refused every pre-vote for 500 ms.
 pub async fn a_new_topic_gets_its_leader_at_once() {
     perform(Shape::of(3), async |cluster| {
+        // The controller and the coordinators begin with a pre-vote, one after the other.
+        assert!(cluster.founded < ms(2000), "the first logs have waited for their leaders: {:?}", cluster.founded);
         let mut times = Vec::new();
         for name in ["one", "two", "three", "four", "five"] {
             let began = world::now();
